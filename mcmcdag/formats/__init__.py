@@ -1,0 +1,1 @@
+"""File formats, one a file, read into and written from plain values."""

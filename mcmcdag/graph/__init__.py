@@ -1,0 +1,1 @@
+"""Directed acyclic graphs and what can be read from them."""

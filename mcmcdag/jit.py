@@ -1,0 +1,76 @@
+"""The one numba decorator, with a compile cache that never goes stale."""
+
+import contextlib
+import functools
+import hashlib
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import event
+
+_PACKAGE = __name__.partition(".")[0]
+_IMPORT = re.compile(rf"^from ({_PACKAGE}\.[\w.]+) import", re.MULTILINE)
+
+
+def kernel(function: Any = None, *, inline: bool = False, allocates: bool = True) -> Any:
+    """Compile a function to machine code that releases the GIL and is cached on disk.
+
+    Parameters
+    ----------
+    function : callable
+        What to compile. Its module must import other kernels as ``from mcmcdag.x.y import name``.
+    inline : bool
+        Paste the function into its callers. For small helpers, which may not allocate.
+    allocates : bool
+        False drops reference counting, which otherwise dominates calls that pass tuples of
+        arrays. Such a kernel may neither create nor return an array.
+    """
+
+    def compile_lazily(function: Callable[..., Any]) -> Any:
+        # numba keys its cache on the function's own file, and would miss a changed callee.
+        function.__qualname__ += "_" + _fingerprint(function.__module__)
+        compiled = numba.njit(
+            function,
+            nogil=True,
+            error_model="numpy",
+            forceinline=inline,
+            no_cfunc_wrapper=True,
+            _nrt=allocates and not inline,
+        )
+        if compiled is not function:
+            # With no writable cache folder, each process compiles afresh.
+            with contextlib.suppress(RuntimeError):
+                compiled.enable_caching()
+        return compiled
+
+    return compile_lazily if function is None else compile_lazily(function)
+
+
+@functools.cache
+def _fingerprint(module: str) -> str:
+    """Hash a module's source with that of everything it imports from this package."""
+    path = Path(__file__).parents[1].joinpath(*module.split(".")).with_suffix(".py")
+    source = path.read_text(encoding="utf-8") if path.is_file() else ""
+    imported = "".join(_fingerprint(name) for name in _IMPORT.findall(source))
+    return hashlib.sha256((source + imported).encode()).hexdigest()[:12]
+
+
+class _CompileNotice(event.Listener):
+    """Explain the wait, once, when a kernel is not in the compile cache."""
+
+    said = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith(_PACKAGE):
+            self.said = True
+            print("mcmcdag: compiling on first use; later runs start at once.", file=sys.stderr)
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

@@ -1,0 +1,1 @@
+"""The compiled Metropolis-Hastings chains. Arrays only."""

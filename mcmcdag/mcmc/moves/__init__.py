@@ -1,0 +1,1 @@
+"""Proposals, one a file."""

@@ -1,0 +1,1 @@
+"""Kept draws and what can be asked of them."""

@@ -1,0 +1,1 @@
+"""Running chains until their answer can be trusted."""

@@ -1,0 +1,1 @@
+"""Family scores, structure priors and the cache that holds them."""

@@ -1,0 +1,93 @@
+"""Parent sets as flat arrays, and an index that finds one in constant time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mcmcdag.jit import kernel
+
+
+class Families(NamedTuple):
+    """The parent sets that each node may take. A family is known by its row.
+
+    Attributes
+    ----------
+    offsets : numpy.ndarray
+        int64. Node ``v`` owns rows ``offsets[v]`` up to ``offsets[v + 1]``, at least one.
+    parents : numpy.ndarray
+        int16, C-ordered, at least one column. Each row ascends and is padded with -1.
+    """
+
+    offsets: np.ndarray
+    parents: np.ndarray
+
+    @property
+    def children(self) -> np.ndarray:
+        """The node that owns each row."""
+        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+
+    def select(self, rows: np.ndarray) -> "Families":
+        """Keep only `rows`, which must ascend."""
+        return Families(np.searchsorted(rows, self.offsets), self.parents[rows])
+
+
+class FamilyIndex(NamedTuple):
+    """One open-addressed hash table a node, from the key of a parent set to its row.
+
+    A set's key is the exclusive or of its members' keys, so adding or removing a parent is one
+    operation however many nodes there are. Keys have 64 bits and are compared within one node.
+    """
+
+    node_keys: np.ndarray
+    family_keys: np.ndarray
+    starts: np.ndarray
+    slots: np.ndarray
+
+
+def index_families(families: Families) -> FamilyIndex:
+    """Index every row of `families`."""
+    counts = np.diff(families.offsets)
+    node_keys = np.random.PCG64(0).random_raw(len(counts)).view(np.int64)
+    # Tables under half full let a miss, the common case, end early.
+    starts = np.concatenate([[0], np.cumsum([1 << int(2 * each).bit_length() for each in counts])])
+    index = FamilyIndex(
+        node_keys,
+        np.zeros(len(families.parents), np.int64),
+        starts,
+        np.full(starts[-1], -1, np.int32),
+    )
+    _fill(index, families)
+    return index
+
+
+@kernel(inline=True)
+def _slot(index: FamilyIndex, node: int, key: int) -> int:
+    start = index.starts[node]
+    mask = index.starts[node + 1] - start - 1
+    # Multiplying breaks the linearity of exclusive or, which would crowd related sets together.
+    place = ((key * 0x2545F4914F6CDD1D) >> 32) & mask
+    while index.slots[start + place] >= 0 and index.family_keys[index.slots[start + place]] != key:
+        place = (place + 1) & mask
+    return start + place
+
+
+@kernel(inline=True)
+def find_family(index: FamilyIndex, node: int, key: int) -> int:
+    """Return the row of `node` whose parent set has `key`, or -1. The empty set has key 0."""
+    return index.slots[_slot(index, node, key)]
+
+
+@kernel(inline=True)
+def toggle_parent(index: FamilyIndex, node: int, family: int, parent: int) -> int:
+    """Return the row that differs from `family` by adding or removing `parent`, or -1."""
+    return find_family(index, node, index.family_keys[family] ^ index.node_keys[parent])
+
+
+@kernel(allocates=False)
+def _fill(index: FamilyIndex, families: Families) -> None:
+    for node in range(len(families.offsets) - 1):
+        for family in range(families.offsets[node], families.offsets[node + 1]):
+            for parent in families.parents[family]:
+                if parent >= 0:
+                    index.family_keys[family] ^= index.node_keys[parent]
+            index.slots[_slot(index, node, index.family_keys[family])] = family
