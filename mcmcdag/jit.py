@@ -33,14 +33,14 @@ def kernel(function: Any = None, *, inline: bool = False, allocates: bool = True
     def compile_lazily(function: Callable[..., Any]) -> Any:
         # numba keys its cache on the function's own file, and would miss a changed callee.
         function.__qualname__ += "_" + _fingerprint(function.__module__)
-        compiled = numba.njit(
-            function,
-            nogil=True,
-            error_model="numpy",
-            forceinline=inline,
-            no_cfunc_wrapper=True,
-            _nrt=allocates and not inline,
-        )
+        options: dict[str, Any] = {
+            "nogil": True,
+            "error_model": "numpy",
+            "forceinline": inline,
+            "no_cfunc_wrapper": True,
+            "_nrt": allocates and not inline,
+        }
+        compiled = numba.njit(function, **options)
         if compiled is not function:
             # With no writable cache folder, each process compiles afresh.
             with contextlib.suppress(RuntimeError):
