@@ -1,0 +1,131 @@
+"""The account of what was done with a table."""
+
+import textwrap
+from collections import Counter
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import pandas as pd
+
+_WIDTH = 100
+_MOST_COLUMNS = 40
+_MOST_LINES = 12
+_MOST_LEVELS = 6
+
+
+@dataclass(frozen=True)
+class ColumnAudit:
+    """What became of one variable."""
+
+    name: str
+    kind: str
+    levels: tuple[Any, ...]
+    blanks: int
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    """What was done with each column of a table, and which rows were used.
+
+    Print it for a short account. The attributes hold everything.
+
+    Attributes
+    ----------
+    columns : pandas.DataFrame
+        One row a variable, with its `kind`, `levels`, number of `blanks` and `notes`.
+    left_out : dict
+        The reason why each of the other columns is not a variable.
+    rows_read, rows_used : int
+        The rows in the table, and those that were scored.
+    notes : tuple of str
+        What was done with the file and with the table as a whole.
+    """
+
+    variables: tuple[ColumnAudit, ...]
+    left_out: dict[str, str]
+    rows_read: int
+    rows_used: int
+    notes: tuple[str, ...] = ()
+
+    @property
+    def columns(self) -> pd.DataFrame:
+        """One row a variable: kind, levels, blanks and notes."""
+        rows = [(v.name, v.kind, v.levels, v.blanks, "; ".join(v.notes)) for v in self.variables]
+        frame = pd.DataFrame(rows, columns=["column", "kind", "levels", "blanks", "notes"])
+        return frame.set_index("column")
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the audit as plain JSON values."""
+        variables = [
+            asdict(v) | {"levels": list(v.levels), "notes": list(v.notes)} for v in self.variables
+        ]
+        return asdict(self) | {"variables": variables, "notes": list(self.notes)}
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> "Audit":
+        """Rebuild an audit from the result of `to_dict`."""
+        variables = tuple(
+            ColumnAudit(v["name"], v["kind"], tuple(v["levels"]), v["blanks"], tuple(v["notes"]))
+            for v in saved["variables"]
+        )
+        rows = saved["rows_read"], saved["rows_used"]
+        return cls(variables, dict(saved["left_out"]), *rows, tuple(saved["notes"]))
+
+    def __repr__(self) -> str:
+        kinds = Counter(v.kind for v in self.variables)
+        dropped = self.rows_read - self.rows_used
+        heading = (
+            f"Data: {self.rows_used:,} of {self.rows_read:,} rows used"
+            + (f" ({dropped:,} dropped for blanks)" if dropped else "")
+            + f"; {len(self.variables)} variables: "
+            + ", ".join(f"{count} {kind}" for kind, count in kinds.items())
+        )
+        noted = [(v.name, note) for v in self.variables for note in v.notes]
+        lines = [
+            heading,
+            *self._column_lines(),
+            *_section("Left out", _grouped(list(self.left_out.items())), "left_out"),
+            *_section("Notes on the table", list(self.notes), "notes"),
+            *_section("Notes on columns", _grouped(noted), "columns"),
+        ]
+        return "\n".join(lines)
+
+    def _column_lines(self) -> list[str]:
+        shown = self.variables
+        if len(shown) > _MOST_COLUMNS:
+            shown = tuple(sorted(shown, key=lambda v: -v.blanks)[:_MOST_LINES])
+        width = min(max(len("column"), *(len(v.name) for v in shown)), 30)
+        lines = [f"  {'column':{width}}  {'kind':11}  {'blanks':>7}  levels"]
+        for v in shown:
+            levels = f"{len(v.levels)}: {listed(v.levels, _MOST_LEVELS)}" if v.levels else ""
+            line = f"  {v.name:{width}}  {v.kind:11}  {v.blanks:7,}  {levels}".rstrip()
+            lines.append(line if len(line) <= _WIDTH else line[: _WIDTH - 3] + "...")
+        if rest := len(self.variables) - len(shown):
+            lines.append(f"  ... and {rest} more: see audit.columns")
+        return lines
+
+
+def listed(items: Any, most: int = 8) -> str:
+    """Join the first few `items` with commas, and count the rest."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def _grouped(pairs: list[tuple[str, str]]) -> list[str]:
+    """Give each remark one line, after the columns that share it."""
+    names: dict[str, list[str]] = {}
+    for name, remark in pairs:
+        names.setdefault(remark, []).append(name)
+    return [f"{listed(group, 12)}: {remark}" for remark, group in names.items()]
+
+
+def _section(title: str, lines: list[str], attribute: str) -> list[str]:
+    if len(lines) > _MOST_LINES + 1:
+        rest = f"... and {len(lines) - _MOST_LINES} more: see audit.{attribute}"
+        lines = [*lines[:_MOST_LINES], rest]
+    wrapped = [
+        textwrap.fill(line, _WIDTH, initial_indent="  ", subsequent_indent="    ") for line in lines
+    ]
+    return [f"{title}:", *wrapped] if lines else []
