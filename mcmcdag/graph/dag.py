@@ -1,0 +1,289 @@
+"""The directed acyclic graph."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+from mcmcdag.errors import InputError, unknown_name
+from mcmcdag.graph.equivalence import CPDAG, Edge, classify_edges, edge_matrix, topological_order
+from mcmcdag.graph.separation import Independence, reachable
+from mcmcdag.graph.text import read_model_string, write_dot, write_model_string
+
+if TYPE_CHECKING:
+    import networkx as nx
+    import pandas as pd
+
+
+class DAG:
+    """An immutable, hashable directed acyclic graph. Equality ignores the order of the nodes.
+
+    Parameters
+    ----------
+    edges : iterable of (parent, child)
+        Names are taken as text.
+    nodes : iterable of str, optional
+        Every node, with or without edges. The default is those that `edges` names.
+    """
+
+    _nodes: tuple[str, ...]
+    _parents: tuple[tuple[int, ...], ...]
+
+    def __init__(self, edges: Iterable[Any] = (), nodes: Iterable[Any] | None = None) -> None:
+        if isinstance(edges, str) or not isinstance(edges, Iterable):
+            raise InputError(
+                f"edges must be (parent, child) pairs, not {edges!r}. "
+                "For a model string, use DAG.from_string."
+            )
+        pairs = [_as_edge(edge) for edge in edges]
+        named = dict.fromkeys(node for pair in pairs for node in pair)
+        self._nodes = tuple(named if nodes is None else map(str, nodes))
+        if len(self._position) < len(self._nodes):
+            twice = next(node for node in self._nodes if self._nodes.count(node) > 1)
+            raise InputError(f"The node {twice!r} is listed twice. List each node once.")
+        parents: list[set[int]] = [set() for _ in self._nodes]
+        for parent, child in pairs:
+            parents[self._place(child)].add(self._place(parent))
+        self._parents = tuple(tuple(sorted(own)) for own in parents)
+        if len(topological_order(self._parents)) < len(parents):
+            import networkx as nx
+
+            cycle = [repr(parent) for parent, _ in nx.find_cycle(self.to_networkx())]
+            path = " -> ".join([*cycle, cycle[0]])
+            raise InputError(f"The edges form a cycle: {path}. Remove or reverse one of them.")
+
+    @staticmethod
+    def from_positions(nodes: Sequence[str], parents: Iterable[Iterable[int]]) -> DAG:
+        """Build a DAG quickly and without checks, for code that knows it to be one.
+
+        `parents` has each node's parents as ascending positions; negative entries are padding.
+        """
+        dag = object.__new__(DAG)
+        dag._nodes = tuple(nodes)
+        rows = parents.tolist() if hasattr(parents, "tolist") else parents
+        dag._parents = tuple([tuple([int(u) for u in own if u >= 0]) for own in rows])
+        return dag
+
+    @staticmethod
+    def from_string(text: str) -> DAG:
+        """Read a model string, ``[A][B][C|A:B]``, or an abn formula, ``~ C|A:B``."""
+        return DAG(*read_model_string(text))
+
+    @staticmethod
+    def from_matrix(matrix: Any, nodes: Iterable[Any] | None = None) -> DAG:
+        """Read a 0/1 matrix with parents as rows: a labelled DataFrame, or an array and `nodes`."""
+        import pandas as pd
+
+        try:
+            frame = pd.DataFrame(matrix)
+            if nodes is not None:
+                frame.index = frame.columns = pd.Index(list(nodes))
+        except ValueError as error:
+            raise InputError("The matrix must be square, with one row for each node.") from error
+        rows, columns = [str(name) for name in frame.index], [str(name) for name in frame.columns]
+        if sorted(rows) != sorted(columns):
+            raise InputError("The matrix must have the same names on its rows and its columns.")
+        if not frame.isin([0, 1]).all(axis=None):
+            raise InputError("The matrix may hold only 0 and 1. Apply a threshold to it first.")
+        places = zip(*frame.to_numpy(bool).nonzero(), strict=True)
+        return DAG([(rows[u], columns[v]) for u, v in places], columns)
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        """Every node."""
+        return self._nodes
+
+    @property
+    def edges(self) -> tuple[Edge, ...]:
+        """Each (parent, child), in the order of the children and then of the parents."""
+        names = self._nodes
+        return tuple([(names[u], names[v]) for v, own in enumerate(self._parents) for u in own])
+
+    @cached_property
+    def _position(self) -> dict[str, int]:
+        return {node: place for place, node in enumerate(self._nodes)}
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((frozenset(self._nodes), frozenset(self.edges)))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, DAG):
+            return NotImplemented
+        if self._nodes == other._nodes:
+            return self._parents == other._parents
+        return set(self._nodes) == set(other._nodes) and set(self.edges) == set(other.edges)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The hash of text differs from one process to the next.
+        return {key: value for key, value in vars(self).items() if key != "_hash"}
+
+    def __repr__(self) -> str:
+        return f"DAG({self.to_string()})"
+
+    def _place(self, node: Any) -> int:
+        if str(node) not in self._position:
+            raise unknown_name(str(node), self._nodes, "node")
+        return self._position[str(node)]
+
+    def _name(self, node: Any) -> str:
+        return self._nodes[self._place(node)]
+
+    def _names(self, nodes: Any) -> set[str]:
+        several = isinstance(nodes, Iterable) and not isinstance(nodes, str)
+        return {self._name(node) for node in (nodes if several else [nodes])}
+
+    def _ordered(self, names: Collection[str]) -> tuple[str, ...]:
+        return tuple(sorted(names, key=self._position.__getitem__))
+
+    def parents(self, node: Any) -> tuple[str, ...]:
+        """Return the parents of `node`. Like every set of nodes, they follow `nodes`."""
+        return tuple(self._nodes[parent] for parent in self._parents[self._place(node)])
+
+    def children(self, node: Any) -> tuple[str, ...]:
+        """Return the children of `node`."""
+        place = self._place(node)
+        return tuple(self._nodes[v] for v, own in enumerate(self._parents) if place in own)
+
+    def ancestors(self, node: Any) -> tuple[str, ...]:
+        """Return the nodes with a directed path to `node`."""
+        import networkx as nx
+
+        return self._ordered(nx.ancestors(self.to_networkx(), self._name(node)))
+
+    def descendants(self, node: Any) -> tuple[str, ...]:
+        """Return the nodes with a directed path from `node`."""
+        import networkx as nx
+
+        return self._ordered(nx.descendants(self.to_networkx(), self._name(node)))
+
+    def topological_order(self) -> tuple[str, ...]:
+        """Return the nodes with every parent before its children."""
+        return tuple(self._nodes[place] for place in topological_order(self._parents))
+
+    def markov_blanket(self, node: Any) -> tuple[str, ...]:
+        """Return the parents and children of `node`, and its children's other parents."""
+        family = [self._name(node), *self.children(node)]
+        blanket = {*family, *(parent for each in family for parent in self.parents(each))}
+        return self._ordered(blanket - {family[0]})
+
+    def active_trails(self, node: Any, given: Any = ()) -> tuple[str, ...]:
+        """Return the other nodes that `node` tells something about once `given` is known."""
+        sources, observed = self._names(node), self._names(given)
+        _check_apart(sources, observed)
+        return self._ordered(reachable(self.to_networkx(), sources, observed))
+
+    def d_separated(self, x: Any, y: Any, given: Any = ()) -> bool:
+        """Say whether `given` blocks every trail from `x` to `y`. Each is a node or several."""
+        sources, targets, observed = self._names(x), self._names(y), self._names(given)
+        _check_apart(sources, targets, observed)
+        return targets.isdisjoint(self.active_trails(sources, observed))
+
+    def local_independencies(self, nodes: Any = None) -> list[Independence]:
+        """State that each node is independent of its non-descendants, given its parents."""
+        statements = []
+        for node in self._nodes if nodes is None else self._ordered(self._names(nodes)):
+            given = self.parents(node)
+            if others := set(self._nodes) - {node, *given, *self.descendants(node)}:
+                statements.append(Independence(node, self._ordered(others), given))
+        return statements
+
+    def independencies(self) -> list[Independence]:
+        """State, for each pair without an edge, a set that separates it and has none to spare."""
+        import networkx as nx
+
+        graph = self.to_networkx()
+        return [
+            Independence(x, (y,), self._ordered(nx.find_minimal_d_separator(graph, x, y)))
+            for x, y in combinations(self._nodes, 2)
+            if not graph.has_edge(x, y) and not graph.has_edge(y, x)
+        ]
+
+    def cpdag(self, *, fixed: Any = ()) -> CPDAG:
+        """Return the equivalence class.
+
+        Edges that touch a node in `fixed`, which was set by experiment, keep their direction,
+        and so does every edge whose direction follows from theirs.
+        """
+        names = self._nodes
+        groups = classify_edges(self._parents, [self._place(node) for node in self._names(fixed)])
+        return CPDAG(names, *(tuple((names[u], names[v]) for u, v in each) for each in groups))
+
+    def skeleton(self) -> nx.Graph:
+        """Return the graph without its directions."""
+        return self.to_networkx().to_undirected()
+
+    def moral_graph(self) -> nx.Graph:
+        """Return the skeleton with a link between every two parents of one child."""
+        import networkx as nx
+
+        return nx.moral_graph(self.to_networkx())
+
+    def add_edge(self, parent: Any, child: Any) -> DAG:
+        """Return a new DAG with this edge."""
+        return DAG([*self.edges, (parent, child)], self._nodes)
+
+    def remove_edge(self, parent: Any, child: Any) -> DAG:
+        """Return a new DAG without this edge."""
+        edge = self._name(parent), self._name(child)
+        if edge not in self.edges:
+            raise InputError(f"There is no edge {edge[0]!r} -> {edge[1]!r}. See `edges`.")
+        return DAG(set(self.edges) - {edge}, self._nodes)
+
+    def reverse_edge(self, parent: Any, child: Any) -> DAG:
+        """Return a new DAG with this edge turned round."""
+        return self.remove_edge(parent, child).add_edge(child, parent)
+
+    def describe(self) -> pd.Series:
+        """Count the nodes and edges, and give the mean blanket and neighbourhood size."""
+        import pandas as pd
+
+        count = max(len(self._nodes), 1)
+        figures = {
+            "nodes": len(self._nodes),
+            "edges": len(self.edges),
+            "reversible edges": len(self.cpdag().undirected),
+            "most parents": max(map(len, self._parents), default=0),
+            "mean blanket size": 2 * self.moral_graph().number_of_edges() / count,
+            "mean neighbourhood size": 2 * len(self.edges) / count,
+        }
+        return pd.Series(figures, dtype=object)
+
+    def to_string(self) -> str:
+        """Return the model string. A backslash guards each separator inside a name."""
+        return write_model_string({node: self.parents(node) for node in self._nodes})
+
+    def to_matrix(self) -> pd.DataFrame:
+        """Return the labelled 0/1 matrix, with parents as rows."""
+        return edge_matrix(self._nodes, self.edges)
+
+    def to_networkx(self) -> nx.DiGraph:
+        """Return a new networkx graph."""
+        import networkx as nx
+
+        graph = nx.DiGraph()
+        graph.add_nodes_from(self._nodes)
+        graph.add_edges_from(self.edges)
+        return graph
+
+    def to_dot(self) -> str:
+        """Return the graph in Graphviz's DOT language."""
+        return write_dot(self._nodes, self.edges)
+
+
+def _as_edge(edge: Any) -> Edge:
+    ends = tuple(edge) if isinstance(edge, Iterable) and not isinstance(edge, str) else ()
+    if len(ends) != 2:
+        raise InputError(f"An edge is a pair (parent, child), not {edge!r}.")
+    return str(ends[0]), str(ends[1])
+
+
+def _check_apart(*groups: set[str]) -> None:
+    for first, second in combinations(groups, 2):
+        if first & second:
+            raise InputError(f"{min(first & second)!r} has two roles in this question. Drop one.")
