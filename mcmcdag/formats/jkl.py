@@ -1,0 +1,128 @@
+"""The .jkl text format of local scores, which GOBNILP, blip and Gibby share.
+
+A file has the number of nodes; then for each node a line ``node count``, and `count` lines
+``score size parent...``. A line that starts with ``#`` is a comment.
+"""
+
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcmcdag.errors import InputError
+from mcmcdag.formats.files import PathLike, read_bytes, replacing
+
+_MARK = "# mcmcdag 1 "
+_CHUNK = 100_000
+
+
+class ScoreFile(NamedTuple):
+    """One row a family: its child and its parents (padded with -1) by position, and its score."""
+
+    nodes: tuple[str, ...]
+    children: np.ndarray
+    parents: np.ndarray
+    scores: np.ndarray
+    metadata: dict[str, Any] | None
+
+
+def write_jkl(path: PathLike, content: ScoreFile) -> None:
+    """Write rows that are grouped by child. Names and metadata go in a closing comment."""
+    offsets = np.searchsorted(content.children, np.arange(len(content.nodes) + 1))
+    with replacing(path) as scratch, scratch.open("w", encoding="ascii", newline="\n") as file:
+        file.write(f"{len(content.nodes)}\n")
+        for child in range(len(content.nodes)):
+            file.write(f"{child} {offsets[child + 1] - offsets[child]}\n")
+            for start in range(offsets[child], offsets[child + 1], _CHUNK):
+                part = slice(start, min(start + _CHUNK, offsets[child + 1]))
+                rows = zip(
+                    content.scores[part].tolist(), content.parents[part].tolist(), strict=True
+                )
+                for score, padded in rows:
+                    own = [str(parent) for parent in padded if parent >= 0]
+                    file.write(" ".join([repr(score), str(len(own)), *own]) + "\n")
+        # Last, where a reader that knows no comments has already stopped.
+        file.write(
+            _MARK + json.dumps({"nodes": content.nodes, "metadata": content.metadata}) + "\n"
+        )
+
+
+def read_jkl(path: PathLike) -> ScoreFile:
+    """Read a file whose nodes are numbers or words."""
+    text = read_bytes(path).decode("utf-8-sig", errors="replace")
+    lines = _Lines(path, text)
+    position: dict[str, int] = {}
+    children, sets, scores = [], [], []
+    for child in range(lines.count(lines.take("the number of nodes", 1)[0])):
+        name, count = lines.take("a node and its number of parent sets", 2)
+        if position.setdefault(name, child) != child:
+            raise lines.fault(f"node {name} appears twice")
+        for _ in range(lines.count(count)):
+            fields = lines.take("a score, a number of parents and those parents")
+            if len(fields) < 2 or lines.count(fields[1]) != len(fields) - 2:
+                raise lines.fault("expected a score, a number of parents and that many parents")
+            try:
+                scores.append(float(fields[0]))
+            except ValueError:
+                raise lines.fault(f"{fields[0][:40]!r} is not a score") from None
+            children.append(child)
+            sets.append((lines.number, *fields[2:]))
+    if next(lines.rest, None):
+        raise lines.fault("there is more than the counts above it announce")
+    parents = np.full((len(sets), max([2, *map(len, sets)]) - 1), -1)
+    for row, (lines.number, *own) in enumerate(sets):  # noqa: B020
+        for place, parent in enumerate(own):
+            if parent not in position:
+                raise lines.fault(f"the parent {parent[:40]} is not one of the nodes")
+            parents[row, place] = position[parent]
+    nodes, metadata = _closing_comment(path, text, tuple(position))
+    return ScoreFile(nodes, np.array(children, np.int64), parents, np.array(scores), metadata)
+
+
+class _Lines:
+    """The lines that are neither blank nor comments, as fields."""
+
+    def __init__(self, path: PathLike, text: str) -> None:
+        self.path, self.number = path, 0
+        self.rest = self._split(text)
+
+    def _split(self, text: str) -> Iterator[list[str]]:
+        for self.number, line in enumerate(text.splitlines(), 1):  # noqa: B020
+            if (fields := line.split()) and not fields[0].startswith("#"):
+                yield fields
+
+    def take(self, what: str, size: int | None = None) -> list[str]:
+        fields = next(self.rest, None)
+        if fields is None:
+            raise self.fault(f"the file is truncated; expected {what}")
+        if size not in (None, len(fields)):
+            raise self.fault(f"expected {what}")
+        return fields
+
+    def count(self, field: str) -> int:
+        if not field.isdecimal() or len(field) > 18:
+            raise self.fault(f"{field[:40]!r} is not a count")
+        return int(field)
+
+    def fault(self, cause: str) -> InputError:
+        return InputError(f"{self.path} is not a valid .jkl file. Line {self.number}: {cause}.")
+
+
+def _closing_comment(
+    path: PathLike, text: str, numbers: tuple[str, ...]
+) -> tuple[tuple[str, ...], dict[str, Any] | None]:
+    _, marked, comment = text.rpartition("\n" + _MARK)
+    if not marked:
+        return numbers, None
+    try:
+        saved = json.loads(comment.partition("\n")[0])
+        nodes = tuple(str(saved["nodes"][int(number)]) for number in numbers)
+        if len(set(nodes)) == len(nodes) == len(saved["nodes"]):
+            return nodes, dict(saved["metadata"])
+    except (LookupError, RecursionError, TypeError, ValueError):
+        pass
+    raise InputError(
+        f"The last line of {path}, which holds the names and the prior, is truncated or damaged. "
+        "Delete that line to read the scores alone."
+    )

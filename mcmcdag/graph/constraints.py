@@ -1,0 +1,176 @@
+"""Which parents each node may have, and must have."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+import numpy as np
+
+from mcmcdag.errors import InputError, check_count, unknown_name
+
+DEFAULT_MAX_PARENTS = 3
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """The user's constraints, by name.
+
+    Attributes
+    ----------
+    max_parents : int or dict
+        One limit, or a limit for some nodes; the others have the default.
+    ban, retain : tuple of (str, str)
+        Edges that no graph has, and that every graph has.
+    tiers : tuple of tuple of str
+        No edge runs from a later group to an earlier one. A node in no group is free.
+    """
+
+    max_parents: int | dict[str, int]
+    ban: tuple[tuple[str, str], ...]
+    retain: tuple[tuple[str, str], ...]
+    tiers: tuple[tuple[str, ...], ...]
+
+    @classmethod
+    def parse(
+        cls, max_parents: Any, ban: Any = None, retain: Any = None, tiers: Any = None
+    ) -> "Constraints":
+        """Check the shape of each option, and turn its names into text."""
+        limit: int | dict[str, int]
+        if hasattr(max_parents, "items"):
+            limit = {str(v): check_count(f"max_parents[{v!r}]", k) for v, k in max_parents.items()}
+        else:
+            limit = check_count("max_parents", max_parents)
+        return cls(limit, _edges("ban", ban), _edges("retain", retain), _tiers(tiers))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The nodes that an edge or a tier mentions."""
+        groups = (*self.ban, *self.retain, *self.tiers)
+        return tuple(dict.fromkeys(name for group in groups for name in group))
+
+    def objection(self, parent: str, child: str) -> str | None:
+        """Say why an edge may not be present, or return None if it may."""
+        if (parent, child) in self.ban:
+            return "is banned"
+        tier = {name: rank for rank, group in enumerate(self.tiers) for name in group}
+        if parent in tier and child in tier and tier[parent] > tier[child]:
+            return "runs from a later tier to an earlier one"
+        return None
+
+    def resolve(self, nodes: tuple[str, ...]) -> "ParentRules":
+        """Apply the constraints to `nodes`, refusing any that contradict each other."""
+        position = {name: v for v, name in enumerate(nodes)}
+
+        def find(option: str, names: Iterable[str]) -> list[int]:
+            for name in names:
+                if name not in position:
+                    raise unknown_name(name, nodes, f"node in {option}:")
+            return [position[name] for name in names]
+
+        if isinstance(self.max_parents, Mapping):
+            limits = np.full(len(nodes), DEFAULT_MAX_PARENTS)
+            limits[find("max_parents", self.max_parents)] = [
+                min(limit, len(nodes) - 1) for limit in self.max_parents.values()
+            ]
+        else:
+            limits = np.full(len(nodes), min(self.max_parents, len(nodes) - 1))
+        optional = ~np.eye(len(nodes), dtype=bool)
+        required = np.zeros_like(optional)
+        for edge in self.ban:
+            optional[tuple(find("ban", edge))] = False
+        earlier: list[int] = []
+        for group in self.tiers:
+            optional[np.ix_(find("tiers", group), earlier)] = False
+            earlier += find("tiers", group)
+        for edge in self.retain:
+            required[tuple(find("retain", edge))] = True
+        self._check_retained()
+        for v in np.flatnonzero(required.sum(axis=0) > limits):
+            raise InputError(
+                f"retain gives {nodes[v]!r} {required[:, v].sum()} parents, past its limit of "
+                f"{limits[v]}. Raise max_parents, or retain fewer edges."
+            )
+        return ParentRules(optional & ~required, required, np.minimum(limits, len(nodes) - 1))
+
+    def _check_retained(self) -> None:
+        order: TopologicalSorter[str] = TopologicalSorter()
+        for parent, child in self.retain:
+            if objection := self.objection(parent, child):
+                raise InputError(
+                    f"The edge {parent!r} -> {child!r} is retained but {objection}. "
+                    "Remove one of the two constraints."
+                )
+            order.add(child, parent)
+        try:
+            order.prepare()
+        except CycleError as error:
+            cycle = " -> ".join(map(repr, error.args[1]))
+            raise InputError(f"The retained edges form a cycle: {cycle}. Remove one.") from None
+
+
+@dataclass(frozen=True, eq=False)
+class ParentRules:
+    """Constraints by position.
+
+    Attributes
+    ----------
+    optional, required : numpy.ndarray
+        Boolean, parent by child: edges that may be present or absent, and that must be present.
+    limits : numpy.ndarray
+        The most parents of each node, the required ones included.
+    """
+
+    optional: np.ndarray
+    required: np.ndarray
+    limits: np.ndarray
+
+    @property
+    def room(self) -> np.ndarray:
+        """The most optional parents that each node can have at once."""
+        return np.minimum(self.limits - self.required.sum(axis=0), self.optional.sum(axis=0))
+
+
+def as_names(value: Any) -> tuple[str, ...]:
+    """Return one name, or a collection of names, as a tuple of text in a repeatable order."""
+    if not _is_collection(value):
+        return (str(value),)
+    names = tuple(map(str, value))
+    return tuple(sorted(names)) if isinstance(value, set | frozenset) else names
+
+
+def _is_collection(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
+
+
+def _edges(option: str, value: Any) -> tuple[tuple[str, str], ...]:
+    edges = () if value is None else getattr(value, "edges", value)
+    if getattr(edges, "ndim", 0) == 2 and {"parent", "child"} <= set(getattr(edges, "columns", ())):
+        edges = edges[["parent", "child"]].to_numpy()
+    pairs = []
+    for edge in edges if _is_collection(edges) and not isinstance(edges, Mapping) else [None]:
+        ends = as_names(edge)
+        if len(ends) != 2 or isinstance(edge, set | frozenset):
+            raise InputError(
+                f"{option} must be a list of (parent, child) pairs, such as [('a', 'b')]; "
+                f"{edges if edge is None else edge!r} is not one."
+            )
+        pairs.append((ends[0], ends[1]))
+    return tuple(sorted(set(pairs)))
+
+
+def _tiers(value: Any) -> tuple[tuple[str, ...], ...]:
+    if value is None:
+        return ()
+    if not _is_collection(value) or isinstance(value, set | frozenset | Mapping):
+        raise InputError(
+            f"tiers must be a list of groups, earliest first, such as [['age'], ['diet', 'bmi']], "
+            f"not {value!r}."
+        )
+    tiers = tuple(tuple(dict.fromkeys(as_names(group))) for group in value)
+    seen: set[str] = set()
+    for name in (name for group in tiers for name in group):
+        if name in seen:
+            raise InputError(f"{name!r} is in two tiers. Put it in one.")
+        seen.add(name)
+    return tiers
