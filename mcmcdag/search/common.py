@@ -1,0 +1,52 @@
+"""What every search takes and returns."""
+
+from typing import Any
+
+import numpy as np
+
+from mcmcdag.data.prepare import prepare_table
+from mcmcdag.errors import InputError
+from mcmcdag.graph.dag import DAG
+from mcmcdag.scores.build import score_cache
+from mcmcdag.scores.cache import ScoreCache
+
+NO_DAG = (
+    "No acyclic graph can be made from these parent sets. "
+    "Add the empty set for each node, or relax the constraints."
+)
+
+
+class ScoredDAG(DAG):
+    """The DAG that a search found. It equals, and hashes as, the plain `DAG`.
+
+    Attributes
+    ----------
+    score : float
+        Score plus log prior.
+    gap : float
+        The most by which another DAG could beat `score`: infinite for a heuristic search.
+    proven : bool
+        No DAG that the cache allows is better.
+    """
+
+    def __init__(self, cache: ScoreCache, rows: np.ndarray, gap: float = np.inf) -> None:
+        super().__init__(cache.dag_of(rows).edges, cache.nodes)
+        self.score = float(cache.log_weights[rows].sum())
+        self.gap = float(gap)
+        self.proven = self.gap == 0
+
+    def __repr__(self) -> str:
+        status = "proven optimal" if self.proven else "not proven optimal"
+        if 0 < self.gap < np.inf:
+            status += f", gap {self.gap:.3g}"
+        return f"DAG({self.to_string()}, score {self.score:.2f}, {status})"
+
+
+def as_cache(source: Any, most_nodes: int | None = None, refusal: str = "") -> ScoreCache:
+    """Return a cache as it is, or score a table with the defaults unless it is too wide."""
+    scored = isinstance(source, ScoreCache)
+    if most_nodes is not None:
+        count = len(source.nodes if scored else prepare_table(source)[0].names)
+        if count > most_nodes:
+            raise InputError(f"There are {count} nodes, past the limit of {most_nodes}. {refusal}")
+    return source if scored else score_cache(source)
