@@ -1,0 +1,148 @@
+"""The regression scores of a table's families."""
+
+import math
+
+import numpy as np
+
+from mcmcdag.data.table import Table
+from mcmcdag.errors import InputError, check_choice
+from mcmcdag.scores.regression.basis import empty_basis
+from mcmcdag.scores.regression.design import Design, compress, encode
+from mcmcdag.scores.regression.gaussian import GaussianChild, score_gaussian
+from mcmcdag.scores.regression.generalised import empty_walk, score_generalised
+from mcmcdag.scores.regression.likelihood import (
+    BINOMIAL,
+    MULTINOMIAL,
+    NEGBINOMIAL,
+    POISSON,
+    Child,
+    empty_fit,
+)
+
+SCORES = ("mlik", "glm-bic", "glm-aic", "glm-mdl")
+MOST_COEFFICIENTS = 2000
+
+
+class RegressionScorer:
+    """Score families by one main-effects regression each. Picklable and thread-safe.
+
+    Parameters
+    ----------
+    table : Table
+        The data. A child is scored without the rows in which it was set by experiment.
+    score : str
+        One of `SCORES`.
+    standardize : bool
+        Centre and scale continuous columns, over all rows.
+    """
+
+    def __init__(self, table: Table, score: str, standardize: bool) -> None:
+        self._score = check_choice("score", score, SCORES)
+        self._names, self._kinds = table.names, table.kinds
+        self.design: Design = encode(table, standardize)
+        self._widths = np.diff(self.design.first_terms)
+        self._compressed: dict[int, np.ndarray] = {}
+
+    def score(self, child: int, parents: np.ndarray) -> np.ndarray:
+        """Score parent sets of one child.
+
+        Parameters
+        ----------
+        child : int
+            The child's position in the table.
+        parents : numpy.ndarray
+            One parent set a row, ascending and padded with -1.
+
+        Returns
+        -------
+        numpy.ndarray
+            One score a row, NaN where the fit failed.
+        """
+        parents = np.array(parents, np.int16, order="C")
+        scores = np.zeros(len(parents))
+        rows, outputs = self._weights(child).sum(), self._outputs(child)
+        if not (len(parents) and rows):
+            return scores
+        terms = self.count_terms(child, parents)
+        if self._kinds[child] == "continuous":
+            gaussian = self.gaussian_child(child)
+            basis = empty_basis(terms.max() + 1, gaussian.compressed.shape[1])
+            score_gaussian(gaussian, parents, basis, scores)
+        elif outputs:
+            shape = outputs, terms.max(), len(self.design.repeats)
+            room = empty_walk(parents.shape[1], *shape), empty_basis(*shape[1:]), empty_fit(*shape)
+            score_generalised(self.design, self.discrete_child(child), parents, *room, scores)
+        if self._score != "mlik":
+            parameters = outputs * terms + (self._kinds[child] in ("continuous", "negbinomial"))
+            scores -= parameters * (1 if self._score == "glm-aic" else math.log(rows) / 2)
+        if self._score == "glm-mdl":
+            scores -= terms * math.log(len(self._names)) / 2
+        return np.where(np.isfinite(scores), scores, np.nan)
+
+    def seconds_per_family(self, child: int, size: int) -> float:
+        """Estimate roughly the time to score `child` with `size` typical parents."""
+        design, others = self.design, np.arange(len(self._names)) != child
+        size = min(size, len(self._names) - 1)
+        terms = 1 + size * self._widths[others].mean() if size else 1
+        rows, outputs = len(design.repeats), self._outputs(child)
+        if self._kinds[child] == "continuous":
+            return 1e-9 * (terms + 1) ** 2 * (60 + min(rows, design.first_terms[-1]))
+        log_cells = size * np.log(design.sizes[others]).mean() if size else 0
+        groups = math.exp(min(log_cells, math.log(rows)))
+        coefficients = outputs * terms
+        step = 200 + groups * (5 * outputs + coefficients**2 / 10) + 10 * coefficients**2
+        step += coefficients**3 / 20
+        if self._kinds[child] == "negbinomial":
+            step += 80 * design.sizes[child]
+        return 1e-9 * float(3 * rows + (6 if outputs == 1 else 10) * step)
+
+    def count_terms(self, child: int, parents: np.ndarray) -> np.ndarray:
+        """Count each family's terms, the intercept too, and refuse one that is too large."""
+        terms = 1 + np.where(parents >= 0, self._widths[parents], 0).sum(axis=1)
+        coefficients = terms.max() * self._outputs(child)
+        if coefficients > MOST_COEFFICIENTS:
+            names = [self._names[each] for each in parents[terms.argmax()] if each >= 0]
+            raise InputError(
+                f"The regression of {self._names[child]!r} on {names} has {coefficients:,} "
+                f"coefficients, and the limit is {MOST_COEFFICIENTS:,}. Merge rare levels, leave "
+                "out a column with many levels, or lower max_parents."
+            )
+        return terms
+
+    def gaussian_child(self, child: int) -> GaussianChild:
+        """Describe a continuous child to the kernels."""
+        design, weights = self.design, self._weights(child)
+        key = child if child in design.intervened else -1
+        compressed = self._compressed.get(key)
+        if compressed is None:
+            compressed = compress(design, weights)
+            # Children come one after another, so the latest few are enough.
+            self._compressed = dict([*self._compressed.items()][-3:]) | {key: compressed}
+        return GaussianChild(
+            compressed,
+            design.first_terms,
+            int(design.first_terms[child]),
+            float(weights.sum()),
+            float(design.terms(child).var()) or 1.0,
+            self._score == "mlik",
+        )
+
+    def discrete_child(self, child: int) -> Child:
+        """Describe a categorical or count child to the kernels."""
+        weights, outputs = self._weights(child), self._outputs(child)
+        counts = frequencies = np.empty(0)
+        if self._kinds[child] == "categorical":
+            kind = BINOMIAL if outputs == 1 else MULTINOMIAL
+        else:
+            kind = POISSON if self._kinds[child] == "poisson" else NEGBINOMIAL
+            counts = self.design.terms(child)[0]
+            frequencies = np.bincount(self.design.codes[child], weights)
+            counts, frequencies = counts[counts > 0], frequencies[counts > 0]
+        return Child(int(child), kind, outputs, weights, counts, frequencies, self._score == "mlik")
+
+    def _weights(self, child: int) -> np.ndarray:
+        return self.design.repeats * (self.design.intervened != child)
+
+    def _outputs(self, child: int) -> int:
+        # A categorical child has a predictor for each level after the first: as many as its terms.
+        return int(self._widths[child])
