@@ -3,7 +3,8 @@
 import math
 import re
 import unicodedata
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
@@ -12,33 +13,58 @@ import pandas as pd
 
 from mcmcdag.errors import InputError, unknown_name
 
-MISSING = ("NA", "NaN", "N/A", "#N/A")
-NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+# Not matched in every case, since "Na" is sodium and "Nan" is a name.
+MISSING = ("NA", "na", "NaN", "nan", "NAN", "N/A", "n/a", "N/a", "#N/A", "#n/a", "<NA>")
+BLANK_LEVEL = "(blank)"
+
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_INVISIBLE = re.compile("[\0\u200b\ufeff]")
+# Full-width forms and the typeset minus sign.
+_PLAIN = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {0x2212: ord("-")}
 
 
 def tidy(text: str) -> str:
     """Return `text` with plain single spaces, none at its ends, and composed accents."""
-    return " ".join(unicodedata.normalize("NFC", text).replace("\u200b", "").split())
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
 
 
-def level_key(value: Any) -> Hashable:
+def as_number(value: Any) -> float:
+    """Return the number that a cell holds or spells, or NaN."""
+    if isinstance(value, str):
+        text = tidy(value).translate(_PLAIN)
+        infinite = text.lstrip("+-").casefold() in ("inf", "infinity") and text[1:2] not in "+-"
+        return float(text) if infinite or _NUMBER.fullmatch(text) else math.nan
+    return float(value) if isinstance(value, Real | Decimal) else math.nan
+
+
+def level_key(value: Any) -> Any:
     """Return what is left of a cell once case, spaces and number format are set aside."""
     if isinstance(value, bool | np.bool_):
         return str(value).casefold()
     if isinstance(value, Real):
-        return int(float(value)) if isinstance(value, float) and value.is_integer() else value
-    text = tidy(str(value)).casefold()
-    if NUMBER.fullmatch(text):
-        return int(text) if text.lstrip("+-").isdigit() and len(text) < 99 else float(text)
-    return text
-
-
-_BLANK_KEYS = {"", *map(level_key, MISSING)}
+        return value
+    text = tidy(str(value)).translate(_PLAIN).casefold()
+    if _NUMBER.fullmatch(text):
+        return Decimal(text) if text.lstrip("+-").isdigit() else float(text)
+    return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
 
 
 def is_blank(value: Any) -> bool:
     """Tell whether a cell holds nothing, or one of the usual words for a missing value."""
-    return level_key(value) in _BLANK_KEYS if isinstance(value, str) else pd.isna(value) is True
+    return tidy(value) in ("", *MISSING) if isinstance(value, str) else pd.isna(value) is True
+
+
+def distinct_cells(values: Any, name: str) -> tuple[np.ndarray, list[Any]]:
+    """Return each cell's position among the distinct values, or -1 for NaN, and those values."""
+    try:
+        codes, distinct = pd.factorize(_series(values))
+    except TypeError as error:
+        raise InputError(
+            f"Column {name!r} holds lists or other containers. Give each cell one plain value."
+        ) from error
+    return codes, [
+        v.item() if isinstance(v, np.number | np.bool_) else v for v in distinct.tolist()
+    ]
 
 
 def level_position(value: Any, levels: Sequence[Any], name: str) -> int:
@@ -47,37 +73,45 @@ def level_position(value: Any, levels: Sequence[Any], name: str) -> int:
 
 
 def level_codes(values: Any, levels: Sequence[Any], name: str) -> np.ndarray:
-    """Return the position of each of `values` among `levels`, and -1 for each blank.
+    """Return the position of each of `values` among the `levels` of column `name`.
 
-    A level spelt exactly so wins. Otherwise case, spaces and number format do not matter.
+    A level spelt exactly so wins. Otherwise case, spaces and number format do not matter. A blank
+    gives -1, unless blanks are a level. Any other value is an `InputError`.
     """
-    exact = {(isinstance(level, bool), level): at for at, level in enumerate(levels)}
-    loose: dict[Hashable, list[int]] = {}
-    for at, level in enumerate(levels):
-        loose.setdefault(level_key(level), []).append(at)
+    exact = {level: at for at, level in enumerate(levels)}
+    blank = exact.get(BLANK_LEVEL, -1)
 
     def place(value: Any) -> int:
-        if (isinstance(value, bool), value) in exact:
-            return exact[isinstance(value, bool), value]
-        if len(found := loose.get(level_key(value), ())) == 1:
-            return found[0]
+        if value in exact:
+            return exact[value]
+        if isinstance(value, str) and tidy(value) in exact:
+            return exact[tidy(value)]
         if is_blank(value):
-            return -1
-        if value in exact_numbers:
-            return exact_numbers[value]
+            return blank
+        key = level_key(value)
+        if len(found := [at for at, level in enumerate(levels) if level_key(level) == key]) == 1:
+            return found[0]
         raise InputError(f"Column {name!r}: {unknown_name(value, levels, 'state')}")
 
-    exact_numbers = {level: at for at, level in enumerate(levels)}
-    series = values if isinstance(values, pd.Series) else pd.Series(list(values), dtype=object)
-    codes, distinct = pd.factorize(series)
-    return np.array([*map(place, distinct.tolist()), -1])[codes]
+    codes, distinct = distinct_cells(values, name)
+    return np.array([*map(place, distinct), blank])[codes]
 
 
 def number_values(values: Any, name: str) -> np.ndarray:
     """Return the cells of column `name` as float64, with NaN for each blank."""
-    series = values if isinstance(values, pd.Series) else pd.Series(list(values), dtype=object)
-    numbers = pd.to_numeric(series, errors="coerce").to_numpy(float, na_value=math.nan)
-    for cell in series[~np.isfinite(numbers)].unique().tolist():
-        if not is_blank(cell):
-            raise InputError(f"Column {name!r} needs finite numbers, but holds {cell!r}.")
+    series = _series(values)
+    if series.dtype.kind in "iufb":
+        numbers = series.to_numpy(float, na_value=math.nan)
+        faults = numbers[np.isinf(numbers)].tolist()
+    else:
+        codes, distinct = distinct_cells(series, name)
+        numbers = np.array([*map(as_number, distinct), math.nan])
+        odd = [distinct[at] for at in np.flatnonzero(~np.isfinite(numbers[:-1]))]
+        faults, numbers = [cell for cell in odd if not is_blank(cell)], numbers[codes]
+    if faults:
+        raise InputError(f"Column {name!r} needs finite numbers, but holds {faults[0]!r}.")
     return numbers
+
+
+def _series(values: Any) -> pd.Series:
+    return values if isinstance(values, pd.Series) else pd.Series(list(values), dtype=object)

@@ -1,14 +1,22 @@
 """From the user's table to the complete, typed columns that are scored."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mcmcdag.data.audit import Audit, ColumnAudit
-from mcmcdag.data.levels import level_codes, number_values
-from mcmcdag.data.read import read_table
+from mcmcdag.data.audit import Audit, ColumnAudit, listed
+from mcmcdag.data.collinear import note_collinear
+from mcmcdag.data.column import Column, settle_column
+from mcmcdag.data.interventions import (
+    describe_interventions,
+    intervened_rows,
+    note_likely_interventions,
+)
+from mcmcdag.data.read import READER_NOTES, check_names, read_table
+from mcmcdag.data.rows import check_headings, check_totals, complete_rows, make_blanks_a_level
 from mcmcdag.data.table import KINDS, Table
 from mcmcdag.errors import InputError, check_choice, unknown_name
 from mcmcdag.formats.files import PathLike
@@ -23,38 +31,173 @@ def prepare_table(
     interventions: Any = None,
     keep: Iterable[Any] = (),
 ) -> tuple[Table, Audit]:
-    """Settle the kind of each column, and keep the complete rows."""
+    """Settle the kind of each column, leave out those that are no variables, and pick the rows.
+
+    Parameters
+    ----------
+    data : pandas.DataFrame or path
+        The table. It is not changed.
+    columns : list, optional
+        The columns to consider, in this order. By default all.
+    kinds : mapping, optional
+        The kind of any column, in place of the one that its values suggest.
+    missing : {"drop", "level", "error"}
+        What to do about blank cells.
+    interventions : str, optional
+        The column that names the variable that was set by experiment in each row.
+    keep : list
+        Columns that the caller relies on. Like those in `kinds`, each is kept or is an error.
+
+    Returns
+    -------
+    table : Table
+    audit : Audit
+    """
     check_choice("missing", missing, ("drop", "level", "error"))
-    frame = (data if isinstance(data, pd.DataFrame) else read_table(data)).rename(columns=str)
+    if not isinstance(kinds, Mapping | None):
+        raise InputError(
+            f"kinds maps columns to kinds, as in {{'Age': 'continuous'}}, not {kinds!r}."
+        )
     declared = {str(name): check_choice("kind", k, KINDS) for name, k in (kinds or {}).items()}
-    names = [str(name) for name in (frame.columns if columns is None else columns)]
-    for name in [*names, *declared, *map(str, keep)]:
-        if name not in frame:
-            raise unknown_name(name, frame.columns, "column")
-    names = [name for name in names if interventions is None or name != str(interventions)]
-    used = frame.dropna(subset=names)
-    if missing == "error" and len(used) < len(frame):
-        raise InputError('The table has blank cells. Fill them in, or use missing="drop".')
-    variables, values = [], []
-    for name in names:
-        cells = used[name]
-        numeric = pd.api.types.is_numeric_dtype(cells)
-        few = not numeric or cells.nunique() <= (10 if (cells % 1 == 0).all() else 2)
-        kind = declared.get(name, "categorical" if few else "continuous")
-        levels: tuple[Any, ...] = ()
-        if kind == "categorical":
-            levels = tuple(cells.astype("category").cat.categories.tolist())
-        values.append(level_codes(cells, levels, name) if levels else number_values(cells, name))
-        variables.append(ColumnAudit(name, kind, levels, int(frame[name].isna().sum()), ()))
-    intervened: np.ndarray | None = None
-    if interventions is not None:
-        targets = used[str(interventions)]
-        intervened = level_codes(targets.where(targets != "none"), names, str(interventions))
+    frame = named_frame(data)
+    _known(declared, frame)
+    needed = _known(keep, frame)
+    target = None if interventions is None else _known([str(interventions)], frame)[0]
+    chosen = list(frame.columns) if columns is None else _known(columns, frame)
+    chosen = [name for name in chosen if name != target]
+    for name in needed:
+        if name not in chosen:
+            why = "gives the interventions" if name == target else "is not among the chosen columns"
+            raise InputError(f"Column {name!r} is named as a variable, but {why}.")
+
+    notes = list(frame.attrs.get(READER_NOTES, ()))
+    find_missing = READER_NOTES not in frame.attrs
+    check_totals(frame)
+    settled = [settle_column(n, frame[n], declared.get(n), find_missing) for n in chosen]
+    blanks = {column.name: int(column.blank.sum()) for column in settled}
+    required = {*needed, *declared}
+    left_out: dict[str, str] = {}
+
+    usable = _sift(settled, required, left_out, missing)
+    check_headings(usable)
+    if missing == "level":
+        for column in usable:
+            make_blanks_a_level(column)
+    complete = complete_rows(usable, missing)
+    if not complete.all():
+        for column in usable:
+            _keep_rows(column, complete)
+        usable = _sift(usable, required, left_out, missing, " in the complete rows")
+        if missing == "level":
+            notes.append(
+                "Rows with a blank number were dropped: only categories have a blank level."
+            )
+
+    note_collinear(usable)
+    names = [column.name for column in usable]
+    intervened = None
+    if target is None:
+        note_likely_interventions(usable)
+    else:
+        intervened = intervened_rows(target, frame, names)[complete]
+        notes.append(describe_interventions(target, intervened, usable))
     table = Table(
         tuple(names),
-        tuple(v.kind for v in variables),
-        tuple(v.levels for v in variables),
-        tuple(values),
+        tuple(column.kind for column in usable),
+        tuple(tuple(column.levels) for column in usable),
+        tuple(np.require(column.values, requirements=("C", "O", "W")) for column in usable),
         intervened,
     )
-    return table, Audit(tuple(variables), {}, len(frame), len(used))
+    variables = tuple(
+        ColumnAudit(c.name, c.kind, tuple(c.levels), blanks[c.name], tuple(c.notes)) for c in usable
+    )
+    return table, Audit(variables, left_out, len(frame), table.rows, tuple(notes))
+
+
+def named_frame(data: pd.DataFrame | PathLike) -> pd.DataFrame:
+    """Return a table, or the one in a file, with distinct column names that are all text."""
+    frame = data if isinstance(data, pd.DataFrame) else read_table(data)
+    if frame.columns.nlevels > 1:
+        raise InputError("The table has several rows of column names. Give each column one name.")
+    frame = frame.copy(deep=False)
+    frame.columns = pd.Index([str(name) for name in frame.columns], dtype=object)
+    check_names(frame.columns)
+    if not len(frame):
+        raise InputError("The table has no rows.")
+    return frame
+
+
+def _known(names: Any, frame: pd.DataFrame) -> list[str]:
+    """Return `names` as text, once each, if the table has them all."""
+    single = isinstance(names, str) or not isinstance(names, Iterable)
+    texts = list(dict.fromkeys(map(str, [names] if single else names)))
+    for name in texts:
+        if name not in frame.columns:
+            raise unknown_name(name, frame.columns, "column")
+    # A set has no order of its own, and that of its hashes changes from run to run.
+    return sorted(texts, key=frame.columns.get_loc) if isinstance(names, set | frozenset) else texts
+
+
+def _sift(
+    columns: list[Column],
+    required: set[str],
+    left_out: dict[str, str],
+    missing: str,
+    where: str = "",
+) -> list[Column]:
+    """Return the columns that can be variables, and enter the others in `left_out`."""
+    usable = []
+    for column in columns:
+        reason, can_keep = _objection(column, missing, where)
+        if reason is None:
+            usable.append(column)
+        elif column.name not in required:
+            left_out[column.name] = reason
+        elif can_keep:
+            column.notes.append(f"{reason}, but kept because it was asked for")
+            column.unfit = None
+            usable.append(column)
+        else:
+            remedy = " To use it as it is, declare it 'categorical' in kinds." * bool(column.unfit)
+            raise InputError(f"Column {column.name!r} cannot be a variable: {reason}.{remedy}")
+    if len(usable) < 2:
+        found = f"only one column, {usable[0].name!r}" if usable else "no column"
+        hint = (
+            f"Left out: {listed((f'{name!r}, {why}' for name, why in left_out.items()), 5)}. "
+            "A column that is declared in kinds is kept."
+            if left_out
+            else "If it came from a file with more, name the separator in read_table(sep=...)."
+        )
+        raise InputError(f"A network needs at least two columns, but the table has {found}. {hint}")
+    return usable
+
+
+def _objection(column: Column, missing: str, where: str) -> tuple[str | None, bool]:
+    """Return the reason against a column, if any, and whether it could be used all the same."""
+    blank = column.blank
+    if blank.all():
+        return "empty, with no values", False
+    if column.unfit:
+        return column.unfit, column.kind != "categorical"
+    filled = column.values[~blank]
+    categorical = column.kind == "categorical"
+    if filled.min() == filled.max() and not (missing == "level" and categorical and blank.any()):
+        value = column.levels[filled[0]] if categorical else filled[0].item()
+        aside = ", or blank: see missing='level'" * bool(categorical and blank.any())
+        return f"constant{where} (always {value!r}{aside})", categorical
+    if re.fullmatch(r"Unnamed: \d+(\.\d+)?", column.name) and not where:
+        return "has no name, like a saved index", True
+    return None, True
+
+
+def _keep_rows(column: Column, rows: np.ndarray) -> None:
+    """Keep only `rows`, and only the levels that they hold or that were declared."""
+    column.values = column.values[rows]
+    if column.kind != "categorical" or column.levels_declared:
+        return
+    seen = np.bincount(column.values, minlength=len(column.levels)) > 0
+    if not seen.all():
+        lost = [column.levels[at] for at in np.flatnonzero(~seen)]
+        column.notes.append(f"levels found only in dropped rows: {listed(map(repr, lost))}")
+        column.levels = [column.levels[at] for at in np.flatnonzero(seen)]
+        column.values = (np.cumsum(seen) - 1).astype(column.values.dtype)[column.values]

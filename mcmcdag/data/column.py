@@ -1,0 +1,227 @@
+"""Deciding what one column is, from its distinct values."""
+
+import math
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mcmcdag.data import unfit
+from mcmcdag.data.audit import listed
+from mcmcdag.data.levels import as_number, distinct_cells, is_blank, level_key, tidy
+from mcmcdag.errors import InputError
+
+_MANY_LEVELS = 30
+_GENOTYPE = re.compile(r"(([a-z])\2)+")
+
+
+@dataclass
+class Column:
+    """One column on its way to being a variable.
+
+    `values` holds positions in `levels`, with -1 for a blank, or else numbers, with NaN.
+    """
+
+    name: str
+    kind: str
+    values: np.ndarray
+    levels: list[Any] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    levels_declared: bool = False
+    # Why it should not be a variable, unless the user says what kind it is.
+    unfit: str | None = None
+
+    @property
+    def blank(self) -> np.ndarray:
+        """Which rows have no value."""
+        return self.values < 0 if self.kind == "categorical" else np.isnan(self.values)
+
+
+def cell_error(name: str, row: int, cell: Any, fault: str) -> InputError:
+    """Build the error that names one cell, given its position from 0."""
+    return InputError(f"Column {name!r} holds {cell!r} in data row {row + 1}, {fault}")
+
+
+def settle_column(name: str, cells: pd.Series, kind: str | None, find_missing: bool) -> Column:
+    """Give a column its `kind`, or the one that its values suggest.
+
+    With `find_missing`, words such as NA are blanks. Otherwise the reader has seen to them.
+    """
+    if cells.dtype.kind == "c":
+        raise InputError(f"Column {name!r} holds complex numbers. Keep their real part or size.")
+    if cells.dtype.kind in "iuf" and (kind != "categorical" or cells.dtype.kind == "f"):
+        return _from_numbers(name, cells.to_numpy(float, na_value=math.nan), kind)
+    declared = isinstance(cells.dtype, pd.CategoricalDtype)
+    if declared:
+        codes, distinct = cells.cat.codes.to_numpy(), cells.cat.categories.tolist()
+    else:
+        codes, distinct = distinct_cells(cells, name)
+    blanks = [
+        isinstance(cell, str)
+        and (is_blank(cell) if find_missing and not declared else not tidy(cell))
+        for cell in distinct
+    ]
+    notes = []
+    if any(blanks):
+        words = {tidy(cell) for cell, blank in zip(distinct, blanks, strict=True) if blank} - {""}
+        notes = [f"taken as missing: {listed(map(repr, sorted(words)))}"] * bool(words)
+        codes = _recoded(codes, np.where(blanks, -1, np.cumsum(np.logical_not(blanks)) - 1))
+        distinct = [cell for cell, blank in zip(distinct, blanks, strict=True) if not blank]
+    column = _from_labels(name, codes, distinct, kind, declared)
+    column.notes[:0] = notes
+    return column
+
+
+def _recoded(codes: np.ndarray, new: Any) -> np.ndarray:
+    """Replace each code by its entry in `new`, in the smallest type. Blanks stay -1."""
+    return np.append(new, -1).astype(np.min_scalar_type(-len(new) - 2))[codes]
+
+
+def _from_numbers(name: str, numbers: np.ndarray, kind: str | None) -> Column:
+    if (infinite := np.isinf(numbers)).any():
+        row = int(infinite.argmax())
+        fault = "an infinite value. Replace it with a finite number or a blank."
+        raise cell_error(name, row, float(numbers[row]), fault)
+    filled = numbers[~np.isnan(numbers)]
+    whole = bool((filled == np.floor(filled)).all())
+    if kind in ("poisson", "negbinomial") and not (whole and (filled >= 0).all()):
+        row = int(((numbers < 0) | (numbers > np.floor(numbers))).argmax())
+        fault = f"but {kind} counts are whole numbers from 0 up. Correct it, or use 'continuous'."
+        raise cell_error(name, row, float(numbers[row]), fault)
+    most = unfit.MOST_WHOLE_LEVELS if whole else 2
+    plainly_continuous = kind is None and not whole and len(np.unique(filled[:100])) > most
+    if plainly_continuous or kind not in (None, "categorical"):
+        return Column(name, kind or "continuous", numbers, notes=_number_notes(filled, kind))
+
+    distinct = np.sort(pd.unique(filled))
+    if kind is None and whole and unfit.is_running_number(name, distinct, len(filled)):
+        return Column(name, "continuous", numbers, unfit="a running number or identifier")
+    if kind is None and len(distinct) > most:
+        return Column(name, "continuous", numbers, notes=_number_notes(filled, kind))
+    codes = _recoded(pd.Index(distinct).get_indexer(numbers), np.arange(len(distinct)))
+    levels = [int(x) if whole else x for x in distinct.tolist()]
+    reason = "two values" if len(levels) == 2 else "at most ten whole values"
+    notes = [f"numbers with {reason}, taken as categorical"] * (kind is None)
+    return Column(name, "categorical", codes, levels, notes)
+
+
+def _number_notes(filled: np.ndarray, kind: str | None) -> list[str]:
+    if len(filled) < 2:
+        return []
+    low, high = filled.min(), filled.max()
+    if kind == "poisson" and high > 0:
+        ratio = filled.var(ddof=1) / filled.mean()
+        if ratio > 1 + max(0.5, 3 * math.sqrt(2 / len(filled))):
+            return [f"overdispersed (variance {ratio:.1f} times the mean): consider negbinomial"]
+    if low >= 19000101 and high <= 21001231 and (filled % 10000 <= 1231).all():
+        return ["looks like dates written as yyyymmdd, but is taken as plain numbers"]
+    for code in (low, high):
+        if abs(code) not in (99, 999, 9999, 99999) or len(rest := filled[filled != code]) <= 10:
+            continue
+        if np.abs(rest - code).min() > np.ptp(rest) or code < 0 <= rest.min():
+            return [f"{code:g} lies far from the rest: if it means missing, see na_values"]
+    return []
+
+
+def _from_labels(
+    name: str, codes: np.ndarray, cells: list[Any], kind: str | None, declared: bool
+) -> Column:
+    counts = np.bincount(codes[codes >= 0], minlength=len(cells))
+    seen, filled = int(np.count_nonzero(counts)), int(counts.sum())
+    numbers = np.array([as_number(cell) for cell in cells], dtype=float)
+    is_word = np.isnan(numbers) & (counts > 0)
+    truths = all(isinstance(cell, bool) for cell in cells)
+    notes: list[str] = []
+
+    if kind not in (None, "categorical"):
+        if is_word.any():
+            row = int(np.append(is_word, False)[codes].argmax())
+            fault = f"but a {kind} column needs numbers. Convert or correct it."
+            raise cell_error(name, row, cells[codes[row]], fault)
+        return _from_numbers(name, np.append(numbers, math.nan)[codes], kind)
+    if kind is None and not truths and not is_word.any():
+        column = _from_numbers(name, np.append(numbers, math.nan)[codes], None)
+        if column.unfit or not (declared or column.kind == "categorical"):
+            return column
+        if not declared:
+            if not all(isinstance(cell, str) for cell in cells):
+                return column
+            notes = column.notes
+    elif unfit.holds_dates(cells):
+        if kind is None and seen > unfit.MOST_WHOLE_LEVELS:
+            reason = "dates or times; turn them into a number, such as days, or into a few periods"
+            return Column(name, "categorical", codes, unfit=reason)
+        notes = ["dates or times, each taken as a level"]
+    elif kind is None and not truths and not (declared and seen <= unfit.MOST_WHOLE_LEVELS):
+        if (stray := unfit.stray_cell(cells, counts, numbers)) is not None:
+            fault = (
+                "among numbers. Make it a plain number, or delete the row if it gives units or "
+                "totals. If it means a missing value, list it in read_table(na_values=...); "
+                f"if it is a level, use kinds={{{name!r}: 'categorical'}}."
+            )
+            raise cell_error(name, int((codes == stray).argmax()), cells[stray], fault)
+        if not np.isnan(numbers).all():
+            notes = ["numbers and words, all taken as levels"]
+
+    # Merging spellings is slow, and cannot rescue a thousand values that hardly repeat.
+    if kind is None and seen > 1000 and 2 * seen > filled:
+        return Column(name, "categorical", codes, unfit=_nearly_unique(seen, filled))
+    column = _merged(name, codes, cells, counts, declared)
+    column.notes[:0] = notes
+    seen = int(np.count_nonzero(np.bincount(column.values[column.values >= 0])))
+    identifier = seen == filled > 2 and unfit.named_like_an_id(name)
+    if kind is None and (identifier or (seen > unfit.MOST_WHOLE_LEVELS and 2 * seen > filled)):
+        column.unfit = _nearly_unique(seen, filled)
+    elif kind is None and seen > _MANY_LEVELS:
+        column.notes.append("many levels, each with few rows: consider grouping them")
+    return column
+
+
+def _nearly_unique(seen: int, filled: int) -> str:
+    return f"nearly unique text ({seen:,} different values in {filled:,} cells)"
+
+
+def _merged(
+    name: str, codes: np.ndarray, cells: list[Any], counts: np.ndarray, declared: bool
+) -> Column:
+    """Make one level of the cells that differ only in spelling, and put the levels in order."""
+    labels = [_label(cell) for cell in cells]
+    keys = [level_key(cell) for cell in cells]
+    notes = []
+    # AA, Aa and aa are three genotypes, and A and a are two alleles.
+    letters = all(isinstance(key, str) and key.isalpha() for key in keys)
+    alleles = letters and len(set(keys)) == 1 and len(str(keys[0])) == 1
+    genotypes = letters and all(_GENOTYPE.fullmatch(str(key)) for key in keys)
+    if (alleles or genotypes) and len(set(labels)) > len(set(keys)):
+        keys = list(labels)
+        notes.append("letter case kept, as in genotypes")
+
+    groups: dict[Hashable, list[int]] = {}
+    for at, key in enumerate(keys):
+        groups.setdefault(key, []).append(at)
+    order = list(groups) if declared else sorted(groups, key=lambda k: (isinstance(k, str), k))
+    levels, merged, new = [], [], np.empty(len(cells), dtype=np.intp)
+    for position, key in enumerate(order):
+        votes: dict[Any, int] = {}
+        for at in groups[key]:
+            votes[labels[at]] = votes.get(labels[at], 0) + counts[at]
+        levels.append(min(votes, key=lambda label: (-votes[label], repr(label))))
+        new[groups[key]] = position
+        if len(groups[key]) > 1:
+            spellings = sorted(repr(cells[at]) for at in groups[key] if cells[at] != levels[-1])
+            merged.append(f"{listed(spellings, 4)} into {levels[-1]!r}")
+    if merged:
+        notes.append("merged " + "; ".join(merged[:5]) + "; ..." * (len(merged) > 5))
+    return Column(name, "categorical", _recoded(codes, new), levels, notes, declared)
+
+
+def _label(cell: Any) -> Any:
+    """Return the plain Python value that stands for a cell: one that JSON can hold."""
+    if isinstance(cell, float) and math.isfinite(cell):
+        return int(cell) if cell.is_integer() else cell
+    if isinstance(cell, pd.Timestamp) and cell == cell.normalize():
+        return str(cell.date())
+    return cell if isinstance(cell, int) else tidy(str(cell))

@@ -1,0 +1,191 @@
+"""Splitting a text file into cells."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import pandas as pd
+
+from mcmcdag.data.header import SAMPLE_ROWS, Row, find_header, usual_width
+from mcmcdag.data.levels import tidy
+from mcmcdag.data.notation import decimal_mark
+from mcmcdag.errors import InputError
+
+_SEPARATORS = ("\t", ";", ",", "|", " ")
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The cells of a file, and what was learnt while splitting them."""
+
+    cells: pd.DataFrame
+    names: list[str]
+    titles: list[Row]
+    notes: list[str]
+    missing_seen: list[str]
+    decimal: str | None = None
+    semicolons: bool = False
+
+
+def plain_text(raw: bytes, encoding: str | None) -> bytes:
+    """Return the text of a file as UTF-8 with Unix line ends."""
+    import chardet
+
+    if encoding is None:
+        encoding = chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=len(raw))["encoding"]
+    try:
+        text = raw.decode(encoding or "utf-8")
+    except (UnicodeError, LookupError) as error:
+        raise InputError(
+            f"It is not text in a known encoding ({error}). Save it as CSV in UTF-8 or as XLSX, "
+            "or use read_table(encoding=...)."
+        ) from error
+    text = text.removeprefix("\ufeff").replace("\0", "").rstrip("\x1a")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return (text if text.endswith("\n") else text + "\n").encode()
+
+
+def split_text(
+    text: bytes, missing: list[str], sep: str | None, decimal: str | None, header_row: int | None
+) -> Grid:
+    """Find the separator and the header of `text`, and split the rows below it."""
+    if told := re.match(rb'"?sep=([!-~\t])"?\n', text):
+        sep, text = sep or told[1].decode(), text[told.end() - 1 :]
+    sep, rows, at = _layout(text, sep, header_row)
+    header, sample = rows[at], rows[at + 1 :]
+    names = _names(header, sample)
+    if decimal is None:
+        columns = zip(*(row.cells for row in sample if len(row.cells) >= len(names)), strict=False)
+        labelled = {name: list(column) for name, column in zip(names, columns, strict=False)}
+        decimal = decimal_mark(labelled, sep == ";")
+
+    start = sum(map(len, islice(io.BytesIO(text), header.last_line)))
+    mark = re.escape(sep).encode()
+    body = re.sub(rb'\n(?:[ \t%b]|"")*+(?=\n)' % mark, b"", text[start - 1 :])
+    width = max([len(names), *(len(row.cells) for row in sample)])
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+            cells = pd.read_csv(
+                io.BytesIO(body),
+                sep=r"\s+" if sep == " " else sep,
+                header=None,
+                names=range(width),
+                na_values=["", *missing],
+                keep_default_na=False,
+                decimal="," if decimal == "," else ".",
+                skipinitialspace=f'{sep} "'.encode() in body,
+            )
+    except pd.errors.ParserError as error:
+        _check_widths(text, sep, header, names)
+        raise InputError(f"Its rows cannot be split into cells: {str(error).strip()}.") from error
+    # pandas pads short rows with blanks, so a blank at the end of a row needs a second look.
+    regular = b'"' not in body and body.count(sep.encode()) == len(cells) * (width - 1)
+    padded = cells[width - 1].isna().any() and not regular
+    if padded or width > len(names) or len(cells) != body.count(b"\n") - 1:
+        _check_widths(text, sep, header, names)
+
+    edge = rb'[\n" %b]' % mark
+    seen = [
+        word
+        for word in (missing if cells.isna().any(axis=None) else ())
+        if re.search(rb"%b(?<=%b%b)%b" % (w := re.escape(word).encode(), edge, w, edge), body)
+    ]
+    return Grid(cells.iloc[:, : len(names)], names, rows[:at], [], seen, decimal, sep == ";")
+
+
+def _rows(text: bytes, sep: str) -> Iterator[tuple[list[str], int, int]]:
+    """Yield the cells, first line and last line of each row that is not empty."""
+    lines: Iterator[str] = map(bytes.decode, io.BytesIO(text))
+    if sep == " ":
+        lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
+    reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                yield cells, line, reader.line_num
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise _open_quote(line) from error
+
+
+def _layout(text: bytes, sep: str | None, header_row: int | None) -> tuple[str, list[Row], int]:
+    """Return the separator that splits the first rows most evenly, those rows and the header."""
+    trials, faults = [], []
+    for mark in _SEPARATORS if sep is None else (sep,):
+        try:
+            first = list(islice(_rows(text, mark), SAMPLE_ROWS + (header_row or 0)))
+        except InputError as fault:
+            faults.append(fault)
+            continue
+        rows = [Row(*row) for row in first if header_row is None or row[1] >= header_row]
+        if not rows:
+            raise InputError(f"It holds no table from line {header_row or 1} on.")
+        width = usual_width(rows)
+        share = sum(len(row.cells) == width for row in rows) / len(rows)
+        # Blanks also stand inside cells, so they must do clearly better than a real separator.
+        trials.append(((width > 1) * share * (0.7 if mark == " " else 1), mark, first))
+    trials.sort(key=lambda trial: -trial[0])
+    if faults and not (trials and trials[0][0]):
+        raise faults[0]
+    faults = []
+    for share, mark, first in trials:
+        if share < 0.65 * trials[0][0]:
+            break
+        rows = [Row([*map(tidy, cells)], *lines) for cells, *lines in first]
+        rows = [row for row in rows if row.filled]
+        try:
+            at = find_header(rows, header_row)
+            _names(rows[at], rows[at + 1 :])
+            return mark, rows, at
+        except InputError as fault:
+            faults.append(fault)
+    raise faults[0]
+
+
+def _names(header: Row, sample: list[Row]) -> list[str]:
+    """Return one name a column, with an empty one for the row names that R leaves unheaded."""
+    names = header.cells
+    if not sample or (width := usual_width(sample)) <= len(names):
+        return names
+    wide = [row for row in sample if any(row.cells[len(names) :])]
+    if not wide:
+        return names
+    if width == len(names) + 1 > 2 and len({row.cells[0] for row in sample}) == len(sample):
+        return ["", *names]
+    raise _uneven(wide[0].line, len(wide[0].cells), header, names)
+
+
+def _check_widths(text: bytes, sep: str, header: Row, names: list[str]) -> None:
+    """Refuse rows whose cells cannot be matched with the names."""
+    needed = max(at + 1 for at, name in enumerate(names) if name)
+    footer = None
+    for cells, line, last_line in _rows(text, sep):
+        if line <= header.last_line:
+            continue
+        # Two stray quotation marks would make one cell of all the rows between them.
+        if last_line > line and any(c.count(sep) >= max(needed - 1, 2) for c in cells if "\n" in c):
+            raise _open_quote(line)
+        if len(cells) == 1 < needed:
+            footer = footer or _uneven(line, 1, header, names)
+        elif footer or len(cells) < needed or any(map(str.strip, cells[len(names) :])):
+            raise footer or _uneven(line, len(cells), header, names)
+
+
+def _uneven(line: int, cells: int, header: Row, names: list[str]) -> InputError:
+    return InputError(
+        f"Line {line} has {cells} cell{'s' * (cells != 1)}, but the header on line {header.line} "
+        f"({header}) is for {len(names)}. Give each row one cell a column, with quotes around any "
+        "that holds the separator, or use read_table(sep=..., header_row=...)."
+    )
+
+
+def _open_quote(line: int) -> InputError:
+    return InputError(f'A quotation mark (") on line {line} is not closed. Close or remove it.')
