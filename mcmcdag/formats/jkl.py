@@ -67,11 +67,11 @@ def read_jkl(path: PathLike) -> ScoreFile:
             except ValueError:
                 raise lines.fault(f"{fields[0][:40]!r} is not a score") from None
             children.append(child)
-            sets.append((lines.number, *fields[2:]))
+            sets.append((lines.number, fields[2:]))
     if next(lines.rest, None):
         raise lines.fault("there is more than the counts above it announce")
-    parents = np.full((len(sets), max([2, *map(len, sets)]) - 1), -1)
-    for row, (lines.number, *own) in enumerate(sets):  # noqa: B020
+    parents = np.full((len(sets), max([1, *(len(own) for _, own in sets)])), -1)
+    for row, (lines.number, own) in enumerate(sets):
         for place, parent in enumerate(own):
             if parent not in position:
                 raise lines.fault(f"the parent {parent[:40]} is not one of the nodes")
@@ -88,7 +88,7 @@ class _Lines:
         self.rest = self._split(text)
 
     def _split(self, text: str) -> Iterator[list[str]]:
-        for self.number, line in enumerate(text.splitlines(), 1):  # noqa: B020
+        for self.number, line in enumerate(text.splitlines(), 1):
             if (fields := line.split()) and not fields[0].startswith("#"):
                 yield fields
 

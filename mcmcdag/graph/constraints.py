@@ -1,6 +1,6 @@
 """Which parents each node may have, and must have."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -58,8 +58,11 @@ class Constraints:
             return "runs from a later tier to an earlier one"
         return None
 
-    def resolve(self, nodes: tuple[str, ...]) -> "ParentRules":
-        """Apply the constraints to `nodes`, refusing any that contradict each other."""
+    def resolve(self, nodes: tuple[str, ...], unused: Collection[str] = ()) -> "ParentRules":
+        """Apply the constraints to `nodes`, refusing any that contradict each other.
+
+        A parent limit for one of the `unused` columns is ignored.
+        """
         position = {name: v for v, name in enumerate(nodes)}
 
         def find(option: str, names: Iterable[str]) -> list[int]:
@@ -70,9 +73,10 @@ class Constraints:
 
         if isinstance(self.max_parents, Mapping):
             limits = np.full(len(nodes), DEFAULT_MAX_PARENTS)
-            limits[find("max_parents", self.max_parents)] = [
-                min(limit, len(nodes) - 1) for limit in self.max_parents.values()
-            ]
+            given = {
+                v: min(k, len(nodes) - 1) for v, k in self.max_parents.items() if v not in unused
+            }
+            limits[find("max_parents", given)] = list(given.values())
         else:
             limits = np.full(len(nodes), min(self.max_parents, len(nodes) - 1))
         optional = ~np.eye(len(nodes), dtype=bool)
@@ -144,7 +148,7 @@ def _is_collection(value: Any) -> bool:
 
 
 def _edges(option: str, value: Any) -> tuple[tuple[str, str], ...]:
-    edges = () if value is None else getattr(value, "edges", value)
+    edges: Any = () if value is None else getattr(value, "edges", value)
     if getattr(edges, "ndim", 0) == 2 and {"parent", "child"} <= set(getattr(edges, "columns", ())):
         edges = edges[["parent", "child"]].to_numpy()
     pairs = []

@@ -2,25 +2,32 @@
 
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from mcmcdag.data.audit import Audit, listed
 from mcmcdag.data.prepare import prepare_table
 from mcmcdag.data.table import Table
 from mcmcdag.errors import InputError, check_choice, check_positive
 from mcmcdag.formats.files import PathLike
 from mcmcdag.graph.constraints import DEFAULT_MAX_PARENTS, Constraints
 from mcmcdag.scores.cache import ScoreCache
+from mcmcdag.scores.candidates import search_all
 from mcmcdag.scores.discrete import DISCRETE_SCORES, DiscreteScorer
-from mcmcdag.scores.exhaustive import family_counts, score_all
+from mcmcdag.scores.exhaustive import score_all
+from mcmcdag.scores.families import Families
 from mcmcdag.scores.gaussian import GaussianScorer
+from mcmcdag.scores.imported import check_acyclic
+from mcmcdag.scores.planning import describe_plan, parse_candidates, plan_scoring
 from mcmcdag.scores.priors import Prior, check_prior
 from mcmcdag.scores.scorer import Scorer
 from mcmcdag.workers import Workers, progress_bar
 
-SCORES = ("auto", *DISCRETE_SCORES, "bge")
-_MOST_FAMILIES = 50_000_000
+SCORES = ("auto", *DISCRETE_SCORES, "bge", "mlik", "glm-bic", "glm-aic", "glm-mdl")
+_BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
 
 def score_cache(
@@ -34,6 +41,7 @@ def score_cache(
     ban: Iterable[Any] | None = None,
     retain: Iterable[Any] | None = None,
     tiers: Iterable[Any] | None = None,
+    candidates: str | int | Mapping[Any, Iterable[Any]] = "auto",
     ess: float = 1.0,
     standardize: bool = True,
     missing: str = "drop",
@@ -42,10 +50,59 @@ def score_cache(
     executor: Executor | None = None,
     progress: bool | None = None,
 ) -> ScoreCache:
-    """Score the parent sets of every column of a table."""
+    """Score the possible parent sets of every column of a table.
+
+    Parameters
+    ----------
+    data : pandas.DataFrame or path
+        One row an observation, one column a variable.
+    score : str
+        "bdeu", "k2", "bds", "bic" or "aic" for categorical columns; "bge" for continuous ones;
+        "mlik", "glm-bic", "glm-aic" or "glm-mdl" for any mix. "auto" takes the first that suits
+        of BDeu, BGe and mlik.
+    max_parents : int or mapping
+        The most parents of a node. Nodes that a mapping leaves out have 3.
+    prior : str or EdgePrior
+        "koivisto", under which every number of parents is equally likely; "uniform"; or beliefs.
+    columns : list, optional
+        The variables to use. The default is every column that the audit does not leave out.
+    kinds : mapping, optional
+        From column to "categorical", "continuous", "poisson" or "negbinomial".
+    ban, retain : list of (parent, child), optional
+        Edges that no graph has, and that every graph has.
+    tiers : list of lists, optional
+        Groups of nodes. No edge runs from a later group to an earlier one.
+    candidates : str, int or mapping
+        "auto" keeps every family while that is cheap, and otherwise chooses them from the data.
+        A number chooses them, with every combination of that many best parents a node. A mapping
+        names the parents that a node may combine. "all" never chooses. Every single parent stays
+        possible in each case.
+    ess : float
+        The equivalent sample size of BDeu and BDs.
+    standardize : bool
+        Centre and scale continuous columns, so that units do not change the answer.
+    missing : str
+        "drop" incomplete rows, treat blanks as a "level", or raise an "error".
+    interventions : str, optional
+        A column that names the variable set by experiment in each row. That variable's own
+        families are scored without the row.
+    threads : int, optional
+        The default is every core. Results do not depend on it.
+    executor : concurrent.futures.Executor, optional
+        Where to score instead of on local threads.
+    progress : bool, optional
+        The default shows a bar in a terminal or a notebook.
+
+    Returns
+    -------
+    ScoreCache
+    """
     check_choice("score", score, SCORES)
     ess = check_positive("ess", ess)
+    if not isinstance(standardize, bool | np.bool_):
+        raise InputError(f"standardize must be True or False, not {standardize!r}.")
     constraints = Constraints.parse(max_parents, ban, retain, tiers)
+    wanted = parse_candidates(candidates)
     table, audit = prepare_table(
         data,
         columns=columns,
@@ -54,36 +111,77 @@ def score_cache(
         interventions=interventions,
         keep=constraints.names,
     )
-    rules = constraints.resolve(table.names)
-    prior = check_prior(prior, table.names, audit)
-    if (count := sum(family_counts(rules))) > _MOST_FAMILIES:
-        raise InputError(f"{count:,} families are too many. Lower max_parents.")
-    if score == "auto":
-        score = "bge" if set(table.kinds) == {"continuous"} else "bdeu"
-    scorer = _scorer(table, score, ess, standardize)
-    with Workers(scorer, threads, executor) as workers, progress_bar(progress, "Scoring", 1) as bar:
-        families, scores = score_all(scorer, rules, workers, bar)
+    nodes = table.names
+    rules = constraints.resolve(nodes, audit.left_out)
+    prior = check_prior(prior, nodes, audit)
+    score = _suitable_score(score, table)
+    scorer = _scorer(table, score, ess, bool(standardize))
+    plan = plan_scoring(scorer, rules, nodes, prior, wanted)
+    label = f"Scoring {'' if plan.searches is None else 'about '}{plan.families:,} families"
+    with (
+        Workers(scorer, threads, executor) as workers,
+        progress_bar(progress, label, 1 + 1e-6, bar_format=_BAR) as bar,
+    ):
+        if plan.searches is None:
+            families, scores = score_all(scorer, rules, workers, bar)
+        else:
+            families, scores = search_all(plan.searches, workers, bar)
     settings = {
         "score": score,
         "ess": ess,
-        "standardize": standardize,
-        "max_parents": dict(zip(table.names, rules.limits.tolist(), strict=True)),
-        "kinds": dict(zip(table.names, table.kinds, strict=True)),
+        "standardize": bool(standardize),
+        "max_parents": dict(zip(nodes, rules.limits.tolist(), strict=True)),
+        "kinds": dict(zip(nodes, table.kinds, strict=True)),
         "missing": missing,
         "interventions": None if interventions is None else str(interventions),
         "ban": [list(edge) for edge in constraints.ban],
         "retain": [list(edge) for edge in constraints.retain],
         "tiers": [list(group) for group in constraints.tiers],
-        "candidates": None,
+        "candidates": describe_plan(plan, rules, len(scores)),
     }
-    return ScoreCache(table.names, families, scores, prior, audit, settings)
+    families, scores, audit = _without_failures(nodes, families, scores, audit)
+    return ScoreCache(nodes, families, scores, prior, audit, settings)
+
+
+def _suitable_score(score: str, table: Table) -> str:
+    if score == "auto":
+        kinds = set(table.kinds)
+        return "bdeu" if kinds == {"categorical"} else "bge" if kinds == {"continuous"} else "mlik"
+    if score in (*DISCRETE_SCORES, "bge"):
+        needed = "continuous" if score == "bge" else "categorical"
+        pairs = zip(table.names, table.kinds, strict=True)
+        if others := [f"{name!r} is {kind}" for name, kind in pairs if kind != needed]:
+            mixed = f"glm-{score}" if score in ("bic", "aic") else "mlik"
+            raise InputError(
+                f"score={score!r} needs every column to be {needed}, but {listed(others, 4)}. "
+                f"Use score={mixed!r}, which takes any mix, or change the columns with kinds=."
+            )
+    return score
 
 
 def _scorer(table: Table, score: str, ess: float, standardize: bool) -> Scorer:
-    needed = "continuous" if score == "bge" else "categorical"
-    for name, kind in zip(table.names, table.kinds, strict=True):
-        if kind != needed:
-            raise InputError(f"{score} needs {needed} columns, but {name!r} is {kind}.")
-    return (
-        GaussianScorer(table, standardize) if score == "bge" else DiscreteScorer(table, score, ess)
-    )
+    if score in DISCRETE_SCORES:
+        return DiscreteScorer(table, score, ess)
+    if score == "bge":
+        return GaussianScorer(table, standardize)
+    from mcmcdag.scores.regression.scorer import RegressionScorer
+
+    return RegressionScorer(table, score, standardize)
+
+
+def _without_failures(
+    nodes: tuple[str, ...], families: Families, scores: np.ndarray, audit: Audit
+) -> tuple[Families, np.ndarray, Audit]:
+    """Leave out the families whose fit failed, and note them in the audit."""
+    fitted = np.isfinite(scores)
+    if fitted.all():
+        return families, scores, audit
+    kept = families.select(np.flatnonzero(fitted))
+    remedy = "Check the column's values and its kind, or choose another score."
+    for v in np.flatnonzero(np.diff(kept.offsets) == 0):
+        raise InputError(f"No regression of {nodes[v]!r} could be fitted. {remedy}")
+    check_acyclic(nodes, kept, f"Their other fits failed. {remedy}")
+    failures = np.diff(families.offsets) - np.diff(kept.offsets)
+    counts = [f"{nodes[v]} ({failures[v]:,})" for v in np.flatnonzero(failures)]
+    note = f"Parent sets whose fit failed were left out, and count as impossible: {listed(counts)}"
+    return kept, scores[fitted], replace(audit, notes=(*audit.notes, note))

@@ -90,7 +90,7 @@ class ScoreCache:
         """A digest of the nodes, the families and their log weights."""
         digest = hashlib.sha256(json.dumps(self.nodes).encode())
         for array in (*self.families, self.log_weights):
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
     def local_score(self, node: Any, parents: Any = ()) -> float:

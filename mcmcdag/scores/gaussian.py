@@ -35,10 +35,10 @@ class GaussianScorer(SetScorer):
         self._scatter = values @ values.T
         # Each node keeps the fewer of its own rows and the others, not a matrix of its own.
         self._sides = {}
-        for child in np.flatnonzero(~self.sharing):
+        for child in np.flatnonzero(~self.sharing).tolist():
             used = self._used_rows(child)
             kept = bool(used.mean() < 0.5)
-            self._sides[int(child)] = kept, values[:, used == kept]
+            self._sides[child] = kept, values[:, used == kept]
 
     def terms(self, child: int, sets: np.ndarray) -> np.ndarray:
         """Return the log marginal likelihood of each row's columns."""

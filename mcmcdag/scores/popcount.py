@@ -19,13 +19,13 @@ def count_shared(left: np.ndarray, i: int, right: np.ndarray, j: int, words: int
     return int(np.bitwise_count(left[i, :words] & right[j, :words]).sum())
 
 
-@overload(count_shared, jit_options={"forceinline": True, "_nrt": False}, strict=False)
+@overload(count_shared, jit_options={"forceinline": True}, strict=False)
 def _compile_count_shared(*_types: Any) -> Any:
-    return lambda left, i, right, j, words: _count_vectors(left, i, right, j, words)
+    count_vectors: Any = intrinsic(_type_count)
+    return lambda left, i, right, j, words: count_vectors(left, i, right, j, words)
 
 
-@intrinsic
-def _count_vectors(_context: Any, left: Any, i: Any, right: Any, j: Any, words: Any) -> Any:
+def _type_count(_context: Any, left: Any, i: Any, right: Any, j: Any, words: Any) -> Any:
     # Left to itself LLVM unrolls so far that a few thousand rows never reach the vector loop.
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         word = ir.IntType(64)

@@ -29,6 +29,9 @@ class EdgePrior:
         How much the beliefs count.
     """
 
+    _beliefs: pd.DataFrame
+    _strength: float
+
     def __init__(self, beliefs: pd.DataFrame, strength: float = 1.0) -> None:
         if not isinstance(beliefs, pd.DataFrame):
             raise InputError(
@@ -100,20 +103,25 @@ def prior_from_json(value: Any) -> Prior:
     return EdgePrior(pd.DataFrame(**value["beliefs"]), value["strength"])
 
 
+def prior_terms(prior: Prior, nodes: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Split a family's log prior into terms: by its size, by (parent, child), and by its child."""
+    count = len(nodes)
+    by_size, by_edge, by_child = np.zeros(count), np.zeros((count, count)), np.zeros(count)
+    if prior == "koivisto":
+        by_size[:] = [-math.log(math.comb(count - 1, size)) for size in range(count)]
+    elif isinstance(prior, EdgePrior):
+        labels = list(nodes)
+        beliefs = prior.beliefs.reindex(index=labels, columns=labels).fillna(_NEUTRAL).to_numpy()
+        by_edge = prior.strength * (2 * beliefs - 1)
+        by_child = prior.strength * (beliefs.diagonal() - beliefs.sum(axis=0))
+    return by_size, by_edge, by_child
+
+
 def log_priors(prior: Prior, nodes: tuple[str, ...], families: Families) -> np.ndarray:
     """Return the log prior of every family."""
-    if prior == "uniform":
-        return np.zeros(len(families.parents))
-    if isinstance(prior, str):
-        sizes = sum(column >= 0 for column in families.parents.T)
-        possible = range(min(families.parents.shape[1] + 1, len(nodes)))
-        return np.array([-math.log(math.comb(len(nodes) - 1, size)) for size in possible])[sizes]
-    labels = list(nodes)
-    beliefs = prior.beliefs.reindex(index=labels, columns=labels).fillna(_NEUTRAL).to_numpy()
-    # The extra row is what the padding, -1, selects.
-    gains = np.vstack([2 * beliefs - 1, np.zeros(len(nodes))])
+    by_size, by_edge, by_child = prior_terms(prior, nodes)
+    if not isinstance(prior, EdgePrior):
+        return by_size[sum(column >= 0 for column in families.parents.T)]
     children = families.children
-    orphaned = (beliefs.diagonal() - beliefs.sum(axis=0))[children]
-    return prior.strength * sum(
-        (gains[column, children] for column in families.parents.T), orphaned
-    )
+    gains = (np.where(column >= 0, by_edge[column, children], 0) for column in families.parents.T)
+    return sum(gains, by_child[children])

@@ -30,7 +30,7 @@ class SetScorer(ABC):
 
     def __init__(self, table: Table) -> None:
         self._intervened = np.full(table.rows, -1) if table.intervened is None else table.intervened
-        self.sharing = ~np.isin(np.arange(len(table.names)), table.intervened)
+        self.sharing = ~np.isin(np.arange(len(table.names)), self._intervened)
 
     @abstractmethod
     def terms(self, child: int, sets: np.ndarray) -> np.ndarray:

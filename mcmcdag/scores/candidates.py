@@ -1,0 +1,206 @@
+"""Choosing one node's parent sets from the data, where there are too many to keep.
+
+The search grows promising sets by every other variable, one size at a time, and ranks the
+variables as parents by what it sees. It keeps every single parent, every combination of the
+best-ranked, the most promising other sets, and all their subsets.
+
+A set's promise is a guess at its log probability. Each member adds the lesser of what it gains
+the set and minus the log of its rank. So a set is dear if it scores below one of its subsets or
+has several unlikely members, but not for scoring below a rival, which the rest of the graph may
+rule out.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mcmcdag.scores.families import Families
+from mcmcdag.scores.scorer import Scorer
+from mcmcdag.scores.subsets import subsets, with_members
+from mcmcdag.workers import Workers
+
+# A failed fit ranks below every success.
+_FAILED = -1e15
+
+
+class Search(NamedTuple):
+    """What to do for one node. Sizes count optional parents only.
+
+    Attributes
+    ----------
+    child : int
+        The node.
+    options, required : numpy.ndarray
+        The parents that it may have, and that it must have.
+    room : int
+        The largest size of a set.
+    named : numpy.ndarray or None
+        The candidates as positions in `options`, if they need no search.
+    width : int
+        How many of the best-ranked options to combine in every way.
+    others : int
+        How many other sets to keep.
+    grown : tuple of int
+        How many sets of each size, from 0, to grow.
+    size_priors, edge_priors : numpy.ndarray
+        The log prior of each size, and what each option adds to it.
+    """
+
+    child: int
+    options: np.ndarray
+    required: np.ndarray
+    room: int
+    named: np.ndarray | None
+    width: int
+    others: int
+    grown: tuple[int, ...]
+    size_priors: np.ndarray
+    edge_priors: np.ndarray
+
+
+def search_all(searches: list[Search], workers: Workers, bar: Any) -> tuple[Families, np.ndarray]:
+    """Run each node's search. `workers` shares the scorer, and `bar` counts up to 1."""
+    width = max(max(search.room + len(search.required) for search in searches), 1)
+    parents, scores = [], []
+    for sets, values in workers.map(_choose_sets, searches):
+        parents.append(np.pad(sets, [(0, 0), (0, width - sets.shape[1])], constant_values=-1))
+        scores.append(values)
+        bar.update(1 / len(searches))
+    return Families(np.cumsum([0, *map(len, scores)]), np.vstack(parents)), np.concatenate(scores)
+
+
+def _choose_sets(scorer: Scorer, search: Search) -> tuple[np.ndarray, np.ndarray]:
+    """Return the node's chosen parent sets, by size and then in order, and their scores."""
+    levels = [_Level(scorer, search, size) for size in range(search.room + 1)]
+    if search.named is None:
+        best, kept = _explore(levels, search)
+    else:
+        best, kept = search.named, [level.sets for level in levels]
+    core = subsets(np.sort(best), min(search.room, len(best)), search.room + 1)
+    sizes = (core >= 0).sum(axis=1)
+    singles = np.arange(len(search.options), dtype=np.int16)[:, None]
+    width = max(search.room + len(search.required), 1)
+    parents, scores = [], []
+    below = np.empty((0, search.room), np.int16)
+    for size, level in reversed(list(enumerate(levels))):
+        wanted = (
+            singles if size == 1 else np.vstack([core[sizes == size, :size], kept[size], below])
+        )
+        rows = np.unique(level.find(wanted))
+        below = _without_one(level.sets[rows])
+        sets = with_members(search.options[level.sets[rows]], search.required, width)
+        order = np.lexsort(sets.T[::-1])
+        parents.append(sets[order])
+        scores.append(level.scores[rows[order]])
+    return np.vstack(parents[::-1]), np.concatenate(scores[::-1])
+
+
+class _Level:
+    """The sets of one size that have been scored, as positions in the options, in any order."""
+
+    def __init__(self, scorer: Scorer, search: Search, size: int) -> None:
+        self._scorer, self._search = scorer, search
+        self._option_keys = np.random.PCG64(0).random_raw(len(search.options))
+        self._keys = pd.Index(self._option_keys[:0])
+        self.sets = np.empty((0, size), np.int16)
+        self.scores = self.weights = np.empty(0)
+
+    def find(self, sets: np.ndarray) -> np.ndarray:
+        """Return the row of each set, scoring those that are new."""
+        keys = np.zeros(len(sets), np.uint64)
+        for column in sets.T:
+            keys ^= self._option_keys.take(column)
+        rows = self._keys.get_indexer(keys)
+        if (new := np.flatnonzero(rows < 0)).size:
+            codes, fresh = pd.factorize(keys[new])
+            rows[new] = len(self.sets) + codes
+            first = np.empty(len(fresh), np.int64)
+            first[codes[::-1]] = new[::-1]
+            self._keys = self._keys.append(pd.Index(fresh))
+            self._score(sets.take(first, axis=0))
+        return rows
+
+    def weigh(self, sets: np.ndarray) -> np.ndarray:
+        """Return each set's score plus log prior."""
+        rows = self.find(sets)
+        return self.weights[rows]
+
+    def _score(self, sets: np.ndarray) -> None:
+        search, given = self._search, len(self._search.required)
+        parents = np.full((len(sets), max(given + sets.shape[1], 1)), -1, np.int16)
+        parents[:, :given] = search.required
+        weights = np.full(len(sets), search.size_priors[sets.shape[1]])
+        for place, column in enumerate(sets.T, given):
+            parents[:, place] = search.options.take(column)
+            weights += search.edge_priors.take(column)
+        scores = self._scorer.score(search.child, parents)
+        self.sets = np.vstack([self.sets, sets])
+        self.scores = np.append(self.scores, scores)
+        self.weights = np.append(self.weights, np.fmax(weights + scores, _FAILED))
+
+
+def _explore(levels: list[_Level], search: Search) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Return the best-ranked options, and the other promising sets of each size."""
+    count = len(search.options)
+    # Direct neighbours gain in any company, parents that act together gain in some, and those
+    # that a reversed edge would need add most to the best sets.
+    least_gain, most_gain, best_weight = (np.full(count, x) for x in (np.inf, -np.inf, -np.inf))
+    shortlists = [(np.empty((1, 0), np.int16), np.empty((1, 0)))]
+    doubts = np.zeros(count)
+    for size, level in enumerate(levels[1:], 1):
+        sets, gains = shortlists[-1]
+        bases = sets[_top(_promise(sets, gains, doubts), search.grown[size - 1])]
+        grown = np.empty((len(bases), count, size), np.int16)
+        grown[:, :, :-1], grown[:, :, -1] = bases[:, None], np.arange(count)
+        valid = np.ones((len(bases), count), bool)
+        valid[np.arange(len(bases))[:, None], bases] = False
+        rows = level.find(grown.reshape(-1, size).compress(valid.ravel(), axis=0))
+        weights = np.full(valid.shape, np.nan)
+        weights[valid] = level.weights[rows]
+        gains = weights - levels[size - 1].weigh(bases)[:, None]
+        least_gain = np.fmin(least_gain, np.fmin.reduce(gains))
+        most_gain = np.fmax(most_gain, np.fmax.reduce(gains))
+        best_weight = np.fmax(best_weight, np.fmax.reduce(weights))
+        doubts = np.log(_merged_ranks(least_gain, most_gain, best_weight))
+        # Only the last member's gain is known so far, which bounds the promise from above.
+        hopes = np.minimum(gains, -doubts) - doubts[bases].sum(axis=1, keepdims=True)
+        bounds = np.zeros(len(level.sets))
+        np.minimum.at(bounds, rows, hopes[valid])
+        more = search.grown[size] if size < search.room else 0
+        chosen = _top(bounds, max(2 * search.others, more))
+        sets = level.sets[chosen]
+        without = levels[size - 1].weigh(_without_one(sets)).reshape(size, -1).T
+        shortlists.append((sets, level.weights[chosen, None] - without))
+    best = _top(-doubts, search.width)
+    outside = [~np.isin(sets, best).all(axis=1) & (sets.shape[1] > 1) for sets, _ in shortlists]
+    promises = [_promise(*pair, doubts)[at] for pair, at in zip(shortlists, outside, strict=True)]
+    taken = np.zeros(sum(map(len, promises)), bool)
+    taken[_top(np.concatenate(promises), search.others)] = True
+    parts = zip(
+        shortlists, outside, np.split(taken, np.cumsum([*map(len, promises)])), strict=False
+    )
+    return best, [sets[at][part] for (sets, _), at, part in parts]
+
+
+def _promise(sets: np.ndarray, gains: np.ndarray, doubts: np.ndarray) -> np.ndarray:
+    return np.minimum(gains, -doubts[sets]).sum(axis=1)
+
+
+def _merged_ranks(*merits: np.ndarray) -> np.ndarray:
+    """Rank from 1, taking the next best from each list of merits in turn."""
+    turns = np.argsort(-np.array(merits), axis=1, kind="stable").T.ravel()
+    return np.argsort(pd.unique(turns)) + 1
+
+
+def _top(values: np.ndarray, count: int) -> np.ndarray:
+    """Return where the `count` highest values are. Ties go to the earlier."""
+    if count >= len(values):
+        return np.arange(len(values))
+    cut = np.partition(values, -count)[-count]
+    return np.sort(np.r_[np.flatnonzero(values > cut), np.flatnonzero(values == cut)][:count])
+
+
+def _without_one(sets: np.ndarray) -> np.ndarray:
+    """Stack the sets without their first member, then without their second, and so on."""
+    return np.vstack([np.delete(sets, place, axis=1) for place in range(sets.shape[1])] or [sets])
