@@ -1,0 +1,123 @@
+"""A run as groups of labelled arrays, for netCDF files and for arviz."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mcmcdag.errors import InputError
+from mcmcdag.formats.netcdf import Stored
+from mcmcdag.posterior.edges import SeenEdges, indicators
+from mcmcdag.posterior.graphs import family_sizes, sum_over_nodes
+from mcmcdag.posterior.record import Draws, Run, Verdict
+from mcmcdag.scores.families import Families
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+KIND = "posterior"
+_MOST_INDICATORS = 1000
+_RUN_DIMENSIONS = {
+    "proposed": ("chain", "move"),
+    "accepted": ("chain", "move"),
+    "jumps": ("chain", "draw"),
+    "warmup_steps": ("noted",),
+    "warmup_powers": ("noted",),
+    "warmup_scores": ("chain", "noted"),
+    "warmup_jumps": ("chain", "noted"),
+    "ladder": ("rung",),
+    "swap_rates": ("chain", "rung_pair"),
+    "optimum": ("node",),
+}
+
+
+def posterior_group(draws: Draws, edges: SeenEdges, caution: str | None) -> xr.Dataset:
+    """Return the score, the number of edges, and an indicator for each edge that varies."""
+    import xarray as xr
+
+    chains, length, _ = draws.choices.shape
+    variables = {
+        "score": (("chain", "draw"), sum_over_nodes(draws, draws.log_weights)),
+        "edge_count": (("chain", "draw"), sum_over_nodes(draws, family_sizes(draws))),
+    }
+    group = xr.Dataset(
+        variables,
+        {"chain": np.arange(chains), "draw": np.arange(length)},
+        {"inference_library": "mcmcdag"} | ({"caution": caution} if caution else {}),
+    )
+    chosen = edges.least_certain(_MOST_INDICATORS)
+    if not len(chosen):
+        return group
+    names = np.array(draws.nodes, object)
+    parents, children = names[edges.parents[chosen]], names[edges.children[chosen]]
+    group["present"] = (("chain", "draw", "edge"), indicators(draws, edges, chosen))
+    return group.assign_coords(
+        edge=parents + " -> " + children, parent=("edge", parents), child=("edge", children)
+    )
+
+
+def to_stored(draws: Draws, run: Run, verdict: Verdict, posterior: xr.Dataset) -> Stored:
+    """Lay out a run for saving. The `posterior` group is for other programs to read."""
+    import xarray as xr
+
+    graphs = {
+        "choices": (("chain", "draw", "node"), draws.choices),
+        "offsets": (("boundary",), draws.families.offsets),
+        "parents": (("family", "slot"), draws.families.parents),
+        "log_weights": (("family",), draws.log_weights),
+    }
+    history = {name: (dims, getattr(run, name)) for name, dims in _RUN_DIMENSIONS.items()}
+    metadata = {
+        "settings": run.settings,
+        "target": run.target,
+        "optimum_proven": bool(run.optimum_proven),
+        "converged": bool(verdict.converged),
+        "message": verdict.message,
+        "doubtful": verdict.doubtful,
+    }
+    groups = {
+        "posterior": posterior,
+        "graphs": xr.Dataset(graphs, {"node": np.array(draws.nodes, object)}),
+        "run": xr.Dataset(history, {"move": np.array(run.move_names, object)}),
+    }
+    return Stored(KIND, metadata, groups)
+
+
+def from_stored(stored: Stored) -> tuple[Draws, Run, Verdict]:
+    """Undo `to_stored`."""
+    if stored.kind != KIND:
+        raise InputError(f"This file holds a {stored.kind}, not a posterior.")
+    try:
+        saved, graphs, history = stored.metadata, stored.groups["graphs"], stored.groups["run"]
+        draws = Draws(
+            tuple(graphs["node"].values.tolist()),
+            Families(graphs["offsets"].values, graphs["parents"].values),
+            graphs["log_weights"].values,
+            graphs["choices"].values,
+        )
+        run = Run(
+            settings=saved["settings"],
+            target=saved["target"],
+            move_names=tuple(history["move"].values.tolist()),
+            optimum_proven=saved["optimum_proven"],
+            **{name: history[name].values for name in _RUN_DIMENSIONS},
+        )
+        doubtful = tuple((parent, child) for parent, child in saved["doubtful"])
+        verdict = Verdict(saved["converged"], saved["message"], doubtful)
+    except KeyError as error:
+        raise InputError(f"This saved posterior is incomplete: it lacks {error}.") from error
+    chain_lengths = {group.sizes.get("draw") for group in stored.groups.values()}
+    if len(chain_lengths) > 1 or not _in_range(draws):
+        raise InputError("This saved posterior was altered: its parts do not fit together.")
+    return draws, run, verdict
+
+
+def _in_range(draws: Draws) -> bool:
+    offsets, parents = draws.families
+    return bool(
+        len(offsets) == len(draws.nodes) + 1
+        and offsets[-1] == len(parents)
+        and parents.max() < len(draws.nodes)
+        and (draws.choices.max(axis=(0, 1)) < np.diff(offsets)).all()
+    )

@@ -1,0 +1,281 @@
+"""The account of a run that a user reads first."""
+
+from __future__ import annotations
+
+import textwrap
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from mcmcdag.data.audit import Audit, listed
+from mcmcdag.posterior.diagnostics import (
+    BATCHES,
+    autocorrelations,
+    diagnose_one,
+    settled_scores,
+)
+from mcmcdag.posterior.graphs import family_sizes, own_rows
+
+if TYPE_CHECKING:
+    from mcmcdag.posterior.posterior import Posterior
+
+_WIDTH = 100
+_LAGS = 10
+_MOST_LINKS = 25
+_WEAKEST_LINK = 0.1
+_QUANTILES = (0.025, 0.25, 0.5, 0.75, 0.975)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary:
+    """The figures of a run. Printing it shows the main ones.
+
+    Attributes
+    ----------
+    converged : bool
+        Whether the draws can be trusted.
+    verdict : str
+        The same in plain words, with any note on flat heating.
+    notes : tuple of str
+        What limits the answer: the parent limit, and candidate parents.
+    at_parent_limit : dict
+        The nodes that have all the parents allowed in at least half the draws, with that share.
+    audit : Audit or None
+        What was done with the table.
+    settings, target : dict
+        The options of the run, and those of the scores.
+    chains, draws, thin, burn_in, steps : int
+        The run's size. All but the first are for one chain; `steps` follow the burn-in.
+    score : pandas.Series
+        Of score plus log prior: max, mean, sd, quantiles, mcse, r_hat and ess.
+    optimum_score : float
+        That of the best graph known.
+    optimum_proven : bool
+        Whether that graph is the exact optimum.
+    autocorrelation : pandas.Series
+        Of the score at lags 0 to 10, averaged over the chains.
+    acceptance : float
+        The share of all proposals that changed the graph.
+    moves : pandas.DataFrame
+        Proposed, accepted, rejected and acceptance, by move.
+    edges, links : pandas.DataFrame
+        `Posterior.edge_table` and `Posterior.link_table`.
+    """
+
+    converged: bool
+    verdict: str
+    notes: tuple[str, ...]
+    at_parent_limit: dict[str, float]
+    audit: Audit | None
+    settings: dict[str, Any]
+    target: dict[str, Any]
+    chains: int
+    draws: int
+    thin: int
+    burn_in: int
+    steps: int
+    score: pd.Series
+    optimum_score: float
+    optimum_proven: bool
+    autocorrelation: pd.Series
+    acceptance: float
+    moves: pd.DataFrame
+    edges: pd.DataFrame
+    links: pd.DataFrame
+
+    def __repr__(self) -> str:
+        opening = [*self.verdict.splitlines(), *self.notes]
+        sections = [
+            [textwrap.fill(text, _WIDTH, break_on_hyphens=False) for text in opening],
+            [str(self.audit)] if self.audit else [],
+            self._run_lines(),
+            self._score_lines(),
+            self._move_lines(),
+            self._link_lines(),
+        ]
+        return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+    def _run_lines(self) -> list[str]:
+        settings, target = self.settings, self.target
+        limits = sorted(set((target.get("max_parents") or {}).values()))
+        model = [f"{target.get('score') or 'imported'} scores"]
+        if target.get("prior"):
+            model.append(f"prior {target['prior']}")
+        if limits:
+            model.append(f"parent limit {'up to ' * (len(limits) > 1)}{limits[-1]}")
+        cooling = settings.get("heating_steps")
+        return [
+            f"Model: {', '.join(model)}",
+            f"Run: chains {self.chains}, draws a chain {self.draws:,}, temperatures "
+            f"{settings.get('temperatures')}, seed {settings.get('seed')}",
+            f"  burn-in {self.burn_in:,} steps"
+            + (f" ({cooling:,} of scheduled heating)" if cooling else "")
+            + f", then {self.steps:,} steps with thinning {self.thin:,}",
+        ]
+
+    def _score_lines(self) -> list[str]:
+        score = self.score
+        optimum = "exact optimum" if self.optimum_proven else "best graph known"
+        quantiles = score.iloc[3 : 3 + len(_QUANTILES)]
+        lines = [
+            "Score plus log prior:",
+            f"  maximum {score['max']:.2f} ({optimum} {self.optimum_score:.2f}), "
+            f"mean {score['mean']:.2f}, standard deviation {score['sd']:.2f}",
+            "  quantiles " + ", ".join(f"{name} {value:.2f}" for name, value in quantiles.items()),
+        ]
+        if self.draws < BATCHES:
+            return [*lines, "  Too few draws for R-hat, effective sample sizes or errors."]
+        lags = self.autocorrelation.iloc[1:]
+        return [
+            *lines,
+            f"  R-hat {score['r_hat']:.3f}, effective sample size {score['ess']:,.0f}, "
+            f"Monte Carlo error {score['mcse']:.3f}",
+            f"  autocorrelation at lags 1 to {len(lags)}: " + " ".join(f"{r:z.2f}" for r in lags),
+        ]
+
+    def _move_lines(self) -> list[str]:
+        rows = [
+            [name.upper(), f"{proposed:,}", f"{accepted:,}", f"{rejected:,}", f"{share:.1%}"]
+            for name, proposed, accepted, rejected, share in self.moves.itertuples()
+            if proposed
+        ]
+        table = _table(["move", *self.moves.columns], rows)
+        return [f"Moves: overall acceptance {self.acceptance:.1%}", *table] if rows else []
+
+    def _link_lines(self) -> list[str]:
+        edges, links = self.edges, self.links
+        if edges.empty:
+            return ["Edges: none in any draw."]
+        lines = [f"Edges: {len(edges):,} seen"]
+        if self.draws >= BATCHES:
+            lines[0] += (
+                f"; largest Monte Carlo error {edges['mcse'].max():.3f}, largest R-hat "
+                f"{edges['r_hat'].max():.3f}, smallest effective size {edges['ess'].min():,.0f}"
+            )
+        shown = links[links["probability"] >= _WEAKEST_LINK].head(_MOST_LINKS)
+        errors = edges.set_index(["parent", "child"])["mcse"]
+        rows = [
+            [
+                f"{link.a} -> {link.b}",
+                *(f"{p:.3f}" for p in (link.probability, link.forward, link.backward)),
+                f"{link.compelled_forward + link.compelled_backward:.3f}",
+                f"{errors[link.a, link.b]:.3f}".replace("nan", "-"),
+            ]
+            for link in shown.itertuples()
+        ]
+        if rows:
+            header = ["link", "either way", "as shown", "reversed", "compelled", "mcse"]
+            lines += _table(header, rows)
+            lines.append(
+                "  Compelled: all equivalent graphs share the direction. mcse: of 'as shown'."
+            )
+        if rest := len(links) - len(shown):
+            likely = (links["probability"].iloc[len(shown) :] >= 0.5).sum()
+            above = f" ({likely:,} of them at 0.5 or above)" if likely else ""
+            lines.append(f"  Links not shown: {rest:,}{above}. See link_table() and edge_table().")
+        return lines
+
+
+def summarize(post: Posterior) -> Summary:
+    """Gather the figures of a run."""
+    run, scores = post.run, post.scores
+    chains, draws = scores.shape
+    proposed, accepted = run.proposed.sum(axis=0), run.accepted.sum(axis=0)
+    moves = {
+        "proposed": proposed,
+        "accepted": accepted,
+        "rejected": proposed - accepted,
+        "acceptance": accepted / np.maximum(proposed, 1),
+    }
+    at_limit = _at_parent_limit(post)
+    return Summary(
+        converged=post.converged,
+        verdict=_verdict(post),
+        notes=_notes(post, at_limit),
+        at_parent_limit=at_limit,
+        audit=post.audit,
+        settings=run.settings,
+        target=run.target,
+        chains=chains,
+        draws=draws,
+        thin=run.settings["thin"],
+        burn_in=run.settings["burn_in"],
+        steps=draws * run.settings["thin"],
+        score=score_figures(post),
+        optimum_score=post.optimum_score,
+        optimum_proven=run.optimum_proven,
+        autocorrelation=pd.Series(autocorrelations(scores, _LAGS).mean(axis=0)),
+        acceptance=float(accepted.sum() / max(proposed.sum(), 1)),
+        moves=pd.DataFrame(moves, index=list(run.move_names)),
+        edges=post.edge_table(),
+        links=post.link_table(),
+    )
+
+
+def score_figures(post: Posterior) -> pd.Series:
+    """Describe and diagnose the score."""
+    scores = post.scores
+    mcse, r_hat, ess = diagnose_one(settled_scores(scores))
+    if post.effective_size is not None and ess > post.effective_size:
+        mcse, ess = mcse * np.sqrt(ess / post.effective_size), post.effective_size
+    spread = scores.std(ddof=min(scores.size - 1, 1))
+    return pd.Series(
+        {"max": scores.max(), "mean": scores.mean(), "sd": spread}
+        | {f"{100 * level:g}%": np.quantile(scores, level) for level in _QUANTILES}
+        | {"mcse": mcse, "r_hat": r_hat, "ess": ess}
+    )
+
+
+def _verdict(post: Posterior) -> str:
+    state = "Converged" if post.converged else "Not converged"
+    message = post.verdict.message
+    if not message.casefold().startswith(state.casefold()):
+        message = f"{state}. {message}"
+    return "\n".join(filter(None, [message, post.heating_note]))
+
+
+def _at_parent_limit(post: Posterior) -> dict[str, float]:
+    """Find the nodes that are full in most draws, and that could take another parent."""
+    draws, target = post.draws, post.run.target
+    limits, sizes = target.get("max_parents") or {}, family_sizes(draws)
+    tiers = {node: rank for rank, group in enumerate(target.get("tiers") or ()) for node in group}
+    banned: dict[str, set[str]] = {node: {node} for node in draws.nodes}
+    for parent, child in target.get("ban") or ():
+        banned[child].add(parent)
+    shares = {}
+    for place, node in enumerate(draws.nodes):
+        later = {other for other, rank in tiers.items() if rank > tiers.get(node, rank)}
+        if 0 < limits.get(node, 0) < len(draws.nodes) - len(banned[node] | later):
+            full = sizes[own_rows(draws, place)] >= limits[node]
+            shares[node] = float(full[draws.choices[..., place]].mean())
+    return {
+        node: shares[node]
+        for node in sorted(shares, key=lambda node: -shares[node])
+        if shares[node] >= 0.5
+    }
+
+
+def _notes(post: Posterior, at_limit: dict[str, float]) -> tuple[str, ...]:
+    notes = []
+    if at_limit:
+        named = listed([f"{node} ({share:.0%})" for node, share in at_limit.items()], 10)
+        notes.append(
+            f"At the parent limit in most draws: {named}. "
+            "A higher max_parents may change the answer."
+        )
+    if candidates := post.run.target.get("candidates"):
+        notes.append(candidates)
+    if post.run.target.get("interventions") and not post.intervened:
+        notes.append("The equivalence classes below leave the experiments out of account.")
+    return tuple(notes)
+
+
+def _table(header: list[str], rows: list[list[str]]) -> list[str]:
+    """Align a column of names and some of figures. A very long name overflows its own line only."""
+    widths = [min(max(map(len, column)), 45) for column in zip(header, *rows, strict=True)]
+    return [
+        "  ".join(["", name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])])
+        for name, *figures in [header, *rows]
+    ]
