@@ -1,6 +1,7 @@
 """The coding of a table for regression: its distinct rows, and the terms of each variable."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,11 @@ class Design(NamedTuple):
         """Return the value of each of a variable's terms, term by code."""
         first, last = self.starts[self.first_terms[variable : variable + 2]]
         return self.values[first:last].reshape(-1, self.sizes[variable])
+
+    def matrix(self, variables: Iterable[int], rows: np.ndarray) -> np.ndarray:
+        """Return the intercept and the terms of `variables` in `rows`, term by row."""
+        terms = [self.terms(each)[:, self.codes[each, rows]] for each in variables]
+        return np.vstack([np.ones(len(rows)), *terms])
 
 
 def contrasts(levels: int) -> np.ndarray:
@@ -111,7 +117,6 @@ def compress(design: Design, weights: np.ndarray) -> np.ndarray:
     triangle = np.empty((0, width))
     rows = np.flatnonzero(weights)
     for block in np.array_split(rows, math.ceil(len(rows) / max(4096, 4 * width))):
-        terms = [design.terms(v)[:, codes[block]] for v, codes in enumerate(design.codes)]
-        weighted = np.vstack([np.ones(len(block)), *terms]) * np.sqrt(weights[block])
+        weighted = design.matrix(range(len(design.codes)), block) * np.sqrt(weights[block])
         triangle = np.linalg.qr(np.vstack([triangle, weighted.T]), mode="r")
     return np.array(triangle.T, order="C")

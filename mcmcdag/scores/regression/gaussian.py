@@ -72,12 +72,12 @@ def _climb(
     for _ in range(_MOST_STEPS):
         terms = _regress(child, parents, basis, PRIOR_PRECISION / precision)
         squares = dot(basis.columns[terms], basis.columns[terms], basis.columns.shape[1])
-        move = child.rows / (squares + 2 * PRECISION_RATE) - precision
+        proposal = child.rows / (squares + 2 * PRECISION_RATE)
+        move = proposal - precision
         # The steps all go one way, so a turn is rounding error.
         if abs(move) < 1e-10 * precision or move * last_move < 0:
             break
-        precision += move
-        last_move = move
+        precision, last_move = proposal, move
     else:
         return math.nan, math.nan, math.nan, math.nan
     coefficients = basis.recipes[terms]

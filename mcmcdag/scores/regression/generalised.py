@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmcdag.jit import kernel
-from mcmcdag.scores.regression.arithmetic import add_up
+from mcmcdag.scores.regression.arithmetic import add_multiple, add_up
 from mcmcdag.scores.regression.basis import PRIOR_PRECISION, Basis, orthogonalise
 from mcmcdag.scores.regression.design import Design
 from mcmcdag.scores.regression.likelihood import NEGBINOMIAL, POISSON, Child, Fit
@@ -119,34 +119,39 @@ def _gather(design: Design, walk: Walk, depth: int, basis: Basis, groups: int) -
 def _fit_path(design: Design, child: Child, walk: Walk, depth: int, basis: Basis, fit: Fit) -> None:
     """Fit the first `depth` parents of the path."""
     groups = _group(design, child, walk, depth, basis, fit)
-    terms = _gather(design, walk, depth, basis, groups)
-    orthogonalise(basis, terms, terms, groups, PRIOR_PRECISION if child.bayesian else 0.0)
-    last, modes = child.outputs * terms, walk.modes[depth]
     log_mean = 0.0
     if child.kind >= POISSON:
         log_mean = math.log((add_up(fit.responses[0], groups) + 1) / add_up(basis.weights, groups))
-    warm = depth > 0 and not math.isnan(walk.scores[depth - 1])
-    while True:
+    # Far above the mean the likelihood is flat in the size, and a climb would not start.
+    flat = max(log_mean, 0.0) + 3
+    source = depth - 1 if depth and not math.isnan(walk.scores[depth - 1]) else -1
+    log_size = min(walk.log_sizes[source], flat) if source >= 0 else 0.0
+    walk.scores[depth] = math.nan
+    for _ in range(2):
+        terms = _gather(design, walk, depth, basis, groups)
+        orthogonalise(basis, terms, terms, groups, PRIOR_PRECISION if child.bayesian else 0.0)
         for output in range(child.outputs):
             point = fit.point[output * terms :]
             for j in range(terms):
-                point[j] = walk.modes[depth - 1, output, j] if warm else log_mean * (j == 0)
+                point[j] = walk.modes[source, output, j] if source >= 0 else log_mean * (j == 0)
                 for i in range(j):
                     point[i] += basis.loadings[j, i] * point[j]
-        # Far above the mean the likelihood is flat in the size, and a climb would not start.
-        fit.point[last] = min(walk.log_sizes[depth - 1], max(log_mean, 0.0) + 3) if warm else 0.0
-        walk.scores[depth] = climb(child, basis, fit, terms, groups, walk.step)
-        if not (warm and math.isnan(walk.scores[depth])):
+        fit.point[child.outputs * terms] = log_size
+        score = climb(child, basis, fit, terms, groups, walk.step)
+        if math.isnan(score) or score <= walk.scores[depth]:
+            source, log_size = -1, 0.0
+            continue
+        walk.scores[depth], walk.log_sizes[depth] = score, fit.point[child.outputs * terms]
+        for output in range(child.outputs):
+            mode = walk.modes[depth, output]
+            for j in range(len(mode)):
+                mode[j] = 0.0
+            for j in range(terms):
+                add_multiple(mode, fit.point[output * terms + j], basis.recipes[j], terms)
+        if child.bayesian or child.kind != NEGBINOMIAL:
             break
-        warm = False
-        _gather(design, walk, depth, basis, groups)
-        orthogonalise(basis, terms, terms, groups, PRIOR_PRECISION if child.bayesian else 0.0)
-    walk.log_sizes[depth] = fit.point[last] if child.kind == NEGBINOMIAL else 0.0
-    for output in range(child.outputs):
-        for i in range(modes.shape[1]):
-            modes[output, i] = 0.0
-            for j in range(i, terms):
-                modes[output, i] += fit.point[output * terms + j] * basis.recipes[j, i]
+        # The likelihood can peak both at a finite size and at infinity: try the other end.
+        source, log_size = depth, flat + 8 if walk.log_sizes[depth] < flat else -1.0
 
 
 @kernel(allocates=False)
@@ -159,7 +164,10 @@ def score_generalised(
     fit: Fit,
     scores: np.ndarray,
 ) -> None:
-    """Write each family's mlik or maximised log likelihood to `scores`."""
+    """Write each family's mlik or maximised log likelihood to `scores`.
+
+    When there is one family, its fit stays in `basis` and `fit`.
+    """
     factorials = 0.0
     if child.kind == POISSON:
         for i in range(len(child.counts)):

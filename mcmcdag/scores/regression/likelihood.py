@@ -95,17 +95,24 @@ def _logistic(fit: Fit, hits: np.ndarray, misses: np.ndarray, scale: float, size
     predictor, scratch, offset = fit.predictors[1], fit.scratch, math.log(scale)
     value, residual, weight = scratch[_VALUE], scratch[_RESIDUAL], scratch[_WEIGHT]
     cross, slope = scratch[_CROSS], scratch[_SLOPE]
-    # Short loops over few arrays are the ones that the compiler vectorises.
+    # The compiler vectorises only short loops that read every array outside any condition.
     for i in range(size):
-        cross[i] = exp(-abs(predictor[i] - offset))
+        predictor[i] -= offset
+        cross[i] = exp(-abs(predictor[i]))
     for i in range(size):
-        odds, shared = predictor[i] - offset, log1p_unit(cross[i])
-        slope[i] = scale * misses[i] * (shared + (odds if odds > 0 else 0.0))
-        value[i] = -slope[i] - hits[i] * (shared - (0.0 if odds > 0 else odds))
+        value[i] = log1p_unit(cross[i])
+    for i in range(size):
+        odds, shared = predictor[i], value[i]
+        above = (abs(odds) + odds) / 2
+        slope[i] = scale * misses[i] * (shared + above)
+        value[i] = -slope[i] - hits[i] * (shared + (above - odds))
     for i in range(size):
         likely = 1 / (1 + cross[i])
-        unlikely = cross[i] * likely
-        hit, miss = (likely, unlikely) if predictor[i] > offset else (unlikely, likely)
+        unlikely, favoured = cross[i] * likely, predictor[i] > 0
+        residual[i] = likely if favoured else unlikely
+        weight[i] = unlikely if favoured else likely
+    for i in range(size):
+        hit, miss = residual[i], weight[i]
         expected, observed = scale * misses[i] * hit, hits[i] * miss
         residual[i] = observed - expected
         weight[i] = observed * hit + expected * miss

@@ -1,4 +1,4 @@
-"""Newton's method with step halving for one family, and the Laplace approximation at its mode."""
+"""Newton's method with backtracking for one family, and the Laplace approximation at its mode."""
 
 import math
 
@@ -9,11 +9,13 @@ from mcmcdag.scores.regression.arithmetic import add_multiple, dot
 from mcmcdag.scores.regression.basis import PRIOR_PRECISION, Basis
 from mcmcdag.scores.regression.likelihood import NEGBINOMIAL, Child, Fit, log_likelihood
 
-_MOST_EVALUATIONS = 2000
-# Limits on the Newton decrement. The determinant is off by about its root, a maximum by itself.
-_MODE_TOLERANCE, _MAXIMUM_TOLERANCE = 1e-13, 1e-9
-# A Cholesky pivot below this share of its diagonal has lost too many digits, or all of them.
-_WEAK_PIVOT, _LOST_PIVOT = 1e-6, 1e-15
+_MOST_EVALUATIONS = 500
+# Limits on the Newton decrement, and on the estimated error of the log determinant.
+_HEIGHT_TOLERANCE, _VOLUME_TOLERANCE = 1e-9, 1e-7
+# Without a prior, this keeps separated rows from turning rounding error into a predictor.
+_DAMPING = 1e-19
+# A Cholesky pivot below this share of its diagonal has lost some digits, too many, or all.
+_WEAK_PIVOT, _USELESS_PIVOT, _LOST_PIVOT = 1e-6, 1e-9, 1e-15
 _LONGEST_SIZE_STEP = 2.0
 
 
@@ -86,6 +88,7 @@ def _rebase(basis: Basis, fit: Fit, terms: int, rows: int) -> None:
             add_multiple(basis.columns[j], -loading, basis.columns[i], rows)
             add_multiple(basis.recipes[j], -loading, basis.recipes[i], terms)
             fit.point[i] += loading * fit.point[j]
+            basis.norms[j] += loading**2 * basis.norms[i]
 
 
 @kernel(allocates=False)
@@ -98,10 +101,15 @@ def climb(child: Child, basis: Basis, fit: Fit, terms: int, rows: int, step: np.
     size = coefficients + (child.kind == NEGBINOMIAL)
     origin, step = step[size:], step[:size]
     best, length, rebased = -math.inf, 0.0, False
+    last_volume, last_decrement = math.inf, 0.0
     for _ in range(_MOST_EVALUATIONS):
         value, magnitude = log_likelihood(child, basis, fit, terms, rows)
         if child.bayesian:
             value += _log_prior(child, basis, fit, terms)
+        else:
+            for j in range(coefficients):
+                damping = _DAMPING * (1 + magnitude / basis.norms[0])
+                fit.curvature[j, j] += damping * basis.norms[j % terms]
         noise = 1e-15 * (magnitude + abs(value))
         if math.isfinite(value) and value >= best - 1e-10 - 10 * noise:
             decrement, weakest, true = _solve(fit, coefficients, size, step)
@@ -110,19 +118,29 @@ def climb(child: Child, basis: Basis, fit: Fit, terms: int, rows: int, step: np.
                 _rebase(basis, fit, terms, rows)
                 best = -math.inf
                 continue
-            if not child.bayesian and decrement < _MAXIMUM_TOLERANCE + noise:
-                return value
-            if child.bayesian and decrement < _MODE_TOLERANCE + noise * noise:
-                for j in range(size):
-                    value -= math.log(fit.curvature[j, j])
-                return value if true else math.nan
-            best, length = value, 1.0
+            volume = 0.0
+            for j in range(size):
+                volume -= math.log(fit.curvature[j, j])
+            if child.bayesian and weakest < _USELESS_PIVOT and child.outputs > 1 and decrement < 1:
+                break
+            if decrement < _HEIGHT_TOLERANCE + noise:
+                if not child.bayesian:
+                    return value
+                # Under separation the height settles long before the curvature does.
+                error = abs(volume - last_volume) * math.sqrt(decrement / (last_decrement + 1e-300))
+                error = min(error, abs(volume - last_volume))
+                if error < _VOLUME_TOLERANCE + noise and weakest >= _USELESS_PIVOT:
+                    return value + volume if true else math.nan
+            best, length, last_volume, last_decrement = value, 1.0, volume, decrement
             for j in range(size):
                 origin[j] = fit.point[j]
         elif best == -math.inf:
             break
         else:
-            length /= 2
+            # The top of the parabola through both ends, within bounds.
+            rise = length * last_decrement
+            share = rise / (2 * (rise + best - value))
+            length *= share if share > 0.1 else 0.1
         for j in range(size):
             fit.point[j] = origin[j] + length * step[j]
     return math.nan

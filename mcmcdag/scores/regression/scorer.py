@@ -1,12 +1,13 @@
 """The regression scores of a table's families."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from mcmcdag.data.table import Table
 from mcmcdag.errors import InputError, check_choice
-from mcmcdag.scores.regression.basis import empty_basis
+from mcmcdag.scores.regression.basis import Basis, empty_basis
 from mcmcdag.scores.regression.design import Design, compress, encode
 from mcmcdag.scores.regression.gaussian import GaussianChild, score_gaussian
 from mcmcdag.scores.regression.generalised import empty_walk, score_generalised
@@ -16,8 +17,11 @@ from mcmcdag.scores.regression.likelihood import (
     NEGBINOMIAL,
     POISSON,
     Child,
+    Fit,
     empty_fit,
 )
+from mcmcdag.scores.regression.mode import Mode, gaussian_mode, generalised_mode
+from mcmcdag.scores.regression.separated import fit_separated
 
 SCORES = ("mlik", "glm-bic", "glm-aic", "glm-mdl")
 MOST_COEFFICIENTS = 2000
@@ -59,19 +63,17 @@ class RegressionScorer:
             One score a row, NaN where the fit failed.
         """
         parents = np.array(parents, np.int16, order="C")
-        scores = np.zeros(len(parents))
         rows, outputs = self._weights(child).sum(), self._outputs(child)
         if not (len(parents) and rows):
-            return scores
-        terms = self.count_terms(child, parents)
+            return np.zeros(len(parents))
+        terms = self._count_terms(child, parents)
         if self._kinds[child] == "continuous":
-            gaussian = self.gaussian_child(child)
-            basis = empty_basis(terms.max() + 1, gaussian.compressed.shape[1])
-            score_gaussian(gaussian, parents, basis, scores)
-        elif outputs:
-            shape = outputs, terms.max(), len(self.design.repeats)
-            room = empty_walk(parents.shape[1], *shape), empty_basis(*shape[1:]), empty_fit(*shape)
-            score_generalised(self.design, self.discrete_child(child), parents, *room, scores)
+            scores = self._run_gaussian(child, parents, terms.max())[0]
+        else:
+            scores = self._run_generalised(child, parents, terms.max())[0]
+        if self._kinds[child] == "categorical":
+            for family in np.flatnonzero(np.isnan(scores)):
+                scores[family] = self._run_separated(child, parents[family]).score
         if self._score != "mlik":
             parameters = outputs * terms + (self._kinds[child] in ("continuous", "negbinomial"))
             scores -= parameters * (1 if self._score == "glm-aic" else math.log(rows) / 2)
@@ -96,7 +98,21 @@ class RegressionScorer:
             step += 80 * design.sizes[child]
         return 1e-9 * float(3 * rows + (6 if outputs == 1 else 10) * step)
 
-    def count_terms(self, child: int, parents: np.ndarray) -> np.ndarray:
+    def mode(self, child: int, parents: Sequence[int]) -> Mode:
+        """Fit one family under the priors of mlik, which must be this scorer's score."""
+        family = np.array([[*parents, -1]], np.int16)
+        terms, outputs = self._count_terms(child, family)[0], self._outputs(child)
+        if self._kinds[child] == "continuous":
+            scores, basis, precision = self._run_gaussian(child, family, terms)
+            rows = self._weights(child).sum()
+            return gaussian_mode(scores[0], basis, precision, rows)
+        scores, basis, fit = self._run_generalised(child, family, terms)
+        if np.isnan(scores[0]) and self._kinds[child] == "categorical":
+            return self._run_separated(child, family[0])
+        size = outputs * terms + (self._kinds[child] == "negbinomial")
+        return generalised_mode(scores[0], basis, fit, size)
+
+    def _count_terms(self, child: int, parents: np.ndarray) -> np.ndarray:
         """Count each family's terms, the intercept too, and refuse one that is too large."""
         terms = 1 + np.where(parents >= 0, self._widths[parents], 0).sum(axis=1)
         coefficients = terms.max() * self._outputs(child)
@@ -109,8 +125,9 @@ class RegressionScorer:
             )
         return terms
 
-    def gaussian_child(self, child: int) -> GaussianChild:
-        """Describe a continuous child to the kernels."""
+    def _run_gaussian(
+        self, child: int, parents: np.ndarray, terms: int
+    ) -> tuple[np.ndarray, Basis, float]:
         design, weights = self.design, self._weights(child)
         key = child if child in design.intervened else -1
         compressed = self._compressed.get(key)
@@ -118,7 +135,7 @@ class RegressionScorer:
             compressed = compress(design, weights)
             # Children come one after another, so the latest few are enough.
             self._compressed = dict([*self._compressed.items()][-3:]) | {key: compressed}
-        return GaussianChild(
+        response = GaussianChild(
             compressed,
             design.first_terms,
             int(design.first_terms[child]),
@@ -126,9 +143,12 @@ class RegressionScorer:
             float(design.terms(child).var()) or 1.0,
             self._score == "mlik",
         )
+        basis, scores = empty_basis(terms + 1, compressed.shape[1]), np.empty(len(parents))
+        return scores, basis, score_gaussian(response, parents, basis, scores)
 
-    def discrete_child(self, child: int) -> Child:
-        """Describe a categorical or count child to the kernels."""
+    def _run_generalised(
+        self, child: int, parents: np.ndarray, terms: int
+    ) -> tuple[np.ndarray, Basis, Fit]:
         weights, outputs = self._weights(child), self._outputs(child)
         counts = frequencies = np.empty(0)
         if self._kinds[child] == "categorical":
@@ -138,7 +158,25 @@ class RegressionScorer:
             counts = self.design.terms(child)[0]
             frequencies = np.bincount(self.design.codes[child], weights)
             counts, frequencies = counts[counts > 0], frequencies[counts > 0]
-        return Child(int(child), kind, outputs, weights, counts, frequencies, self._score == "mlik")
+        bayesian = self._score == "mlik"
+        response = Child(int(child), kind, outputs, weights, counts, frequencies, bayesian)
+        walk = empty_walk(parents.shape[1], outputs, terms, len(weights))
+        basis, fit = empty_basis(terms, len(weights)), empty_fit(outputs, terms, len(weights))
+        scores = np.zeros(len(parents))
+        if outputs:
+            score_generalised(self.design, response, parents, walk, basis, fit, scores)
+        return scores, basis, fit
+
+    def _run_separated(self, child: int, parents: np.ndarray) -> Mode:
+        weights = self._weights(child)
+        rows = np.flatnonzero(weights)
+        return fit_separated(
+            self.design.matrix(parents[parents >= 0], rows).T,
+            self.design.codes[child, rows],
+            weights[rows],
+            self.design.sizes[child],
+            self._score == "mlik",
+        )
 
     def _weights(self, child: int) -> np.ndarray:
         return self.design.repeats * (self.design.intervened != child)
