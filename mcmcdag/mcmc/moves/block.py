@@ -1,0 +1,62 @@
+"""Block moves (after Nikzad and Koivisto's Duetto): new parents for several linked nodes at once.
+
+Grow a block along fixed links, which ignore the current graph, and shuffle it. Redraw each
+node's parents in that order. The way back uses the reverse order, which is as likely, so the
+ratio is ``redraw``'s.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mcmcdag.jit import kernel
+from mcmcdag.mcmc.moves.redraw import BACKWARD, FORWARD
+from mcmcdag.mcmc.random import below, shuffle
+from mcmcdag.mcmc.state import Proposal
+
+LARGEST_BLOCK = 6
+
+
+class Links(NamedTuple):
+    """Node v's neighbours are ``neighbours[starts[v]:starts[v + 1]]``, repeated by strength."""
+
+    starts: np.ndarray
+    neighbours: np.ndarray
+
+
+def link_nodes(parents: np.ndarray, graphs: np.ndarray) -> Links:
+    """Link the nodes that are adjacent in `graphs`, given as rows of families, cyclic or not."""
+    nodes = graphs.shape[-1]
+    sources = parents[graphs.reshape(-1, nodes)]
+    present = sources >= 0
+    sources, children = sources[present], np.nonzero(present)[1]
+    owners, neighbours = np.concatenate([sources, children]), np.concatenate([children, sources])
+    order = np.argsort(owners, kind="stable")
+    return Links(np.searchsorted(owners[order], np.arange(nodes + 1)), neighbours[order])
+
+
+@kernel(inline=True)
+def plan_block(links: Links, proposal: Proposal, stream: np.ndarray) -> int:
+    """Choose the block, and return its size."""
+    order, nodes = proposal.order[FORWARD], len(proposal.families)
+    wanted = 2 + below(stream, LARGEST_BLOCK - 1)
+    order[0], size = below(stream, nodes), 1
+    for _ in range(3 * wanted):
+        member = order[below(stream, size)]
+        start, count = links.starts[member], links.starts[member + 1] - links.starts[member]
+        # One ticket more than there are links lets any two nodes meet.
+        ticket = below(stream, count + 1)
+        node = links.neighbours[start + ticket] if ticket < count else below(stream, nodes)
+        fresh = True
+        for turn in range(size):
+            fresh &= order[turn] != node
+        if fresh:
+            order[size] = node
+            size += 1
+            if size == wanted:
+                break
+    shuffle(stream, order, 0, size)
+    for turn in range(size):
+        proposal.order[BACKWARD, size - 1 - turn] = order[turn]
+        proposal.required[FORWARD, turn] = proposal.required[BACKWARD, turn] = -1
+    return size

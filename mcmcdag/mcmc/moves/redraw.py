@@ -1,0 +1,76 @@
+"""What REV, MBR and block moves share: strip some nodes, and redraw their parents in turn.
+
+Each node draws from the sets that close no cycle in the graph built so far, with normaliser
+``F``. The way back strips the same nodes and restores their old sets, with normalisers ``B``.
+The families' own weights cancel, which leaves the ratio ``prod(F) / prod(B)``.
+"""
+
+import math
+
+import numpy as np
+
+from mcmcdag.jit import kernel
+from mcmcdag.mcmc.state import Graph, Proposal, Reach, reach_descendants, toggle_family
+from mcmcdag.mcmc.sums import Scan, draw_family, envelope
+from mcmcdag.mcmc.target import Target
+
+FORWARD, BACKWARD = 0, 1
+
+
+@kernel(inline=True)
+def _toggle(
+    graph: Graph, parents: np.ndarray, nodes: np.ndarray, count: int, rows: np.ndarray, hub: int
+) -> None:
+    for turn in range(count):
+        toggle_family(graph, parents, nodes[turn], rows[nodes[turn]], hub)
+
+
+@kernel(inline=True)
+def redraw(
+    target: Target,
+    graph: Graph,
+    proposal: Proposal,
+    size: int,
+    hub: int,
+    power: float,
+    reach: Reach,
+    scan: Scan,
+    stream: np.ndarray,
+) -> float:
+    """Fill ``proposal.families`` for the first `size` nodes, and return the log ratio.
+
+    Edges from `hub`, unless it is -1, are not stripped. The graph is left as it was. A proposal
+    that fails or changes nothing gives minus infinity.
+    """
+    parents, nodes = target.parents, proposal.order[FORWARD]
+    _toggle(graph, parents, nodes, size, graph.families, hub)
+    log_ratio, changed = 0.0, False
+    for direction in range(2):
+        done = 0
+        while done < size:
+            node, required = proposal.order[direction, done], proposal.required[direction, done]
+            reach_descendants(graph, node, reach)
+            number = node * (len(graph.families) + 1) + required + 1
+            found = envelope(target.lists, number, reach.reached, power, scan)
+            family = graph.families[node]
+            if direction == FORWARD:
+                if found.count == 0:
+                    break
+                family = draw_family(
+                    target.lists, parents, found, reach.reached, power, scan, stream
+                )
+                if family < 0:
+                    break
+                proposal.families[node] = family
+                changed |= family != graph.families[node]
+            log_ratio += (1 - 2 * direction) * (power * found.top + math.log(found.total))
+            toggle_family(graph, parents, node, family, hub)
+            done += 1
+        if direction == FORWARD:
+            if done == size and not changed:
+                return -math.inf
+            _toggle(graph, parents, nodes, done, proposal.families, hub)
+            if done < size:
+                _toggle(graph, parents, nodes, size, graph.families, hub)
+                return -math.inf
+    return log_ratio

@@ -1,0 +1,32 @@
+"""Graphs to start from, as a family row for each node."""
+
+import numpy as np
+
+from mcmcdag.scores.families import Families
+
+
+def random_graph(families: Families, generator: np.random.Generator) -> np.ndarray:
+    """Place the nodes in a random order, each with a random set of those already placed."""
+    return _place(families, generator, smallest=False)
+
+
+def sparsest_graph(families: Families, generator: np.random.Generator) -> np.ndarray:
+    """Give each node its smallest set: no parents, or just those that are retained."""
+    return _place(families, generator, smallest=True)
+
+
+def _place(families: Families, generator: np.random.Generator, smallest: bool) -> np.ndarray:
+    offsets, parents = families
+    graph = np.empty(len(offsets) - 1, np.int32)
+    # The extra place answers for the padding of a row.
+    placed = np.append(np.zeros(len(graph), bool), True)
+    while not placed.all():
+        # A node that must wait for a retained parent gets another turn.
+        for node in generator.permutation(np.flatnonzero(~placed)):
+            sets = parents[offsets[node] : offsets[node + 1]]
+            rows = np.flatnonzero(placed[sets].all(axis=1))
+            if len(rows):
+                sizes = (sets[rows] >= 0).sum(axis=1)
+                row = rows[sizes.argmin()] if smallest else generator.choice(rows)
+                graph[node], placed[node] = offsets[node] + row, True
+    return graph

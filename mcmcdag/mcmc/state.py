@@ -1,0 +1,107 @@
+"""One graph as a chain holds it, with bit sets of as many 64-bit words as the nodes need."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from mcmcdag.jit import kernel
+
+
+class Graph(NamedTuple):
+    """A family row for each node, each node's children as a bit set, and the number of edges.
+
+    Within a move, `children` runs ahead of `families`, which changes only on acceptance.
+    """
+
+    families: np.ndarray
+    children: np.ndarray
+    edges: np.ndarray
+
+
+class Proposal(NamedTuple):
+    """The nodes that a move changes, and the families that it offers them.
+
+    Row 0 of `order` lists the nodes as they are redrawn, and of `required` the parent that
+    each must take, or -1. Row 1 says the same of the move that would undo it. `families` is
+    indexed by node.
+    """
+
+    order: np.ndarray
+    required: np.ndarray
+    families: np.ndarray
+
+
+class Reach(NamedTuple):
+    """Bit sets for a search: the nodes reached, and those whose children are still to visit."""
+
+    reached: np.ndarray
+    pending: np.ndarray
+
+
+@kernel(inline=True)
+def contains(bits: np.ndarray, node: int) -> bool:
+    """Say whether a bit set holds `node`."""
+    return (bits[np.uint64(node >> 6)] >> (node & 63)) & 1 != 0
+
+
+@kernel(inline=True)
+def has_edge(graph: Graph, parent: int, child: int) -> bool:
+    """Say whether `graph` has this edge."""
+    return (graph.children[np.uint64(parent), np.uint64(child >> 6)] >> (child & 63)) & 1 != 0
+
+
+@kernel(inline=True)
+def toggle_edge(graph: Graph, parent: int, child: int) -> None:
+    """Add this edge to the children's bit sets if it is absent, or else remove it."""
+    graph.children[np.uint64(parent), np.uint64(child >> 6)] ^= 1 << (child & 63)
+
+
+@kernel(inline=True)
+def toggle_family(graph: Graph, parents: np.ndarray, node: int, family: int, kept: int) -> int:
+    """Toggle the edges of a family, but for that from `kept`. Return the family's size."""
+    for place in range(parents.shape[1]):
+        parent = parents[np.uint64(family), place]
+        if parent < 0:
+            return place
+        if parent != kept:
+            toggle_edge(graph, parent, node)
+    return parents.shape[1]
+
+
+@kernel(inline=True)
+def set_family(graph: Graph, parents: np.ndarray, node: int, family: int) -> None:
+    """Give `node` another family."""
+    graph.edges[0] -= toggle_family(graph, parents, node, graph.families[node], -1)
+    graph.edges[0] += toggle_family(graph, parents, node, family, -1)
+    graph.families[node] = family
+
+
+@kernel(inline=True)
+def reach_descendants(graph: Graph, node: int, reach: Reach) -> None:
+    """Set ``reach.reached`` to `node` and its descendants."""
+    words = len(reach.reached)
+    if words == 1:
+        reached = pending = 1 << node
+        while pending:
+            fresh = graph.children[np.uint64(trailing_zeros(pending)), 0] & ~reached
+            reached |= fresh
+            pending = (pending & (pending - 1)) | fresh
+        reach.reached[0] = reached
+        return
+    for word in range(words):
+        reach.reached[word] = reach.pending[word] = 0
+    first = node >> 6
+    reach.reached[first] = reach.pending[first] = 1 << (node & 63)
+    while first < words:
+        pending = reach.pending[first]
+        if pending == 0:
+            first += 1
+            continue
+        reach.pending[first] = pending & (pending - 1)
+        visited = np.uint64(64 * first + trailing_zeros(pending))
+        for word in range(words):
+            fresh = graph.children[visited, word] & ~reach.reached[word]
+            reach.reached[word] |= fresh
+            reach.pending[word] |= fresh
+            first = min(first, word if fresh else words)

@@ -1,0 +1,125 @@
+"""Drawing a parent set in proportion to its weight, among those that close no cycle.
+
+The exact normaliser would take a scan of every set. An *envelope* takes its place: a sum that
+counts whole bundles, and bounds the end of the list instead of reading it. A draw that lands on
+the envelope's slack is a rejected move. Every admissible set is thus proposed with probability
+exactly weight / envelope, and acceptance ratios that use envelopes are exact too.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mcmcdag.jit import kernel
+from mcmcdag.mcmc.random import accepts, uniform
+from mcmcdag.mcmc.state import contains
+from mcmcdag.mcmc.target import Lists
+
+# The scan ends when the bound on what is left is at most this share of the sum so far.
+_TAIL_SHARE = 0.05
+
+
+class Scan(NamedTuple):
+    """Room for the admissible entries that a scan meets, and their running sum."""
+
+    entries: np.ndarray
+    sums: np.ndarray
+
+
+class Envelope(NamedTuple):
+    """A finished scan: `count` entries, then a bound on those from `tail` up to `stop`.
+
+    `total` is relative to ``exp(power * top)``, and is zero if no set is admissible.
+    """
+
+    top: float
+    total: float
+    count: int
+    tail: int
+    stop: int
+
+
+@kernel(inline=True)
+def _avoids(rows: np.ndarray, row: int, blocked: np.ndarray) -> bool:
+    for place in range(rows.shape[1]):
+        parent = rows[np.uint64(row), place]
+        if parent < 0:
+            break
+        if contains(blocked, parent):
+            return False
+    return True
+
+
+@kernel(inline=True)
+def _next_admissible(lists: Lists, entry: int, stop: int, blocked: np.ndarray) -> int:
+    if len(blocked) == 1:
+        word = blocked[0]
+        while entry < stop and lists.masks[np.uint64(entry)] & word:
+            entry += 1
+    else:
+        while entry < stop and not _avoids(lists.heads, entry, blocked):
+            entry += 1
+    return entry
+
+
+@kernel(inline=True)
+def envelope(lists: Lists, number: int, blocked: np.ndarray, power: float, scan: Scan) -> Envelope:
+    """Scan one list for the sets that have no parent in `blocked`."""
+    stop = lists.starts[number + 1]
+    entry = _next_admissible(lists, lists.starts[number], stop, blocked)
+    top = gain = lists.gains[entry] if entry < stop else 0.0
+    total, factor, count = 0.0, 1.0, 0
+    while entry < stop:
+        at = np.uint64(entry)
+        if lists.gains[at] != gain:
+            gain = lists.gains[at]
+            factor = math.exp(max(power * (gain - top), -600.0))
+        if factor * lists.remaining[at] <= _TAIL_SHARE * total:
+            total += factor * lists.remaining[at]
+            break
+        total += factor * lists.masses[at]
+        scan.entries[np.uint64(count)] = entry
+        scan.sums[np.uint64(count)] = total
+        count += 1
+        entry = _next_admissible(lists, entry + 1, stop, blocked)
+    return Envelope(top, total, count, entry, stop)
+
+
+@kernel(inline=True)
+def _first_above(values: np.ndarray, sign: float, start: int, last: int, level: float) -> int:
+    """Find the first place before `last` where ``sign * values`` passes `level`, or else `last`."""
+    if start < last and sign * values[start] > level:
+        return start
+    while start < last:
+        middle = (start + last) >> 1
+        if sign * values[middle] > level:
+            last = middle
+        else:
+            start = middle + 1
+    return start
+
+
+@kernel(inline=True)
+def draw_family(
+    lists: Lists,
+    parents: np.ndarray,
+    found: Envelope,
+    blocked: np.ndarray,
+    power: float,
+    scan: Scan,
+    stream: np.ndarray,
+) -> int:
+    """Draw a family row from under the envelope last found, or -1 for its slack."""
+    level = uniform(stream) * found.total
+    if found.tail == found.stop or level < scan.sums[found.count - 1]:
+        entry = scan.entries[_first_above(scan.sums, 1.0, 0, found.count - 1, level)]
+    else:
+        level = uniform(stream) * lists.remaining[found.tail]
+        entry = _first_above(lists.remaining, -1.0, found.tail + 1, found.stop, -level) - 1
+        if not accepts(stream, power * (lists.gains[entry] - lists.gains[found.tail])):
+            return -1
+    level = uniform(stream) * lists.masses[entry]
+    first, last = lists.bundles[entry], lists.bundles[entry + 1] - 1
+    family = lists.members[_first_above(lists.cumulative, 1.0, first, last, level)]
+    return family if _avoids(parents, family, blocked) else -1
