@@ -11,7 +11,7 @@ import pandas as pd
 
 from mcmcdag.data import unfit
 from mcmcdag.data.audit import listed
-from mcmcdag.data.levels import as_number, distinct_cells, is_blank, level_key, tidy
+from mcmcdag.data.levels import as_number, cell_text, distinct_cells, is_blank, level_key, tidy
 from mcmcdag.errors import InputError
 
 _MANY_LEVELS = 30
@@ -158,9 +158,10 @@ def _from_labels(
     elif kind is None and not truths and not (declared and seen <= unfit.MOST_WHOLE_LEVELS):
         if (stray := unfit.stray_cell(cells, counts, numbers)) is not None:
             fault = (
-                "among numbers. Make it a plain number, or delete the row if it gives units or "
-                "totals. If it means a missing value, list it in read_table(na_values=...); "
-                f"if it is a level, use kinds={{{name!r}: 'categorical'}}."
+                "among numbers. Make it a plain finite number, or delete the row if it gives "
+                "units or totals. If it means a missing value, list it in "
+                "read_table(na_values=...); if it is a level, use "
+                f"kinds={{{name!r}: 'categorical'}}."
             )
             raise cell_error(name, int((codes == stray).argmax()), cells[stray], fault)
         if not np.isnan(numbers).all():
@@ -222,6 +223,4 @@ def _label(cell: Any) -> Any:
     """Return the plain Python value that stands for a cell: one that JSON can hold."""
     if isinstance(cell, float) and math.isfinite(cell):
         return int(cell) if cell.is_integer() else cell
-    if isinstance(cell, pd.Timestamp) and cell == cell.normalize():
-        return str(cell.date())
-    return cell if isinstance(cell, int) else tidy(str(cell))
+    return cell if isinstance(cell, int) else cell_text(cell)

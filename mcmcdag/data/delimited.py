@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 
 import pandas as pd
 
@@ -60,44 +60,59 @@ def split_text(
     sep, rows, at = _layout(text, sep, header_row)
     header, sample = rows[at], rows[at + 1 :]
     names = _names(header, sample)
-    if decimal is None:
-        columns = zip(*(row.cells for row in sample if len(row.cells) >= len(names)), strict=False)
-        labelled = {name: list(column) for name, column in zip(names, columns, strict=False)}
-        decimal = decimal_mark(labelled, sep == ";")
+    full = (row.cells for row in sample if len(row.cells) >= len(names))
+    distinct = [list(dict.fromkeys(column)) for column in zip(*full, strict=False)]
+    decimal = decimal or decimal_mark(zip(names, distinct, strict=False), sep == ";")
+    # Words that repeat are quickest to read, and to tidy later, as categories.
+    worded = {
+        at
+        for at, cells in enumerate(distinct)
+        if 2 * len(cells) < len(sample) and any(c[:1].isalpha() and c not in missing for c in cells)
+    }
 
     start = sum(map(len, islice(io.BytesIO(text), header.last_line)))
     mark = re.escape(sep).encode()
-    body = re.sub(rb'\n(?:[ \t%b]|"")*+(?=\n)' % mark, b"", text[start - 1 :])
+    body = re.sub(rb'\n(?:[ \t%b]|""|\xc2\xa0)*+(?=\n)' % mark, b"", text[start - 1 :])
     width = max([len(names), *(len(row.cells) for row in sample)])
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+        # A column of mixed types is settled later, from its distinct values.
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             cells = pd.read_csv(
                 io.BytesIO(body),
                 sep=r"\s+" if sep == " " else sep,
                 header=None,
                 names=range(width),
-                na_values=["", *missing],
+                dtype=dict.fromkeys(worded, "category"),
+                na_values={at: [] if at in worded else ["", *missing] for at in range(width)},
                 keep_default_na=False,
                 decimal="," if decimal == "," else ".",
-                skipinitialspace=f'{sep} "'.encode() in body,
+                skipinitialspace=b'"' in body and f'{sep} "'.encode() in body,
             )
     except pd.errors.ParserError as error:
         _check_widths(text, sep, header, names)
         raise InputError(f"Its rows cannot be split into cells: {str(error).strip()}.") from error
-    # pandas pads short rows with blanks, so a blank at the end of a row needs a second look.
-    regular = b'"' not in body and body.count(sep.encode()) == len(cells) * (width - 1)
-    padded = cells[width - 1].isna().any() and not regular
-    if padded or width > len(names) or len(cells) != body.count(b"\n") - 1:
+    if width > len(names) or not _plainly_even(body, sep, cells):
         _check_widths(text, sep, header, names)
-
-    edge = rb'[\n" %b]' % mark
-    seen = [
-        word
-        for word in (missing if cells.isna().any(axis=None) else ())
-        if re.search(rb"%b(?<=%b%b)%b" % (w := re.escape(word).encode(), edge, w, edge), body)
-    ]
+    blanked = any(cells[at].hasnans for at in range(width) if at not in worded)
+    seen = [word for word in missing if blanked and _stands_alone(word.encode(), mark, body)]
     return Grid(cells.iloc[:, : len(names)], names, rows[:at], [], seen, decimal, sep == ";")
+
+
+def _plainly_even(body: bytes, sep: str, cells: pd.DataFrame) -> bool:
+    """Tell cheaply that each line was one whole row. pandas pads short ones without a word."""
+    quoted, last = b'"' in body, cells.iloc[:, -1]
+    if quoted and len(cells) != body.count(b"\n") - 1:
+        return False
+    if not (last.hasnans or (last.dtype.kind == "O" and (last == "").any())):
+        return True
+    return not quoted and sep != " " and body.count(sep.encode()) == cells.size - len(cells)
+
+
+def _stands_alone(word: bytes, mark: bytes, body: bytes) -> bool:
+    """Tell whether `word` is a cell of `body`. Looking for single letters first is far quicker."""
+    edge, pattern = rb'[\n" %b]' % mark, re.escape(word)
+    alone = rb"%b(?<=%b%b)%b" % (pattern, edge, pattern, edge)
+    return all(letter in body for letter in word) and bool(re.search(alone, body))
 
 
 def _rows(text: bytes, sep: str) -> Iterator[tuple[list[str], int, int]]:
@@ -128,10 +143,7 @@ def _layout(text: bytes, sep: str | None, header_row: int | None) -> tuple[str, 
         rows = [Row(*row) for row in first if header_row is None or row[1] >= header_row]
         if not rows:
             raise InputError(f"It holds no table from line {header_row or 1} on.")
-        width = usual_width(rows)
-        share = sum(len(row.cells) == width for row in rows) / len(rows)
-        # Blanks also stand inside cells, so they must do clearly better than a real separator.
-        trials.append(((width > 1) * share * (0.7 if mark == " " else 1), mark, first))
+        trials.append((_evenness(rows, mark), mark, first))
     trials.sort(key=lambda trial: -trial[0])
     if faults and not (trials and trials[0][0]):
         raise faults[0]
@@ -150,15 +162,25 @@ def _layout(text: bytes, sep: str | None, header_row: int | None) -> tuple[str, 
     raise faults[0]
 
 
+def _evenness(rows: list[Row], sep: str) -> float:
+    """Return the share of rows that `sep` splits alike, less if it may be part of the cells."""
+    width = usual_width(rows)
+    even = [row.cells for row in rows if len(row.cells) == width > 1]
+    if sep == "," and all(
+        a[-1:].isdigit() and b[:1].isdigit() for r in even for a, b in pairwise(r)
+    ):
+        return 0.4 * len(even) / len(rows)
+    return (0.7 if sep == " " else 1) * len(even) / len(rows)
+
+
 def _names(header: Row, sample: list[Row]) -> list[str]:
     """Return one name a column, with an empty one for the row names that R leaves unheaded."""
     names = header.cells
-    if not sample or (width := usual_width(sample)) <= len(names):
-        return names
     wide = [row for row in sample if any(row.cells[len(names) :])]
     if not wide:
         return names
-    if width == len(names) + 1 > 2 and len({row.cells[0] for row in sample}) == len(sample):
+    one_more = sum(len(row.cells) == len(names) + 1 > 2 for row in sample)
+    if 2 * one_more > len(sample) == len({row.cells[0] for row in sample}):
         return ["", *names]
     raise _uneven(wide[0].line, len(wide[0].cells), header, names)
 

@@ -55,6 +55,8 @@ def find_header(rows: list[Row], header_row: int | None) -> int:
             continue
         likeness = _likeness(rows, at)
         if best is None and likeness >= 0.75 and not _runs_in_order(row):
+            if at and 1 < rows[at - 1].filled == len(rows[at - 1].cells) < width:
+                return at - 1  # Too few names, which the caller reports.
             raise InputError(
                 f"Row {row.line} ({row}) looks like data, and no column names stand above it. "
                 f"Add a row of names, or use read_table(header_row={row.line}) if these are names."
@@ -72,7 +74,7 @@ def find_header(rows: list[Row], header_row: int | None) -> int:
 def _heads_an_index(rows: list[Row], at: int, width: int) -> bool:
     """Tell whether a row leaves only the first column unnamed, as R and pandas do."""
     cells = rows[at].cells
-    if len(cells) == width - 1:
+    if len(cells) == width - 1 > 1:
         names = [row.cells[0] for row in rows[at + 1 :]]
         return len(set(names)) == len(names)
     return len(cells) == width and not cells[0]
@@ -82,6 +84,8 @@ def _likeness(rows: list[Row], at: int) -> float:
     """Return the share of a row's cells that would not stand out in the columns below them."""
     cells = rows[at].cells
     below = [row.cells for row in rows[at + 1 : at + 101] if len(row.cells) == len(cells)]
+    # Joined files repeat their header, which must not make it look like data.
+    below = [row for row in below if row != cells] or below
     alike = [_fits(cell, [row[i] for row in below]) for i, cell in enumerate(cells) if cell]
     return sum(alike) / len(alike)
 
@@ -108,6 +112,8 @@ def _runs_in_order(row: Row) -> bool:
     """Tell whether the cells are 0, 1, 2 or a, b, c: names, even if they recur as values."""
     cells = [cell for cell in row.cells if cell]
     places = [ord(c) if len(c) == 1 and c.isalpha() else as_number(c) for c in cells]
+    if not float(places[0]).is_integer():
+        return False
     return len(cells) > 1 and all(after - before == 1 for before, after in pairwise(places))
 
 

@@ -18,22 +18,28 @@ MISSING = ("NA", "na", "NaN", "nan", "NAN", "N/A", "n/a", "N/a", "#N/A", "#n/a",
 BLANK_LEVEL = "(blank)"
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
-_INVISIBLE = re.compile("[\0\u200b\ufeff]")
+_INVISIBLE = {0xA0: " ", 0x2009: " ", 0x202F: " ", 0x3000: " ", 0x200B: "", 0xFEFF: ""}
 # Full-width forms and the typeset minus sign.
 _PLAIN = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {0x2212: ord("-")}
 
 
 def tidy(text: str) -> str:
-    """Return `text` with plain single spaces, none at its ends, and composed accents."""
-    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+    """Return `text` with plain spaces, none at its ends, and composed accents."""
+    if text.isascii():
+        return text.strip()
+    return unicodedata.normalize("NFC", text.translate(_INVISIBLE)).strip()
+
+
+def cell_text(value: Any) -> str:
+    """Return a cell as tidy text, and a date without its midnight."""
+    return tidy(value) if isinstance(value, str) else tidy(str(value)).removesuffix(" 00:00:00")
 
 
 def as_number(value: Any) -> float:
     """Return the number that a cell holds or spells, or NaN."""
     if isinstance(value, str):
         text = tidy(value).translate(_PLAIN)
-        infinite = text.lstrip("+-").casefold() in ("inf", "infinity") and text[1:2] not in "+-"
-        return float(text) if infinite or _NUMBER.fullmatch(text) else math.nan
+        return float(text) if _NUMBER.fullmatch(text) else math.nan
     return float(value) if isinstance(value, Real | Decimal) else math.nan
 
 
@@ -43,7 +49,7 @@ def level_key(value: Any) -> Any:
         return str(value).casefold()
     if isinstance(value, Real):
         return value
-    text = tidy(str(value)).translate(_PLAIN).casefold()
+    text = " ".join(cell_text(value).translate(_PLAIN).casefold().split())
     if _NUMBER.fullmatch(text):
         return Decimal(text) if text.lstrip("+-").isdigit() else float(text)
     return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
@@ -57,7 +63,10 @@ def is_blank(value: Any) -> bool:
 def distinct_cells(values: Any, name: str) -> tuple[np.ndarray, list[Any]]:
     """Return each cell's position among the distinct values, or -1 for NaN, and those values."""
     try:
-        codes, distinct = pd.factorize(_series(values))
+        series = _series(values)
+        # pandas' own text type checks every cell before it counts them.
+        boxed = getattr(series.dtype, "storage", None) == "python"
+        codes, distinct = pd.factorize(np.asarray(series) if boxed else series)
     except TypeError as error:
         raise InputError(
             f"Column {name!r} holds lists or other containers. Give each cell one plain value."

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from mcmcdag.data.levels import as_number, is_blank
@@ -26,14 +26,14 @@ def spelt_number(cell: Any, mark: str) -> float:
     return as_number(re.sub(_GROUPING[mark], "", cell).replace(",", "."))
 
 
-def decimal_mark(columns: Mapping[str, list[str]], semicolons: bool) -> str | None:
-    """Return the decimal mark that the tidy cells of `columns` show, if they show one."""
+def decimal_mark(columns: Iterable[tuple[str, list[str]]], semicolons: bool) -> str | None:
+    """Return the decimal mark that columns show, if any. Each is a name and its distinct cells."""
     votes = {".": 0, ",": 0}
     doubtful = []
-    for name, column in columns.items():
-        cells = [cell for cell in dict.fromkeys(column) if not is_blank(cell)]
-        if not (marked := [cell for cell in cells if "," in cell or "." in cell]):
+    for name, column in columns:
+        if not (marked := [cell for cell in column if "," in cell or "." in cell]):
             continue
+        cells = [cell for cell in column if not is_blank(cell)]
         fits = {mark: sum(bool(_SPELLING[mark].fullmatch(c)) for c in cells) for mark in votes}
         mark = max(fits, key=fits.__getitem__)
         if fits["."] != fits[","] and 2 * fits[mark] > len(cells):

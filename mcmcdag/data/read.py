@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -11,7 +12,7 @@ import pandas as pd
 
 from mcmcdag.data.audit import listed
 from mcmcdag.data.delimited import Grid, plain_text, split_text
-from mcmcdag.data.levels import MISSING, distinct_cells, level_key, tidy
+from mcmcdag.data.levels import MISSING, distinct_cells, is_blank, level_key, tidy
 from mcmcdag.data.notation import decimal_mark, spelt_number
 from mcmcdag.data.workbook import SIGNATURES, split_workbook
 from mcmcdag.errors import InputError, check_choice, check_count
@@ -66,7 +67,7 @@ def read_table(
     """
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"A table is a pandas DataFrame or a path, not a {type(path).__name__}.")
-    if sep is not None and not (isinstance(sep, str) and len(sep) == 1 and sep not in '"\r\n'):
+    if sep is not None and not (isinstance(sep, str) and re.fullmatch(r"[\t !#-~]", sep)):
         raise InputError(f"sep must be one character, such as ';', or ' ' for blanks, not {sep!r}.")
     if decimal is not None:
         check_choice("decimal mark", decimal, (".", ","))
@@ -136,9 +137,15 @@ def _frame(grid: Grid, missing: list[str], decimal: str | None) -> pd.DataFrame:
 def _without_footer(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """Drop closing rows that hold nothing but one remark, such as a source."""
     remarks: list[str] = []
-    while cells.shape[1] > 2 and len(cells) > 1 and len(last := cells.iloc[-1].dropna()) == 1:
-        remark, column = last.iloc[0], cells[last.index[0]]
-        if not isinstance(remark, str) or remark.isalnum() or (column == remark).sum() > 1:
+    while cells.shape[1] > 2 and len(cells) > 1:
+        last = [(at, cell) for at, cell in cells.iloc[-1].dropna().items() if cell != ""]
+        at, remark = last[0] if len(last) == 1 else (None, None)
+        if (
+            not isinstance(remark, str)
+            or remark.isalnum()
+            or is_blank(remark)
+            or (cells[at] == remark).sum() > 1
+        ):
             break
         remarks.insert(0, repr(tidy(remark)[:60]))
         cells = cells.iloc[:-1]
@@ -168,19 +175,19 @@ def _settle_types(
             clean = [tidy(cell) if isinstance(cell, str) else cell for cell in raw]
             seen.update(words.intersection(clean))
             seen.update(numbers[cell] for cell in numbers.keys() & clean)
-            if any(new != old and new not in words for new, old in zip(clean, raw, strict=True)):
+            if any(isinstance(cell, str) and "" != cell.strip() != cell for cell in raw):
                 trimmed.append(name)
             clean = [None if cell in words or cell in numbers else cell for cell in clean]
             texts[name] = codes.astype(np.min_scalar_type(-len(raw) - 1)), raw, clean
     if decimal is None:
-        spelt = {name: [c for c in text[2] if isinstance(c, str)] for name, text in texts.items()}
+        spelt = ((name, [c for c in t[2] if c and isinstance(c, str)]) for name, t in texts.items())
         decimal = decimal_mark(spelt, grid.semicolons)
     grouped = []
     for name, (codes, raw, clean) in texts.items():
         typed = _typed(clean, decimal or ".")
         if typed is not clean and any(isinstance(c, str) and "," in c for c in clean):
             grouped.append(name)
-        if typed is not clean or clean != raw:
+        if typed is not clean or clean != raw or columns[name].dtype == "category":
             values = pd.Series([*typed, *[None] * bool(codes.min() < 0)], dtype=object)
             values = values.where(values.notna(), math.nan).infer_objects()
             columns[name] = _whole_as_int(values.take(codes).reset_index(drop=True))

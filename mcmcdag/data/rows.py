@@ -42,8 +42,8 @@ def check_totals(frame: pd.DataFrame) -> None:
             fault = (
                 "which looks like a row of totals or means, not an observation. Delete that row."
             )
-            name, cell = (lone or sums)[0]
-            raise cell_error(name, row, cell, fault)
+            name, shown = (lone or sums)[0]
+            raise cell_error(name, row, shown, fault)
 
 
 def check_headings(columns: list[Column]) -> None:

@@ -31,7 +31,7 @@ _DRESSED_NUMBER = re.compile(
     r"[<>≤≥~=(+−-]* ?[$€£¥]? ?-?\d+([., '’]\d{3})*([.,]\d+)?"
     r"( ?[%‰$€£¥°*)]\w?| [^\W\d][\w/²³]{0,7}|[kmcµn]?[gml]|[hs])?"
 )
-_PLACEHOLDER = re.compile(r"[-–—.?*_]+|#\w.*|null|nd|n\.[ad]\.?", re.IGNORECASE)
+_PLACEHOLDER = re.compile(r"[-–—.?*_]+|#\w.*|null|[+-]?inf(inity)?|nd|n\.[ad]\.?", re.IGNORECASE)
 
 
 def named_like_an_id(name: str) -> bool:

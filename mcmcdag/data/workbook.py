@@ -1,6 +1,7 @@
 """Taking the cells out of a spreadsheet."""
 
 import io
+import warnings
 from typing import Any
 
 import pandas as pd
@@ -21,11 +22,11 @@ def split_workbook(raw: bytes, sheet: str | int | None, header_row: int | None) 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
         names = book.sheet_names
-        if sheet is None:
-            shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-            chosen = _main_sheet({name: book.get_sheet_by_name(name) for name in shown or names})
-        else:
-            chosen = book.get_sheet_by_name(_sheet_name(sheet, names))
+        shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        wanted = (shown or names) if sheet is None else [_sheet_name(sheet, names)]
+        # Recent versions warn about an option for merged cells that earlier ones do not take.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            chosen = _main_sheet({name: book.get_sheet_by_name(name) for name in wanted})
         lines = chosen.to_python(skip_empty_area=False)
     except CalamineError as error:
         raise InputError(
@@ -60,7 +61,7 @@ def _sheet_name(sheet: str | int, names: list[str]) -> str:
 
 def _main_sheet(sheets: dict[str, Any]) -> Any:
     """Return the sheet that dwarfs the others, as data do a codebook."""
-    sizes = {name: sheet.height * sheet.width for name, sheet in sheets.items()}
+    sizes = {name: sheet.height * max(sheet.width - 1, 0.01) for name, sheet in sheets.items()}
     rivals = [name for name, size in sizes.items() if 3 * size > max(sizes.values())]
     if len(rivals) > 1:
         raise InputError(
