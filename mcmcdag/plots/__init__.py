@@ -1,1 +1,8 @@
 """Figures. Each function returns a matplotlib Figure and never shows it."""
+
+from mcmcdag.plots.agreement import convergence
+from mcmcdag.plots.chains import autocorrelation, heating, trace
+from mcmcdag.plots.diagram import dag
+from mcmcdag.plots.frequencies import diversity, edges
+
+__all__ = ["autocorrelation", "convergence", "dag", "diversity", "edges", "heating", "trace"]

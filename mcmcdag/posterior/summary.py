@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 _WIDTH = 100
 _LAGS = 10
-_MOST_LINKS = 25
+_MOST_LINKS = 60
+_FIRST_LINKS = 20
 _WEAKEST_LINK = 0.1
 _QUANTILES = (0.025, 0.25, 0.5, 0.75, 0.975)
 
@@ -154,7 +155,9 @@ class Summary:
                 f"; largest Monte Carlo error {edges['mcse'].max():.3f}, largest R-hat "
                 f"{edges['r_hat'].max():.3f}, smallest effective size {edges['ess'].min():,.0f}"
             )
-        shown = links[links["probability"] >= _WEAKEST_LINK].head(_MOST_LINKS)
+        shown = links[links["probability"] >= _WEAKEST_LINK]
+        if len(shown) > _MOST_LINKS:
+            shown = shown.head(_FIRST_LINKS)
         errors = edges.set_index(["parent", "child"])["mcse"]
         rows = [
             [
