@@ -166,11 +166,12 @@ def _evenness(rows: list[Row], sep: str) -> float:
     """Return the share of rows that `sep` splits alike, less if it may be part of the cells."""
     width = usual_width(rows)
     even = [row.cells for row in rows if len(row.cells) == width > 1]
-    if sep == "," and all(
-        a[-1:].isdigit() and b[:1].isdigit() for r in even for a, b in pairwise(r)
-    ):
-        return 0.4 * len(even) / len(rows)
-    return (0.7 if sep == " " else 1) * len(even) / len(rows)
+    pairs = (pair for cells in even for pair in pairwise(cells))
+    decimals = sep == "," and all(a[-1:].isdigit() and b[:1].isdigit() for a, b in pairs)
+    # A tab or half a pair of quotation marks inside a cell is the trace of a wrong split.
+    torn = sum(any("\t" in c.strip() or c.count('"') % 2 for c in cells) for cells in even)
+    weight = 0.4 if decimals else 0.7 if sep == " " else 1
+    return weight * (len(even) - 0.6 * torn) / len(rows)
 
 
 def _names(header: Row, sample: list[Row]) -> list[str]:

@@ -1,6 +1,7 @@
 """Finding the row of column names among the first rows of a file."""
 
 import math
+import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,6 +11,9 @@ from mcmcdag.data.levels import as_number, is_blank
 from mcmcdag.errors import InputError
 
 SAMPLE_ROWS = 500
+
+# A comment, "Table 2. Cats", or "Exported on: Monday".
+_CAPTION = re.compile(r"# |(supplementary )?table s?\d|[a-z ]+: [^:]*(:\d\d)*$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -120,13 +124,16 @@ def _runs_in_order(row: Row) -> bool:
 def _outranks(rows: list[Row], at: int, earlier: int) -> bool:
     """Tell whether a row is the header although an earlier one is just as full."""
     row, other = rows[at], rows[earlier]
-    set_apart = rows[earlier + 1].line > other.last_line + 1 or at > earlier + 1
-    labelled = other.cells[0].endswith(":") or other.cells[0].startswith("# ")
-    if not (set_apart or labelled or row.filled > other.filled) or _likeness(rows, at) > 0:
+    if _likeness(rows, at) > 0:
         return False
+    if _CAPTION.match(" ".join(other.cells)) and all(math.isnan(_number(c)) for c in row.cells):
+        return True
+    if len(row.cells) > len(other.cells) and not row.cells[0]:
+        return True
+    set_apart = rows[earlier + 1].line > other.last_line + 1 or at > earlier + 1
     below = rows[at + 1 : at + 101]
-    if labelled or not below:
-        return labelled
+    if not below or not (set_apart or row.filled > other.filled):
+        return False
     if len(below) >= 20 and row.filled >= 3 and _likeness(rows, at + 1) == 1:
         return True
     return any(

@@ -12,7 +12,7 @@ import pandas as pd
 
 from mcmcdag.data.audit import listed
 from mcmcdag.data.delimited import Grid, plain_text, split_text
-from mcmcdag.data.levels import MISSING, distinct_cells, is_blank, level_key, tidy
+from mcmcdag.data.levels import MISSING, distinct_cells, level_key, tidy
 from mcmcdag.data.notation import decimal_mark, spelt_number
 from mcmcdag.data.workbook import SIGNATURES, split_workbook
 from mcmcdag.errors import InputError, check_choice, check_count
@@ -20,6 +20,9 @@ from mcmcdag.formats.files import PathLike, read_bytes
 
 # The key in DataFrame.attrs under which the reader's notes travel to the audit.
 READER_NOTES = "mcmcdag"
+
+# A sentence, a label or a footnote, where a lone word would be an observation.
+_REMARK = re.compile(r"\S+ \S+ \S|[^\d:]+:|[*†©`]|# ")
 
 
 def read_table(
@@ -142,9 +145,8 @@ def _without_footer(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
         at, remark = last[0] if len(last) == 1 else (None, None)
         if (
             not isinstance(remark, str)
-            or remark.isalnum()
-            or is_blank(remark)
-            or (cells[at] == remark).sum() > 1
+            or not _REMARK.match(remark)
+            or cells[at].eq(remark).sum() > 1
         ):
             break
         remarks.insert(0, repr(tidy(remark)[:60]))

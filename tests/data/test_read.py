@@ -67,6 +67,12 @@ SAVINGS = {
     "title of as many words": lambda t: (
         " ".join(["Table", "of", "all", "our", "cats"][: t.shape[1]]) + "\n\n" + csv(t, sep=" ")
     ),
+    "caption as wide as the table": lambda t: (
+        "Table 1. Cats" + ", dogs" * (t.shape[1] - 1) + "\n" + csv(t)
+    ),
+    "title as wide as an indexed header": lambda t: (
+        "Cats" + ", dogs" * (t.shape[1] - 1) + "\n" + csv(t, index=True)
+    ),
     "export details": lambda t: "Exported:,2024-01-31\nBy:,lab 4\n" + csv(t),
     "group names": lambda t: "Baseline" + "," * (t.shape[1] - 1) + "Outcome\n" + csv(t),
     "sep line": lambda t: "sep=;\n" + csv(t, sep=";"),
