@@ -5,15 +5,21 @@ import functools
 import hashlib
 import re
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core import event
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 _PACKAGE = __name__.partition(".")[0]
 _IMPORT = re.compile(rf"^from ({_PACKAGE}\.[\w.]+) import", re.MULTILINE)
+
+# For kernels. An unsigned index spares numba's test for a negative one, and lets loops vectorise.
+unsigned: Any = numba.uint64
+lowest_bit: Any = trailing_zeros
 
 
 def kernel(function: Any = None, *, inline: bool = False, allocates: bool = True) -> Any:
@@ -59,18 +65,32 @@ def _fingerprint(module: str) -> str:
     return hashlib.sha256((source + imported).encode()).hexdigest()[:12]
 
 
-class _CompileNotice(event.Listener):
-    """Explain the wait, once, when a kernel is not in the compile cache."""
+class _CompileWatch(event.Listener):
+    """Explain the wait, once, when a kernel is not in the compile cache, and time it."""
 
-    said = False
+    def __init__(self) -> None:
+        self.said = False
+        self.depth = 0
+        self.began = self.seconds = 0.0
 
     def on_start(self, started: event.Event) -> None:
         if not self.said and started.data["dispatcher"].py_func.__module__.startswith(_PACKAGE):
             self.said = True
-            print("mcmcdag: compiling on first use; later runs start at once.", file=sys.stderr)
+            print("mcmcdag: compiling on first use; later runs skip this.", file=sys.stderr)
+        if not self.depth:
+            self.began = time.monotonic()
+        self.depth += 1
 
     def on_end(self, ended: event.Event) -> None:
-        pass
+        self.depth -= 1
+        if not self.depth:
+            self.seconds += time.monotonic() - self.began
 
 
-event.register("numba:compile", _CompileNotice())
+_WATCH = _CompileWatch()
+event.register("numba:compile", _WATCH)
+
+
+def clock() -> float:
+    """Return seconds on a clock that stands still during compilation, for time limits."""
+    return time.monotonic() - _WATCH.seconds

@@ -37,12 +37,8 @@ class Workers:
     def __init__(
         self, shared: Any, threads: int | None = None, executor: Executor | None = None
     ) -> None:
-        if executor is not None and not isinstance(executor, Executor):
-            raise InputError(
-                f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}. "
-                "For Dask, pass client.get_executor(pure=False)."
-            )
-        self.threads = _cores() if threads is None else check_count("threads", threads, 1)
+        check_workers(threads, executor)
+        self.threads = int(threads or _cores())
         self.remote = executor is not None
         self._shared = shared
         self._window = 1
@@ -91,6 +87,19 @@ class Workers:
                 future.cancel()
 
 
+def check_workers(threads: Any = None, executor: Any = None, progress: Any = None) -> None:
+    """Check the options that say where work runs, and how it is shown."""
+    if threads is not None:
+        check_count("threads", threads, 1)
+    if executor is not None and not isinstance(executor, Executor):
+        raise InputError(
+            f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}. "
+            "For Dask, pass client.get_executor(pure=False)."
+        )
+    if progress is not None and not isinstance(progress, bool):
+        raise InputError(f"progress must be True, False or None, not {progress!r}.")
+
+
 def _run_held(function: Callable[[Any, Any], Any], token: str, task: Any, *shared: Any) -> Any:
     if shared:
         _HELD.setdefault(token, shared[0])
@@ -110,8 +119,7 @@ def progress_bar(progress: bool | None, label: str, total: float | None, **optio
     """Open a tqdm bar. With `progress` None it shows only in a terminal or a notebook."""
     from tqdm import tqdm
 
-    if progress is not None and not isinstance(progress, bool):
-        raise InputError(f"progress must be True, False or None, not {progress!r}.")
+    check_workers(progress=progress)
     watched = sys.stderr.isatty() or "ipykernel" in sys.modules
     return tqdm(
         desc=label,

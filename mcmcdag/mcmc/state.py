@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from mcmcdag.jit import kernel
+from mcmcdag.jit import kernel, lowest_bit, unsigned
 
 
 class Graph(NamedTuple):
@@ -42,26 +41,26 @@ class Reach(NamedTuple):
 @kernel(inline=True)
 def contains(bits: np.ndarray, node: int) -> bool:
     """Say whether a bit set holds `node`."""
-    return (bits[np.uint64(node >> 6)] >> (node & 63)) & 1 != 0
+    return (bits[unsigned(node >> 6)] >> (node & 63)) & 1 != 0
 
 
 @kernel(inline=True)
 def has_edge(graph: Graph, parent: int, child: int) -> bool:
     """Say whether `graph` has this edge."""
-    return (graph.children[np.uint64(parent), np.uint64(child >> 6)] >> (child & 63)) & 1 != 0
+    return (graph.children[unsigned(parent), unsigned(child >> 6)] >> (child & 63)) & 1 != 0
 
 
 @kernel(inline=True)
 def toggle_edge(graph: Graph, parent: int, child: int) -> None:
     """Add this edge to the children's bit sets if it is absent, or else remove it."""
-    graph.children[np.uint64(parent), np.uint64(child >> 6)] ^= 1 << (child & 63)
+    graph.children[unsigned(parent), unsigned(child >> 6)] ^= 1 << (child & 63)
 
 
 @kernel(inline=True)
 def toggle_family(graph: Graph, parents: np.ndarray, node: int, family: int, kept: int) -> int:
     """Toggle the edges of a family, but for that from `kept`. Return the family's size."""
     for place in range(parents.shape[1]):
-        parent = parents[np.uint64(family), place]
+        parent = parents[unsigned(family), place]
         if parent < 0:
             return place
         if parent != kept:
@@ -84,7 +83,7 @@ def reach_descendants(graph: Graph, node: int, reach: Reach) -> None:
     if words == 1:
         reached = pending = 1 << node
         while pending:
-            fresh = graph.children[np.uint64(trailing_zeros(pending)), 0] & ~reached
+            fresh = graph.children[unsigned(lowest_bit(pending)), 0] & ~reached
             reached |= fresh
             pending = (pending & (pending - 1)) | fresh
         reach.reached[0] = reached
@@ -99,7 +98,7 @@ def reach_descendants(graph: Graph, node: int, reach: Reach) -> None:
             first += 1
             continue
         reach.pending[first] = pending & (pending - 1)
-        visited = np.uint64(64 * first + trailing_zeros(pending))
+        visited = unsigned(64 * first + lowest_bit(pending))
         for word in range(words):
             fresh = graph.children[visited, word] & ~reach.reached[word]
             reach.reached[word] |= fresh

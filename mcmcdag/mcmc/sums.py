@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcmcdag.jit import kernel
+from mcmcdag.jit import kernel, unsigned
 from mcmcdag.mcmc.random import accepts, uniform
 from mcmcdag.mcmc.state import contains
 from mcmcdag.mcmc.target import Lists
@@ -28,14 +28,14 @@ class Scan(NamedTuple):
 
 
 class Envelope(NamedTuple):
-    """A finished scan: `count` entries, then a bound on those from `tail` up to `stop`.
+    """A finished scan: `read` entries, then a bound on those from `tail` up to `stop`.
 
     `total` is relative to ``exp(power * top)``, and is zero if no set is admissible.
     """
 
     top: float
     total: float
-    count: int
+    read: int
     tail: int
     stop: int
 
@@ -43,7 +43,7 @@ class Envelope(NamedTuple):
 @kernel(inline=True)
 def _avoids(rows: np.ndarray, row: int, blocked: np.ndarray) -> bool:
     for place in range(rows.shape[1]):
-        parent = rows[np.uint64(row), place]
+        parent = rows[unsigned(row), place]
         if parent < 0:
             break
         if contains(blocked, parent):
@@ -55,7 +55,7 @@ def _avoids(rows: np.ndarray, row: int, blocked: np.ndarray) -> bool:
 def _next_admissible(lists: Lists, entry: int, stop: int, blocked: np.ndarray) -> int:
     if len(blocked) == 1:
         word = blocked[0]
-        while entry < stop and lists.masks[np.uint64(entry)] & word:
+        while entry < stop and lists.masks[unsigned(entry)] & word:
             entry += 1
     else:
         while entry < stop and not _avoids(lists.heads, entry, blocked):
@@ -71,7 +71,7 @@ def envelope(lists: Lists, number: int, blocked: np.ndarray, power: float, scan:
     top = gain = lists.gains[entry] if entry < stop else 0.0
     total, factor, count = 0.0, 1.0, 0
     while entry < stop:
-        at = np.uint64(entry)
+        at = unsigned(entry)
         if lists.gains[at] != gain:
             gain = lists.gains[at]
             factor = math.exp(max(power * (gain - top), -600.0))
@@ -79,8 +79,8 @@ def envelope(lists: Lists, number: int, blocked: np.ndarray, power: float, scan:
             total += factor * lists.remaining[at]
             break
         total += factor * lists.masses[at]
-        scan.entries[np.uint64(count)] = entry
-        scan.sums[np.uint64(count)] = total
+        scan.entries[unsigned(count)] = entry
+        scan.sums[unsigned(count)] = total
         count += 1
         entry = _next_admissible(lists, entry + 1, stop, blocked)
     return Envelope(top, total, count, entry, stop)
@@ -112,8 +112,8 @@ def draw_family(
 ) -> int:
     """Draw a family row from under the envelope last found, or -1 for its slack."""
     level = uniform(stream) * found.total
-    if found.tail == found.stop or level < scan.sums[found.count - 1]:
-        entry = scan.entries[_first_above(scan.sums, 1.0, 0, found.count - 1, level)]
+    if found.tail == found.stop or level < scan.sums[found.read - 1]:
+        entry = scan.entries[_first_above(scan.sums, 1.0, 0, found.read - 1, level)]
     else:
         level = uniform(stream) * lists.remaining[found.tail]
         entry = _first_above(lists.remaining, -1.0, found.tail + 1, found.stop, -level) - 1

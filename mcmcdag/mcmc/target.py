@@ -51,12 +51,12 @@ class Lists(NamedTuple):
 
 
 class Target(NamedTuple):
-    """Everything that the moves read. `parents` and `index` are as in `Families`."""
+    """Everything that the moves read. `parents` is as in `Families`."""
 
     parents: np.ndarray
     gains: np.ndarray
     penalties: np.ndarray
-    index: FamilyIndex
+    lookup: FamilyIndex
     lists: Lists
 
 

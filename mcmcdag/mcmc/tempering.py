@@ -104,11 +104,11 @@ def swap_pieces(
                 _trade(target, cold, hot, piece, gap, tally, stream)
 
 
-def respace(ladder: np.ndarray, swap_rates: np.ndarray, rungs: int) -> np.ndarray:
-    """Place `rungs` powers between the ends of `ladder` so that swaps fail equally often.
+def respace(ladder: np.ndarray, swap_rates: np.ndarray) -> np.ndarray:
+    """Move the inner rungs of `ladder` so that swaps fail equally often.
 
     After Syed, Bouchard-Côté, Deligiannidis and Doucet (2022).
     """
     # The floor keeps the barrier rising where no swap failed.
     barrier = np.concatenate([[0.0], np.cumsum(np.maximum(1 - swap_rates, 0.02))])
-    return np.exp(np.interp(np.linspace(0, barrier[-1], rungs), barrier, np.log(ladder)))
+    return np.exp(np.interp(np.linspace(0, barrier[-1], len(ladder)), barrier, np.log(ladder)))

@@ -6,9 +6,8 @@ may overlap the old ones, which leaves a node with a retained parent free to mov
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from mcmcdag.jit import kernel
+from mcmcdag.jit import kernel, lowest_bit
 from mcmcdag.mcmc.moves.redraw import BACKWARD, FORWARD
 from mcmcdag.mcmc.random import below, shuffle
 from mcmcdag.mcmc.state import Graph, Proposal
@@ -23,7 +22,7 @@ def plan_mbr(graph: Graph, proposal: Proposal, stream: np.ndarray) -> int:
     for word in range(graph.children.shape[1]):
         children = graph.children[hub, word]
         while children:
-            order[size] = 64 * word + trailing_zeros(children)
+            order[size] = 64 * word + lowest_bit(children)
             children &= children - 1
             size += 1
     shuffle(stream, order, 1, size)

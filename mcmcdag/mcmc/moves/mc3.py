@@ -6,7 +6,7 @@ otherwise add i -> j. The proposal is symmetric, so the ratio is that of the gra
 
 import numpy as np
 
-from mcmcdag.jit import kernel
+from mcmcdag.jit import kernel, unsigned
 from mcmcdag.mcmc.random import accepts, below
 from mcmcdag.mcmc.state import (
     Graph,
@@ -23,7 +23,7 @@ from mcmcdag.scores.families import toggle_parent
 
 @kernel(inline=True)
 def _log_ratio(target: Target, new: int, old: int, power: float) -> float:
-    after, before = np.uint64(new), np.uint64(old)
+    after, before = unsigned(new), unsigned(old)
     gain = target.gains[after] - target.gains[before]
     return power * gain + target.penalties[after] - target.penalties[before]
 
@@ -37,13 +37,13 @@ def try_mc3(
     child = below(stream, nodes)
     parent = below(stream, nodes - 1)
     parent += parent >= child
-    family = toggle_parent(target.index, child, graph.families[child], parent)
+    family = toggle_parent(target.lookup, child, graph.families[child], parent)
     if family < 0:
         return 0
     log_ratio = _log_ratio(target, family, graph.families[child], power)
     reverses = has_edge(graph, child, parent)
     if reverses:
-        released = toggle_parent(target.index, parent, graph.families[parent], child)
+        released = toggle_parent(target.lookup, parent, graph.families[parent], child)
         if released < 0:
             return 0
         log_ratio += _log_ratio(target, released, graph.families[parent], power)

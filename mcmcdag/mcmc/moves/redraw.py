@@ -54,7 +54,7 @@ def redraw(
             found = envelope(target.lists, number, reach.reached, power, scan)
             family = graph.families[node]
             if direction == FORWARD:
-                if found.count == 0:
+                if found.read == 0:
                     break
                 family = draw_family(
                     target.lists, parents, found, reach.reached, power, scan, stream

@@ -1,0 +1,108 @@
+"""Saving a run in progress, and picking it up again."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mcmcdag.errors import InputError
+from mcmcdag.formats.files import PathLike
+from mcmcdag.formats.netcdf import Stored, read_netcdf, write_netcdf
+from mcmcdag.mcmc.chain import Chain
+from mcmcdag.sampling.course import Course, Trace
+from mcmcdag.sampling.options import Options
+from mcmcdag.sampling.problem import Problem
+from mcmcdag.scores.cache import ScoreCache
+
+_COUNTERS = ("stage", "step", "stop", "thin", "burn_in", "rounds", "patience")
+_AXES = {
+    "chain_families": ("chain", "rung", "node"),
+    "chain_stream": ("chain", "stream_word"),
+    "chain_moves": ("chain", "outcome", "move"),
+    "chain_jump": ("chain", "latest"),
+    "chain_swaps": ("chain", "rung_pair", "outcome"),
+    "trace_steps": ("noted",),
+    "trace_powers": ("noted",),
+    "trace_scores": ("chain", "noted"),
+    "trace_jumps": ("chain", "noted"),
+    "ladder": ("rung",),
+    "linked": ("linked_graph", "node"),
+    "graphs": ("chain", "draw", "node"),
+    "jumps": ("chain", "draw"),
+}
+# Saved as rows of the cache, which do not depend on what pruning keeps.
+_GRAPHS = ("chain_families", "linked", "graphs")
+
+
+class Checkpoint:
+    """The checkpoint file of one run. A file from any other run is refused, and left as it is.
+
+    Attributes
+    ----------
+    options : Options
+        The options given, with the saved seed if none was.
+    """
+
+    def __init__(self, path: PathLike, cache: ScoreCache, options: Options) -> None:
+        self.path, self.fingerprint, self.options = path, cache.fingerprint, options
+        self._saved = read_netcdf(path) if Path(path).expanduser().exists() else None
+        if self._saved is None:
+            return
+        remedy = "Repeat the original call, or give another checkpoint path."
+        if self._saved.kind != "checkpoint":
+            raise InputError(f"{path} holds a {self._saved.kind}, not a checkpoint. {remedy}")
+        if self._saved.metadata["fingerprint"] != self.fingerprint:
+            raise InputError(
+                f"The checkpoint {path} is from other data, scores, constraints or prior. {remedy}"
+            )
+        before = self._saved.metadata["options"]
+        if options.seed is None:
+            self.options = replace(options, seed=before["seed"])
+        for name, value in self.options.plain().items():
+            if before[name] != value:
+                raise InputError(
+                    f"The checkpoint {path} was made with {name}={before[name]!r}, "
+                    f"not {value!r}. {remedy}"
+                )
+
+    def course(self, problem: Problem) -> Course | None:
+        """Return the saved course, if there is one."""
+        if self._saved is None:
+            return None
+        arrays = {name: self._saved.groups["run"][name].to_numpy() for name in _AXES}
+        for name in _GRAPHS:
+            arrays[name] = np.searchsorted(problem.kept, arrays[name]).astype(np.int32)
+        chains = zip(*(arrays[f"chain_{field}"] for field in Chain._fields), strict=True)
+        return Course(
+            **{name: self._saved.metadata[name] for name in _COUNTERS},
+            chains=tuple(Chain(*fields) for fields in chains),
+            ladder=arrays["ladder"],
+            linked=arrays["linked"],
+            graphs=(arrays["graphs"],),
+            jumps=(arrays["jumps"],),
+            trace=Trace(*(arrays[f"trace_{field}"] for field in Trace._fields)),
+        )
+
+    def save(self, problem: Problem, course: Course) -> None:
+        """Replace the file with `course`, atomically."""
+        import xarray as xr
+
+        course = course.joined()
+        arrays: dict[str, Any] = {
+            **{
+                f"chain_{field}": np.stack([getattr(chain, field) for chain in course.chains])
+                for field in Chain._fields
+            },
+            **{f"trace_{field}": array for field, array in course.trace._asdict().items()},
+            "ladder": course.ladder,
+            "linked": course.linked,
+            "graphs": course.graphs[0],
+            "jumps": course.jumps[0],
+        }
+        for name in _GRAPHS:
+            arrays[name] = problem.kept.astype(np.int32)[arrays[name]]
+        metadata = {name: getattr(course, name) for name in _COUNTERS}
+        metadata |= {"fingerprint": self.fingerprint, "options": problem.options.plain()}
+        group = xr.Dataset({name: (axes, arrays[name]) for name, axes in _AXES.items()})
+        write_netcdf(self.path, Stored("checkpoint", metadata, {"run": group}))

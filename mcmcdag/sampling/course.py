@@ -1,0 +1,96 @@
+"""Where a run stands: all that it needs to go on, as one value that never changes."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from mcmcdag.mcmc.chain import Chain, Stride
+
+COOLING, TUNING, SAMPLING, FINISHED = "cooling", "tuning", "sampling", "finished"
+
+
+class Trace(NamedTuple):
+    """The burn-in as it is kept for plots. `scores` and `jumps` are chain by noted step."""
+
+    steps: np.ndarray
+    powers: np.ndarray
+    scores: np.ndarray
+    jumps: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """The state of every chain, and of the stage that they are in.
+
+    Attributes
+    ----------
+    stage : str
+        Cooling, tuning, sampling or finished.
+    step, stop, thin : int
+        Steps taken in this stage, the step of the next decision, and steps between noted graphs.
+    burn_in : int
+        Steps taken before this stage.
+    rounds : int
+        Rounds of tuning still to come after this stage.
+    patience : int
+        The length of sampling after which disagreement between chains calls for a fresh start.
+    chains : tuple of Chain
+        The chains.
+    ladder : numpy.ndarray
+        The powers of the rungs.
+    linked : numpy.ndarray
+        The graphs whose edges blocks grow along.
+    graphs, jumps : tuple of numpy.ndarray
+        What was noted in this stage, in pieces that are each chain by draw.
+    trace : Trace
+        What was noted in earlier stages.
+    """
+
+    stage: str
+    step: int
+    stop: int
+    thin: int
+    burn_in: int
+    rounds: int
+    patience: int
+    chains: tuple[Chain, ...]
+    ladder: np.ndarray
+    linked: np.ndarray
+    graphs: tuple[np.ndarray, ...]
+    jumps: tuple[np.ndarray, ...]
+    trace: Trace
+
+    @property
+    def draws(self) -> int:
+        """The draws that each chain has kept."""
+        return self.step // self.thin if self.stage in (SAMPLING, FINISHED) else 0
+
+    @property
+    def swap_rates(self) -> np.ndarray:
+        """Chain by pair of rungs. Rungs that never disagreed count as trading freely."""
+        offered, traded = np.moveaxis(np.array([chain.swaps for chain in self.chains]), -1, 0)
+        return np.divide(traded, offered, out=np.ones_like(offered), where=offered > 0)
+
+    def after(self, steps: int, strides: list[Stride]) -> Self:
+        """Return the course after each chain has run a leg."""
+        return replace(
+            self,
+            step=self.step + steps,
+            chains=tuple(stride.chain for stride in strides),
+            graphs=(*self.graphs, np.stack([stride.graphs for stride in strides])),
+            jumps=(*self.jumps, np.stack([stride.jumps for stride in strides])),
+        )
+
+    def joined(self) -> Self:
+        """Return the course with what it has noted in one piece."""
+        if len(self.graphs) == 1:
+            return self
+        graphs, jumps = np.concatenate(self.graphs, axis=1), np.concatenate(self.jumps, axis=1)
+        return replace(self, graphs=(graphs,), jumps=(jumps,))
+
+    def halved(self) -> Self:
+        """Return a joined course with every second draw of an even number."""
+        (graphs,), (jumps,) = self.graphs, self.jumps
+        latest = np.where(jumps[:, 1::2] >= 0, jumps[:, 1::2], jumps[:, ::2])
+        return replace(self, thin=2 * self.thin, graphs=(graphs[:, 1::2].copy(),), jumps=(latest,))

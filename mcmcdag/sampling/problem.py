@@ -1,0 +1,132 @@
+"""A cache made ready for the chains: pruned, arranged, and measured for a ladder."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcmcdag.errors import InputError
+from mcmcdag.graph.dag import DAG
+from mcmcdag.mcmc.chain import MOVES
+from mcmcdag.mcmc.starts import random_graph, sparsest_graph
+from mcmcdag.mcmc.target import Target, build_target
+from mcmcdag.posterior.record import Draws
+from mcmcdag.sampling.options import Options
+from mcmcdag.scores.cache import ScoreCache
+from mcmcdag.scores.families import Families
+from mcmcdag.scores.pruning import find_cores, prune
+from mcmcdag.search.hill_climb import hill_climb
+from mcmcdag.search.optimum import best_known
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """What stays fixed during a run. Graphs are rows of `families`, the sets left by pruning.
+
+    Attributes
+    ----------
+    kept : numpy.ndarray
+        The cache's row for each of `families`.
+    log_weights : numpy.ndarray
+        Score plus log prior, never heated.
+    target, cooling_target : Target
+        What the chains sample, and what they sample while the power rises.
+    optimum, proven : numpy.ndarray, bool
+        The best graph known, and whether it is exact.
+    start : numpy.ndarray or None
+        The graph that the user wants every chain to start from.
+    pruning_bound : float
+        The most posterior mass that pruning can have lost.
+    relief : float
+        The most that one node's log weight varies, which limits the height of a barrier.
+    shares : numpy.ndarray
+        The cumulative probabilities of the moves.
+    sweep : int
+        The steps in which each node is offered about one new parent set.
+    """
+
+    options: Options
+    nodes: tuple[str, ...]
+    families: Families
+    kept: np.ndarray
+    log_weights: np.ndarray
+    target: Target
+    cooling_target: Target
+    optimum: np.ndarray
+    proven: bool
+    start: np.ndarray | None
+    pruning_bound: float
+    relief: float
+    shares: np.ndarray
+    sweep: int
+
+    def starting_graphs(self, rungs: int, generator: np.random.Generator) -> np.ndarray:
+        """Return a graph for each rung of one chain. Hot rungs always start at random."""
+        graphs = np.array([random_graph(self.families, generator) for _ in range(rungs)])
+        if self.start is not None:
+            graphs[0] = self.start
+        elif self.options.start == "empty":
+            graphs[0] = sparsest_graph(self.families, generator)
+        return graphs
+
+    def scores(self, graphs: np.ndarray) -> np.ndarray:
+        """Return score plus log prior, chain by draw."""
+        return np.array([self.log_weights[chain].sum(axis=1) for chain in graphs])
+
+    def compact(self, graphs: np.ndarray) -> tuple[Draws, np.ndarray]:
+        """Renumber graphs, and the optimum, by the families that they use."""
+        used = np.zeros(len(self.kept), bool)
+        used[graphs] = used[self.optimum] = True
+        families = self.families.select(np.flatnonzero(used))
+        numbers = np.cumsum(used) - 1 - families.offsets[self.families.children]
+        numbers = numbers.astype(np.min_scalar_type(np.diff(families.offsets).max()))
+        draws = Draws(self.nodes, families, self.log_weights[used], numbers[graphs])
+        return draws, numbers[self.optimum]
+
+
+def prepare(cache: ScoreCache, options: Options) -> Problem:
+    """Prune and arrange `cache` for a run with a settled seed."""
+    nodes = len(cache.nodes)
+    if nodes < 2:
+        raise InputError("There is only one node, so there are no edges to sample.")
+    options.check_memory(nodes)
+    start = None
+    if isinstance(options.start, DAG):
+        start = cache.rows_of(options.start)
+    elif options.start == "hill_climb":
+        start = cache.rows_of(hill_climb(cache))
+    optimum, proven = best_known(cache, options.seed)
+
+    heated = options.heating * cache.log_weights
+    cores = find_cores(cache.families, cache.index, heated)
+    # Without block moves a chain may need a light set as a stepping stone, so all stay.
+    bound = min(options.precision, 0.01) / 10 if "block" in options.moves else 0.0
+    kept = prune(cache.families, heated, cores, bound)
+    kept = np.union1d(kept, optimum if start is None else [optimum, start])
+    families = cache.families.select(kept)
+    target = cooling_target = build_target(
+        families, heated[kept], np.searchsorted(kept, cores[kept])
+    )
+    if options.heating_steps:
+        cooling_target = build_target(families, heated[kept], np.arange(len(kept)))
+
+    firsts = families.offsets[:-1]
+    spans = np.maximum.reduceat(target.gains, firsts) - np.minimum.reduceat(target.gains, firsts)
+    single_edge = options.moves.get("mc3", 0.0)
+    shares = np.cumsum([options.moves.get(name, 0.0) for name in MOVES])
+    return Problem(
+        options=options,
+        nodes=cache.nodes,
+        families=families,
+        kept=kept,
+        log_weights=cache.log_weights[kept],
+        target=target,
+        cooling_target=cooling_target,
+        optimum=np.searchsorted(kept, optimum),
+        proven=bool(proven),
+        start=None if start is None else np.searchsorted(kept, start),
+        pruning_bound=bound,
+        relief=max(float(spans.max()), 1.0),
+        shares=shares / shares[-1],
+        # MC3 tries one of a node's possible parents; the other moves redraw about three nodes.
+        sweep=max(round(nodes / (single_edge / nodes + 3 * (1 - single_edge))), 1),
+    )

@@ -1,0 +1,203 @@
+"""The public entry to the sampler."""
+
+import math
+import secrets
+import warnings
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mcmcdag.errors import ConvergenceWarning, check_positive
+from mcmcdag.formats.files import PathLike
+from mcmcdag.graph.dag import DAG
+from mcmcdag.jit import clock
+from mcmcdag.mcmc.chain import MOVES
+from mcmcdag.posterior.posterior import Posterior
+from mcmcdag.posterior.record import Run
+from mcmcdag.sampling.checkpoint import Checkpoint
+from mcmcdag.sampling.course import FINISHED, Course
+from mcmcdag.sampling.options import Options
+from mcmcdag.sampling.problem import Problem, prepare
+from mcmcdag.sampling.runner import Runner
+from mcmcdag.sampling.stages import cooling_steps, first_course, most_draws
+from mcmcdag.scores.build import score_cache
+from mcmcdag.scores.cache import ScoreCache
+from mcmcdag.version import __version__
+from mcmcdag.workers import Workers, check_workers, progress_bar
+
+# The rest of max_time is left for judging the draws.
+_SAMPLING_SHARE = 0.98
+
+
+def sample(
+    cache: Any,
+    *,
+    seed: int | None = None,
+    chains: int = 4,
+    draws: int | None = None,
+    thin: int | None = None,
+    burn_in: int | None = None,
+    precision: float = 0.01,
+    max_time: float = 600,
+    moves: Mapping[str, float] | None = None,
+    temperatures: int | str = "auto",
+    heating: float = 1.0,
+    heating_steps: int | None = None,
+    start: str | DAG = "random",
+    checkpoint: PathLike | None = None,
+    threads: int | None = None,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+) -> Posterior:
+    """Draw DAGs from the posterior, until the answer can be trusted.
+
+    Ctrl-C returns the draws so far.
+
+    Parameters
+    ----------
+    cache : ScoreCache, DataFrame or path
+        The target. A table is scored with the defaults of `score_cache`.
+    seed : int, optional
+        Settles the draws, for any `threads` or `executor`. By default a fresh one is recorded.
+    chains : int
+        Independent chains. It takes at least two to show convergence.
+    draws : int, optional
+        Draws to keep from each chain. By default the run goes on until it has converged.
+    thin : int, optional
+        Steps for each kept draw. Without `draws` it doubles as needed, to bound the memory.
+    burn_in : int, optional
+        Steps to discard first; never fewer than `heating_steps`. By default the run also
+        discards its draws, and deepens the ladder, whenever the chains stay far apart.
+    precision : float
+        The Monte Carlo error that every edge probability must be under.
+    max_time : float
+        Seconds, not counting compilation, after which the run returns what it has.
+    moves : mapping, optional
+        Relative weights of "mc3", "rev", "mbr" and "block".
+    temperatures : int or "auto"
+        The rungs of each chain's tempering ladder. 1 is a plain chain.
+    heating : float
+        Flat heating: sample the posterior raised to this power. See `Posterior.reweighted`.
+    heating_steps : int, optional
+        Scheduled heating: the power rises exponentially over this many steps of the burn-in.
+    start : {"random", "empty", "hill_climb"} or DAG
+        Where the chains begin. With "random", the first of several chains is moved to the best
+        graph known after any heating, so that chains in a poor mode disagree with it.
+    checkpoint : path, optional
+        A file that holds the run's state. The same call resumes from it, to the same draws.
+    threads : int, optional
+        By default, every core.
+    executor : concurrent.futures.Executor, optional
+        Runs the scoring and the chains elsewhere.
+    progress : bool, optional
+        Show a progress bar. By default, in a terminal or a notebook.
+
+    Returns
+    -------
+    Posterior
+        The draws, with the verdict on them in `converged` and `summary()`.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the draws cannot be trusted. It names the edges in doubt, and what to do.
+    """
+    began = clock()
+    options = Options.checked(
+        seed=seed,
+        chains=chains,
+        draws=draws,
+        thin=thin,
+        burn_in=burn_in,
+        precision=precision,
+        moves=moves,
+        temperatures=temperatures,
+        heating=heating,
+        heating_steps=heating_steps,
+        start=start,
+    )
+    max_time = check_positive("max_time", max_time, math.inf)
+    check_workers(threads, executor, progress)
+    if not isinstance(cache, ScoreCache):
+        cache = score_cache(cache, threads=threads, executor=executor, progress=progress)
+    store = None if checkpoint is None else Checkpoint(checkpoint, cache, options)
+    options = store.options if store else options
+    if options.seed is None:
+        options = replace(options, seed=secrets.randbits(32))
+
+    problem = prepare(cache, options)
+    course = (store.course(problem) if store else None) or first_course(problem)
+    with (
+        Workers((problem.target, problem.cooling_target), threads, executor) as workers,
+        progress_bar(progress, "sampling", None, unit=" steps", unit_scale=True) as bar,
+    ):
+        runner = Runner(problem, course, workers, bar, store)
+        course, agreement = runner.run(began + _SAMPLING_SHARE * max_time)
+
+    cut_short = None
+    if course.stage != FINISHED:
+        timed_out = f"the run reached max_time ({max_time:g} s)"
+        cut_short = "the run was interrupted" if runner.interrupted else timed_out
+    remedy = _remedy(problem, agreement.is_stuck(), bool(cut_short), bool(store))
+    verdict = agreement.verdict(cut_short, remedy)
+    timing = {"max_time": max_time, "seconds": clock() - began}
+    if not verdict.converged:
+        warnings.warn(verdict.message, ConvergenceWarning, stacklevel=2)
+    return Posterior(agreement.draws, _record(problem, course, cache, timing), verdict)
+
+
+def _remedy(problem: Problem, stuck: bool, cut_short: bool, resumable: bool) -> str:
+    options = problem.options
+    if stuck and (options.temperatures or "block" not in options.moves):
+        return "Leave temperatures and moves at their defaults, which are made to escape traps."
+    if not cut_short:
+        return (
+            "Leave out draws, so that the run goes on until it converges; or raise draws or thin."
+        )
+    floor = 0.5 / math.sqrt(options.chains * most_draws(problem))
+    if options.draws is None and options.precision < floor:
+        return f"Raise precision: the draws that fit in memory cannot go far below {floor:.1g}."
+    longer = "Repeat the call to resume from the checkpoint" if resumable else "Raise max_time"
+    if stuck:
+        return (
+            f"{longer}, or ease the problem: fewer variables, or bans or tiers for what you know."
+        )
+    return f"{longer}, or accept a larger precision."
+
+
+def _record(problem: Problem, course: Course, cache: ScoreCache, timing: dict[str, float]) -> Run:
+    options = problem.options
+    used = [MOVES.index(name) for name in options.moves]
+    counts = np.array([chain.moves[:, used] for chain in course.chains])
+    # Numbers the moves in use, and sends -1 to itself.
+    renumbered = np.full(len(MOVES) + 1, -1, np.int8)
+    renumbered[used] = np.arange(len(used))
+    settled = {
+        "draws": course.draws,
+        "thin": course.thin,
+        "burn_in": course.burn_in,
+        "temperatures": len(course.ladder),
+        "heating_steps": min(cooling_steps(problem), course.burn_in),
+        "version": __version__,
+        "families_kept": len(problem.kept),
+        "pruning_bound": problem.pruning_bound,
+    }
+    return Run(
+        settings=options.plain() | settled | timing,
+        target=cache.description,
+        move_names=tuple(options.moves),
+        proposed=counts[:, 0],
+        accepted=counts[:, 1],
+        jumps=renumbered[course.jumps[0]],
+        warmup_steps=course.trace.steps,
+        warmup_powers=course.trace.powers,
+        warmup_scores=course.trace.scores,
+        warmup_jumps=renumbered[course.trace.jumps],
+        ladder=course.ladder,
+        swap_rates=course.swap_rates,
+        optimum=problem.compact(course.graphs[0])[1],
+        optimum_proven=problem.proven,
+    )

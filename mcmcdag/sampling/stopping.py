@@ -1,0 +1,130 @@
+"""Whether the chains agree well enough to stop, and the verdict in plain words."""
+
+import numpy as np
+
+from mcmcdag.posterior.diagnostics import (
+    BATCHES,
+    R_HAT_LIMIT,
+    diagnose,
+    diagnose_batches,
+    settled_scores,
+)
+from mcmcdag.posterior.edges import count_edges, indicators
+from mcmcdag.posterior.graphs import sum_over_nodes
+from mcmcdag.posterior.record import Draws, Verdict
+
+# In a shorter run, chains that have hardly moved could pass for chains that agree.
+FEWEST_SWEEPS = 2000
+_NAMED_EDGES = 5
+
+
+class Agreement:
+    """How far the chains agree on the score and on every edge.
+
+    Batch means screen all the edges. arviz, which is slower, has the last word on those near
+    the limit, so that a converged run's edge table never shows an error above the precision.
+
+    Parameters
+    ----------
+    draws : Draws
+        The draws so far.
+    precision : float
+        The largest Monte Carlo error allowed.
+    sweeps : float
+        The length of each chain.
+    """
+
+    def __init__(self, draws: Draws, precision: float, sweeps: float) -> None:
+        self.draws, self.precision = draws, precision
+        self.chains, self.length, _ = draws.choices.shape
+        self.too_short = (
+            sweeps < FEWEST_SWEEPS
+            or self.length < 2 * BATCHES
+            or self.chains * self.length < min(1 / precision, 100)
+        )
+        self.r_hat_limit = min(1 + max(precision, 0.01), R_HAT_LIMIT)
+        self.edges = count_edges(draws)
+        self.mcse, self.r_hat, _ = diagnose_batches(self.edges.counts, self.length)
+        self.score_r_hat = _split_r_hat(settled_scores(sum_over_nodes(draws, draws.log_weights)))
+        self._refined = False
+
+    @property
+    def largest_error(self) -> float:
+        """The largest Monte Carlo error of an edge."""
+        return float(self.mcse.max(initial=0))
+
+    def is_stuck(self) -> bool:
+        """Say whether the chains differ so much that running on is unlikely to help."""
+        return max(self.r_hat.max(initial=1), self.score_r_hat) > R_HAT_LIMIT
+
+    def is_settled(self) -> bool:
+        """Say whether both estimates of the errors allow the run to stop."""
+        if self._passes():
+            self._refine()
+        return self._passes()
+
+    def verdict(self, cut_short: str | None, remedy: str) -> Verdict:
+        """Judge a run. `cut_short` says why it ended early, if it did."""
+        if not cut_short and not self.too_short and not self.is_stuck():
+            self._refine()
+        failing = self._failing()
+        if not cut_short and self._passes() and self.chains > 1:
+            return Verdict(
+                True,
+                f"Converged: the {self.chains} chains agree on the score and on every edge, and "
+                f"each edge's Monte Carlo error is under {self.precision:g}.",
+            )
+        faults = [cut_short] if cut_short else []
+        if self.too_short:
+            faults.append("the run is too short to judge")
+        if self.chains == 1:
+            faults.append("a single chain cannot show that it is not stuck")
+            remedy = "Run at least two chains."
+        if self.score_r_hat > self.r_hat_limit:
+            faults.append("the chains disagree on the score")
+        if len(failing):
+            fault = "the chains disagree on" if self.is_stuck() else "the error is too large for"
+            faults.append(f"{fault} {len(failing):,} edge{'s' * (len(failing) > 1)}")
+        names = np.array(self.draws.nodes, object)
+        doubtful = tuple(
+            zip(
+                names[self.edges.parents[failing]], names[self.edges.children[failing]], strict=True
+            )
+        )
+        lines = [f"NOT converged: {'; '.join(faults)}."]
+        if doubtful:
+            shares = self.edges.counts[failing[:_NAMED_EDGES]].sum(axis=2) / self.length
+            named = [
+                f"{parent} -> {child} ({share.min():.2f} to {share.max():.2f})"
+                for (parent, child), share in zip(doubtful, shares, strict=False)
+            ]
+            lines.append(f"Most in doubt, with the range over chains: {', '.join(named)}.")
+        return Verdict(False, "\n".join([*lines, remedy]), doubtful)
+
+    def _failing(self) -> np.ndarray:
+        """Return the edges that fail a check, worst first."""
+        failing = np.flatnonzero((self.mcse > self.precision) | (self.r_hat > self.r_hat_limit))
+        return failing[np.argsort(-self.mcse[failing], kind="stable")]
+
+    def _passes(self) -> bool:
+        agreed = self.score_r_hat <= self.r_hat_limit and not len(self._failing())
+        return agreed and not self.too_short
+
+    def _refine(self) -> None:
+        """Take arviz's error for the edges within a factor of two of the limit, once."""
+        if self._refined:
+            return
+        near = np.flatnonzero((self.mcse > self.precision / 2) & (self.mcse < self.precision * 2))
+        for start in range(0, len(near), 50):
+            part = near[start : start + 50]
+            self.mcse[part] = diagnose(indicators(self.draws, self.edges, part)).mcse
+        self._refined = True
+
+
+def _split_r_hat(scores: np.ndarray) -> float:
+    half = scores.shape[1] // 2
+    if half < 2 or not scores.any():
+        return 1.0
+    halves = np.concatenate([scores[:, :half], scores[:, -half:]])
+    within, between = halves.var(axis=1, ddof=1).mean(), halves.mean(axis=1).var(ddof=1)
+    return float(np.sqrt((half - 1) / half + between / max(within, 1e-12)))
