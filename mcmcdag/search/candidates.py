@@ -36,6 +36,14 @@ class Candidates(NamedTuple):
         """Keep only the families at the ascending positions `kept`."""
         return Candidates(np.searchsorted(kept, self.offsets), *(each[kept] for each in self[1:]))
 
+    def uses(self) -> tuple[np.ndarray, np.ndarray]:
+        """List the families that have each node as a parent: offsets by node, and positions."""
+        families, slots = np.nonzero(self.parents >= 0)
+        parents = self.parents[families, slots]
+        by_parent = np.argsort(parents, kind="stable")
+        offsets = np.searchsorted(parents[by_parent], np.arange(len(self.offsets)))
+        return offsets, families[by_parent]
+
 
 def ranked(families: Families, weights: np.ndarray, rows: np.ndarray) -> Candidates:
     """Sort the families at `rows`, which must ascend."""

@@ -50,3 +50,8 @@ def as_cache(source: Any, most_nodes: int | None = None, refusal: str = "") -> S
         if count > most_nodes:
             raise InputError(f"There are {count} nodes, past the limit of {most_nodes}. {refusal}")
     return source if scored else score_cache(source)
+
+
+def parent_bits(parents: np.ndarray) -> np.ndarray:
+    """Turn padded rows of parents into bit sets, for the algorithms that take only a few nodes."""
+    return ((1 << (parents.astype(np.int64) + 1)) >> 1).sum(axis=1)

@@ -11,7 +11,7 @@ import numpy as np
 from mcmcdag.errors import InputError
 from mcmcdag.jit import kernel
 from mcmcdag.search.candidates import Candidates, best_inside
-from mcmcdag.search.common import NO_DAG
+from mcmcdag.search.common import NO_DAG, parent_bits
 
 MOST_NODES = 27
 
@@ -19,7 +19,7 @@ MOST_NODES = 27
 def solve_by_subsets(candidates: Candidates, deadline: float = np.inf) -> np.ndarray | None:
     """Return each node's family in an optimum, or None if `time.monotonic` passes `deadline`."""
     count = len(candidates.offsets) - 1
-    sets = ((1 << (candidates.parents.astype(np.int64) + 1)) >> 1).sum(axis=1)
+    sets = parent_bits(candidates.parents)
     # Each block reads every family once, so long lists want large blocks.
     table = np.empty((1 << min(count, max(9, len(sets).bit_length() - 3)), count))
     best = np.zeros(1 << count)

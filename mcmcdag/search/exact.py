@@ -21,7 +21,7 @@ import pandas as pd
 from mcmcdag.errors import InputError
 from mcmcdag.jit import kernel
 from mcmcdag.scores.cache import ScoreCache
-from mcmcdag.search.common import NO_DAG, as_cache
+from mcmcdag.search.common import NO_DAG, as_cache, parent_bits
 from mcmcdag.workers import progress_bar
 
 MOST_NODES = 20
@@ -116,7 +116,7 @@ def _family_sums(cache: ScoreCache) -> tuple[_Scaled, float]:
     shift = 0.0
     for node, (mantissas, exponents) in enumerate(zip(*sums, strict=True)):
         rows = slice(offsets[node], offsets[node + 1])
-        sets = ((1 << (parents[rows].astype(np.int64) + 1)) >> 1).sum(axis=1)
+        sets = parent_bits(parents[rows])
         top = cache.log_weights[rows].max()
         shift += top
         bits = np.maximum((cache.log_weights[rows] - top) / np.log(2), _NEVER)

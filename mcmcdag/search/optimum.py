@@ -1,24 +1,73 @@
 """The best DAG that a cache allows."""
 
+import time
+import warnings
 from typing import Any
 
 import numpy as np
 
+from mcmcdag.errors import ConvergenceWarning, check_positive
 from mcmcdag.scores.cache import ScoreCache
-from mcmcdag.search.candidates import undominated
+from mcmcdag.search.candidates import Candidates, undominated
 from mcmcdag.search.common import ScoredDAG, as_cache
 from mcmcdag.search.dynamic import MOST_NODES, solve_by_subsets
+from mcmcdag.search.integer import Programme
 from mcmcdag.search.orders import search_orders
 
 # Up to here the dynamic programme takes a fraction of a second.
 _QUICK_NODES = 22
 
 
-def best_dag(cache: Any) -> ScoredDAG:
-    """Find the DAG with the highest score plus log prior."""
-    cache = as_cache(cache, MOST_NODES, "Use hill_climb().")
-    candidates = undominated(cache)
-    return ScoredDAG(cache, candidates.rows[solve_by_subsets(candidates)], 0)
+def best_dag(cache: Any, *, max_time: float = 600) -> ScoredDAG:
+    """Find the DAG with the highest score plus log prior, and prove that none is better.
+
+    Up to 27 nodes this uses dynamic programming, in at most about 1 GB. Past that it uses
+    integer programming, whose time depends on the data.
+
+    Parameters
+    ----------
+    cache : ScoreCache, DataFrame or path
+        The target. A table is scored with the defaults.
+    max_time : float
+        Seconds of search, after which the best graph so far is returned with a warning.
+
+    Returns
+    -------
+    DAG
+        With `score` (score plus log prior), `proven`, and `gap`: the most by which another DAG
+        could score higher, which is 0 once proven.
+    """
+    max_time = check_positive("max_time", max_time, np.inf)
+    cache = as_cache(cache)
+    deadline = time.monotonic() + max_time
+    best = ScoredDAG(cache, *_solve(undominated(cache), deadline))
+    if not best.proven:
+        warnings.warn(
+            f"best_dag could not prove its graph optimal in {max_time:g} s: it scores "
+            f"{best.score:.2f}, and another may score up to {best.gap:.3g} more. "
+            "Raise max_time, or lower max_parents.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    return best
+
+
+def _solve(candidates: Candidates, deadline: float) -> tuple[np.ndarray, float]:
+    """Return the cache rows of the best graph found, and the gap."""
+    count = len(candidates.offsets) - 1
+    if count <= _QUICK_NODES:
+        return candidates.rows[solve_by_subsets(candidates)], 0
+    programme = Programme(candidates, deadline)
+    if count > MOST_NODES:
+        programme.relax()
+        programme.branch()
+        return programme.rows, programme.gap
+    # A short list is often settled by a few rounds of cuts, well before a table this large fills.
+    if count >= MOST_NODES - 1 and len(programme.candidates.rows) < 4000:
+        programme.relax(rounds=20)
+    if programme.gap and (chosen := solve_by_subsets(programme.candidates, deadline)) is not None:
+        return programme.candidates.rows[chosen], 0
+    return programme.rows, programme.gap
 
 
 def best_known(cache: ScoreCache, seed: Any) -> tuple[np.ndarray, bool]:

@@ -37,9 +37,8 @@ class _Search(NamedTuple):
 def search_orders(
     candidates: Candidates,
     rng: np.random.Generator,
-    *,
-    effort: float = 1.0,
     start: np.ndarray | None = None,
+    effort: float = 1.0,
     deadline: float = np.inf,
 ) -> np.ndarray:
     """Return each node's family in the best DAG found, from the order `start` or a random one.
@@ -48,12 +47,8 @@ def search_orders(
     """
     count = len(candidates.offsets) - 1
     order, chosen = follow_order(candidates, rng.permutation(count) if start is None else start)
-    families, slots = np.nonzero(candidates.parents >= 0)
-    parents = candidates.parents[families, slots]
-    by_parent = np.argsort(parents, kind="stable")
     search = _Search(
-        np.searchsorted(parents[by_parent], np.arange(count + 1)),
-        families[by_parent],
+        *candidates.uses(),
         order,
         np.argsort(order),
         chosen,
