@@ -59,7 +59,10 @@ def _cycles(support: Candidates, shares: np.ndarray) -> Iterator[Cut]:
 
     count = len(support.offsets) - 1
     families, slots = np.nonzero(support.parents >= 0)
-    ends = support.parents[families, slots].astype(np.int32), support.children[families].astype(np.int32)
+    ends = (
+        support.parents[families, slots].astype(np.int32),
+        support.children[families].astype(np.int32),
+    )
     edges = csr_array((shares[families], ends), (count, count))
     # The small charge on every edge keeps the cycles short, and so the cuts strong.
     edges.data = np.maximum(1 - edges.data, 0) + 1e-6
@@ -89,7 +92,8 @@ def _annealed(support: Candidates, shares: np.ndarray, rng: np.random.Generator)
             np.append(seed, nodes[part]),
             np.append(np.ones_like(seed), signs[part]),
             np.append(np.full(len(seed), np.inf), rng.uniform(0.03, 0.2) * losses[part]),
-            *np.zeros((2, count), np.int64),
+            np.zeros(count, np.int64),
+            np.zeros(count, np.int64),
             np.zeros(len(shares), np.int64),
         )
         _wander(support, shares, uses, threshold, walk)
