@@ -165,7 +165,10 @@ def _layout(text: bytes, sep: str | None, header_row: int | None) -> tuple[str, 
 def _evenness(rows: list[Row], sep: str) -> float:
     """Return the share of rows that `sep` splits alike, less if it may be part of the cells."""
     width = usual_width(rows)
-    even = [row.cells for row in rows if len(row.cells) == width > 1]
+    # What stands above an early row that is not split at all is a title, and proves nothing.
+    early = rows[: min(10, len(rows) - 1)]
+    start = max((at for at, row in enumerate(early) if len(row.cells) == 1), default=0)
+    even = [row.cells for row in rows[start:] if len(row.cells) == width > 1]
     pairs = (pair for cells in even for pair in pairwise(cells))
     decimals = sep == "," and all(a[-1:].isdigit() and b[:1].isdigit() for a, b in pairs)
     # A tab or half a pair of quotation marks inside a cell is the trace of a wrong split.

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcmcdag import InputError, read_table
@@ -92,6 +92,7 @@ def test_every_saving_gives_the_clean_table(read, saving, table):
     pd.testing.assert_frame_equal(read(SAVINGS[saving](table)), table)
 
 
+@settings(max_examples=150)
 @given(
     st.lists(
         st.tuples(st.sampled_from(["x", "y z", "p,q", "r;s", 'u"v', "年"]), st.integers(-999, 999)),
