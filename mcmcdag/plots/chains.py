@@ -156,7 +156,7 @@ def _mark_jumps(
 ) -> None:
     drawn = _spaced(len(steps), _MOST_POINTS)
     for move, name in enumerate(moves):
-        place, chain = np.nonzero(move == jumps[:, drawn].T)
+        place, chain = np.nonzero(np.equal(jumps[:, drawn].T, move))
         if name in _JUMP_MARKERS and len(place):
             some = len(place) > most or len(drawn) < len(steps)
             shown = _spaced(len(place), most)

@@ -18,6 +18,7 @@ from mcmcdag.plots.layout import Route, lay_out
 from mcmcdag.posterior.posterior import Posterior
 
 _MOST_LABELLED = 30
+_MOST_BOLD = 150
 _MOST_PIXELS = 4000
 _NAME_COLUMNS = 24
 _DASHES = (0, (2.5, 1.2))
@@ -84,7 +85,7 @@ def dag(graph: Posterior | DAG | CPDAG, *, threshold: float = 0.5, nodes: Any = 
     for (x, y), name in zip(layout.centres, names, strict=True):
         axes.text(x, y, name, ha="center", va="center", in_layout=False, **look)
     if weighted:
-        _explain(figure, axes, threshold)
+        _explain(figure, axes, threshold, len(arrows))
     return figure
 
 
@@ -108,8 +109,9 @@ def _arrows(graph: object, threshold: float) -> list[_Arrow]:
     return arrows
 
 
-def _width(probability: float | None) -> float:
-    return 1.0 if probability is None else 0.3 + 1.7 * probability**2
+def _width(probability: float | None, edges: int) -> float:
+    width = 1.0 if probability is None else 0.3 + 1.7 * probability**2
+    return width if edges <= _MOST_BOLD else width / 2
 
 
 def _draw_arrows(axes: Axes, arrows: list[_Arrow], routes: list[Route]) -> None:
@@ -120,7 +122,7 @@ def _draw_arrows(axes: Axes, arrows: list[_Arrow], routes: list[Route]) -> None:
                 continue
             codes = [Path.MOVETO, *[Path.CURVE4] * (len(spline) - 1), Path.LINETO]
             paths.append(Path([*spline, spline[-1] if arrow.headed else tip], codes))
-            widths.append(_width(arrow.probability))
+            widths.append(_width(arrow.probability, len(arrows)))
             if arrow.headed:
                 across = (tip - spline[-1])[::-1] * (0.42, -0.42)
                 heads.append([tip, spline[-1] + across, spline[-1] - across])
@@ -134,10 +136,10 @@ def _draw_arrows(axes: Axes, arrows: list[_Arrow], routes: list[Route]) -> None:
             axes.add_collection(PolyCollection(heads, facecolor=colour, linewidth=0))
 
 
-def _explain(figure: Figure, axes: Axes, threshold: float) -> None:
+def _explain(figure: Figure, axes: Axes, threshold: float, edges: int) -> None:
     axes.plot([], color=style.BLUE, linewidth=1.5, label="Direction supported")
     axes.plot([], color=style.ORANGE, linewidth=1.5, linestyle=_DASHES, label="Direction open")
     for probability in sorted({threshold, 1}):
         label = f"Link probability {probability:g}"
-        axes.plot([], color=style.GREY, linewidth=_width(probability), label=label)
+        axes.plot([], color=style.GREY, linewidth=_width(probability, edges), label=label)
     style.legend_below(figure, axes, 4 if figure.get_figwidth() > style.WIDTH else 2)

@@ -71,9 +71,12 @@ def _run_graphviz(
     if ranked:
         graph.graph_attr.update(nodesep=0.18, ranksep=0.3 if labelled else 0.38)
     else:
-        graph.graph_attr.update(overlap="vpsc", sep="+7", start=1, maxiter=150, pack=_GAP)
+        graph.graph_attr.update(overlap="vpsc", sep="+6", start=1, maxiter=100, pack=_GAP)
+        # Long enough edges leave few overlaps, whose removal would stretch the drawing.
+        crowding = min(len(edges) / len(nodes), 3)
+        graph.edge_attr["len"] = np.sqrt(boxes.prod(axis=1).mean()) * (1 + 2 * crowding) / 72
     graph.node_attr.update(shape="box", fixedsize="true", label="")
-    graph.edge_attr.update(arrowsize=0.6, len=0.9)
+    graph.edge_attr.update(arrowsize=0.6)
     for node in nodes:
         graph.add_node(node, width=boxes[node, 0] / 72, height=boxes[node, 1] / 72)
     graph.add_edges_from(edges, **({"label": _LABEL_ROOM} if labelled else {}))

@@ -1,0 +1,69 @@
+import dataclasses
+
+import numpy as np
+import pytest
+import xarray as xr
+
+from mcmcdag import InputError, Posterior
+from mcmcdag.formats.netcdf import read_netcdf
+from mcmcdag.posterior.diagnostics import _arviz
+from mcmcdag.posterior.record import Verdict
+from tests.posterior.made import from_shares, sparse
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+NAMES = ["$x$", "a/b", "年龄", "0", " =1+1 ", "chain", "NaN"]
+
+
+def load(path):
+    return Posterior.from_stored(read_netcdf(path))
+
+
+def doubted():
+    post = sparse(NAMES)
+    return Posterior(post.draws, post.run, Verdict(False, "In doubt.", (("$x$", "年龄"),)))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        doubted,
+        lambda: sparse(NAMES, heating=0.5),
+        lambda: sparse(NAMES, heating=0.5).reweighted(),
+        lambda: from_shares("ab", {"": 1}, rungs=1, burn_in=0, proven=False),
+    ],
+)
+def test_everything_survives_saving(make, tmp_path):
+    post = make()
+    post.save(tmp_path / "run.nc")
+    again = load(tmp_path / "run.nc")
+    assert again.verdict == post.verdict
+    assert str(again.summary()) == str(post.summary())
+    for before, after in [(post.draws, again.draws), (post.run, again.run)]:
+        np.testing.assert_equal(dataclasses.asdict(after), dataclasses.asdict(before))
+    assert again.draws.choices.dtype == post.draws.choices.dtype
+
+
+def test_xarray_and_arviz_open_the_file(tmp_path):
+    post = sparse(NAMES)
+    post.save(tmp_path / "run.nc")
+    with xr.open_dataset(tmp_path / "run.nc", group="posterior") as group:
+        assert np.array_equal(group["score"], post.scores)
+        edge = group["present"].isel(edge=0)
+        assert np.array_equal(edge, post.edge(edge["parent"].item(), edge["child"].item()))
+    opened = _arviz().from_netcdf(tmp_path / "run.nc")
+    assert np.array_equal(opened["posterior"]["score"], post.scores)
+
+
+def test_other_and_altered_files_are_refused(tmp_path):
+    sparse(NAMES).save(tmp_path / "run.nc")
+    stored = read_netcdf(tmp_path / "run.nc")
+    graphs = stored.groups["graphs"]
+    for change, message in [
+        ({"kind": "checkpoint"}, "holds a checkpoint"),
+        ({"groups": {"graphs": graphs}}, "lacks 'run'"),
+        ({"groups": stored.groups | {"graphs": graphs.isel(draw=slice(5))}}, "altered"),
+        ({"groups": stored.groups | {"graphs": graphs.isel(node=slice(3))}}, "altered"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            Posterior.from_stored(stored._replace(**change))
