@@ -15,7 +15,6 @@ from mcmcdag.errors import InputError, check_choice, check_positive
 from mcmcdag.formats.files import PathLike
 from mcmcdag.graph.constraints import DEFAULT_MAX_PARENTS, Constraints
 from mcmcdag.scores.cache import ScoreCache
-from mcmcdag.scores.candidates import search_all
 from mcmcdag.scores.discrete import DISCRETE_SCORES, DiscreteScorer
 from mcmcdag.scores.exhaustive import score_all
 from mcmcdag.scores.families import Families
@@ -23,6 +22,7 @@ from mcmcdag.scores.gaussian import GaussianScorer
 from mcmcdag.scores.imported import check_acyclic
 from mcmcdag.scores.planning import describe_plan, parse_candidates, plan_scoring
 from mcmcdag.scores.priors import Prior, check_prior
+from mcmcdag.scores.refining import search_all
 from mcmcdag.scores.scorer import Scorer
 from mcmcdag.workers import Workers, progress_bar
 

@@ -10,15 +10,13 @@ has several unlikely members, but not for scoring below a rival, which the rest 
 rule out.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from mcmcdag.scores.families import Families
 from mcmcdag.scores.scorer import Scorer
 from mcmcdag.scores.subsets import subsets, with_members
-from mcmcdag.workers import Workers
 
 # A failed fit ranks below every success.
 _FAILED = -1e15
@@ -35,12 +33,14 @@ class Search(NamedTuple):
         The parents that it may have, and that it must have.
     room : int
         The largest size of a set.
-    named : numpy.ndarray or None
-        The candidates as positions in `options`, if they need no search.
+    named : numpy.ndarray
+        The positions of options to combine in every way, whatever their rank.
+    explored : int
+        How many of the options, from the first, to grow sets by and to rank.
     width : int
         How many of the best-ranked options to combine in every way.
-    others : int
-        How many other sets to keep.
+    others, heaviest : int
+        How many other sets to keep for their promise, and for their weight alone.
     grown : tuple of int
         How many sets of each size, from 0, to grow.
     size_priors, edge_priors : numpy.ndarray
@@ -51,49 +51,53 @@ class Search(NamedTuple):
     options: np.ndarray
     required: np.ndarray
     room: int
-    named: np.ndarray | None
+    named: np.ndarray
+    explored: int
     width: int
     others: int
+    heaviest: int
     grown: tuple[int, ...]
     size_priors: np.ndarray
     edge_priors: np.ndarray
 
 
-def search_all(searches: list[Search], workers: Workers, bar: Any) -> tuple[Families, np.ndarray]:
-    """Run each node's search. `workers` shares the scorer, and `bar` counts up to 1."""
-    width = max(max(search.room + len(search.required) for search in searches), 1)
-    parents, scores = [], []
-    for sets, values in workers.map(_choose_sets, searches):
-        parents.append(np.pad(sets, [(0, 0), (0, width - sets.shape[1])], constant_values=-1))
-        scores.append(values)
-        bar.update(1 / len(searches))
-    return Families(np.cumsum([0, *map(len, scores)]), np.vstack(parents)), np.concatenate(scores)
+class Found(NamedTuple):
+    """A node's parent sets, by size and then in order, with their scores.
+
+    `weights` adds the log prior, but is minus infinity where dropping a parent does better.
+    """
+
+    parents: np.ndarray
+    scores: np.ndarray
+    weights: np.ndarray
 
 
-def _choose_sets(scorer: Scorer, search: Search) -> tuple[np.ndarray, np.ndarray]:
-    """Return the node's chosen parent sets, by size and then in order, and their scores."""
+def choose_sets(scorer: Scorer, search: Search) -> Found:
+    """Choose and score one node's parent sets."""
     levels = [_Level(scorer, search, size) for size in range(search.room + 1)]
-    if search.named is None:
-        best, kept = _explore(levels, search)
-    else:
-        best, kept = search.named, [level.sets for level in levels]
-    core = subsets(np.sort(best), min(search.room, len(best)), search.room + 1)
+    best, kept = search.named, [level.sets for level in levels]
+    if search.explored:
+        ranked, kept = _explore(levels, search)
+        best = np.union1d(best, ranked)
+        heavy = _top_of_all([level.weights for level in levels], search.heaviest)
+        kept = [np.vstack([kept[k], levels[k].sets[at]]) for k, at in enumerate(heavy)]
+    core = subsets(best, min(search.room, len(best)), search.room + 1)
     sizes = (core >= 0).sum(axis=1)
     singles = np.arange(len(search.options), dtype=np.int16)[:, None]
     width = max(search.room + len(search.required), 1)
-    parents, scores = [], []
-    below = np.empty((0, search.room), np.int16)
+    parts, below = [], np.empty((0, search.room), np.int16)
     for size, level in reversed(list(enumerate(levels))):
-        wanted = (
-            singles if size == 1 else np.vstack([core[sizes == size, :size], kept[size], below])
-        )
-        rows = np.unique(level.find(wanted))
-        below = _without_one(level.sets[rows])
+        wanted = np.vstack([core[sizes == size, :size], kept[size], below])
+        rows = np.unique(level.find(singles if size == 1 else wanted))
+        below, weights = _without_one(level.sets[rows]), level.weights[rows]
+        if size:
+            weights[
+                weights <= levels[size - 1].weigh(below).reshape(size, -1).max(axis=0)
+            ] = -np.inf
         sets = with_members(search.options[level.sets[rows]], search.required, width)
         order = np.lexsort(sets.T[::-1])
-        parents.append(sets[order])
-        scores.append(level.scores[rows[order]])
-    return np.vstack(parents[::-1]), np.concatenate(scores[::-1])
+        parts.append((sets[order], level.scores[rows[order]], weights[order]))
+    return Found(*map(np.concatenate, zip(*parts[::-1], strict=True)))
 
 
 class _Level:
@@ -142,13 +146,13 @@ class _Level:
 
 def _explore(levels: list[_Level], search: Search) -> tuple[np.ndarray, list[np.ndarray]]:
     """Return the best-ranked options, and the other promising sets of each size."""
-    count = len(search.options)
-    # Direct neighbours gain in any company, parents that act together gain in some, and those
-    # that a reversed edge would need add most to the best sets.
+    count = search.explored
+    # Direct neighbours gain in any company, parents that act together gain more in some than alone,
+    # and those that a reversed edge would need add most to the best sets.
     least_gain, most_gain, best_weight = (np.full(count, x) for x in (np.inf, -np.inf, -np.inf))
     shortlists = [(np.empty((1, 0), np.int16), np.empty((1, 0)))]
     doubts = np.zeros(count)
-    for size, level in enumerate(levels[1:], 1):
+    for size, level in enumerate(levels[1 : count + 1], 1):
         sets, gains = shortlists[-1]
         bases = sets[_top(_promise(sets, gains, doubts), search.grown[size - 1])]
         grown = np.empty((len(bases), count, size), np.int16)
@@ -160,9 +164,11 @@ def _explore(levels: list[_Level], search: Search) -> tuple[np.ndarray, list[np.
         weights[valid] = level.weights[rows]
         gains = weights - levels[size - 1].weigh(bases)[:, None]
         least_gain = np.fmin(least_gain, np.fmin.reduce(gains))
+        if size == 1:
+            alone = np.maximum(gains[0], 0)
         most_gain = np.fmax(most_gain, np.fmax.reduce(gains))
         best_weight = np.fmax(best_weight, np.fmax.reduce(weights))
-        doubts = np.log(_merged_ranks(least_gain, most_gain, best_weight))
+        doubts = np.log(_merged_ranks(least_gain, most_gain - alone, best_weight))
         # Only the last member's gain is known so far, which bounds the promise from above.
         hopes = np.minimum(gains, -doubts) - doubts[bases].sum(axis=1, keepdims=True)
         bounds = np.zeros(len(level.sets))
@@ -172,15 +178,12 @@ def _explore(levels: list[_Level], search: Search) -> tuple[np.ndarray, list[np.
         sets = level.sets[chosen]
         without = levels[size - 1].weigh(_without_one(sets)).reshape(size, -1).T
         shortlists.append((sets, level.weights[chosen, None] - without))
+    shortlists += [(level.sets, np.empty(level.sets.shape)) for level in levels[count + 1 :]]
     best = _top(-doubts, search.width)
     outside = [~np.isin(sets, best).all(axis=1) & (sets.shape[1] > 1) for sets, _ in shortlists]
     promises = [_promise(*pair, doubts)[at] for pair, at in zip(shortlists, outside, strict=True)]
-    taken = np.zeros(sum(map(len, promises)), bool)
-    taken[_top(np.concatenate(promises), search.others)] = True
-    parts = zip(
-        shortlists, outside, np.split(taken, np.cumsum([*map(len, promises)])), strict=False
-    )
-    return best, [sets[at][part] for (sets, _), at, part in parts]
+    parts = zip(shortlists, outside, _top_of_all(promises, search.others), strict=True)
+    return best, [sets[at][taken] for (sets, _), at, taken in parts]
 
 
 def _promise(sets: np.ndarray, gains: np.ndarray, doubts: np.ndarray) -> np.ndarray:
@@ -199,6 +202,14 @@ def _top(values: np.ndarray, count: int) -> np.ndarray:
         return np.arange(len(values))
     cut = np.partition(values, -count)[-count]
     return np.sort(np.r_[np.flatnonzero(values > cut), np.flatnonzero(values == cut)][:count])
+
+
+def _top_of_all(parts: list[np.ndarray], count: int) -> list[np.ndarray]:
+    """Mark, in each part, those among the `count` highest values of all parts."""
+    taken = np.zeros(sum(map(len, parts)), bool)
+    if count:
+        taken[_top(np.concatenate(parts), count)] = True
+    return np.split(taken, np.cumsum([*map(len, parts[:-1])]))
 
 
 def _without_one(sets: np.ndarray) -> np.ndarray:

@@ -32,7 +32,8 @@ class DiscreteScorer(SetScorer):
         used, cells = self._used_rows(child), table_sizes(self._levels, sets)
         if self._name == "bdeu":
             return cell_sums(self._columns, used, sets, self._ess / cells)[0]
-        penalty = 1.0 if self._name == "aic" else math.log(np.count_nonzero(used) or 1) / 2
+        rows = int(np.count_nonzero(used))
+        penalty = min(rows, 1) if self._name == "aic" else math.log(rows or 1) / 2
         return cell_sums(self._columns, used, sets, np.zeros(len(sets)))[0] - penalty * cells
 
     def score(self, child: int, parents: np.ndarray) -> np.ndarray:

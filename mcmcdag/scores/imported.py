@@ -11,6 +11,7 @@ import pandas as pd
 from mcmcdag.errors import InputError, unknown_name
 from mcmcdag.graph.constraints import as_names
 from mcmcdag.scores.families import Families
+from mcmcdag.scores.subsets import count_subsets
 
 MOST_NODES = int(np.iinfo(np.int16).max)
 # R programs mark an impossible family with the lowest double.
@@ -94,19 +95,12 @@ def imported_settings(families: Families) -> dict[str, Any]:
     """Describe scores of which nothing is known but the families that they list."""
     unknown = ("score", "ess", "standardize", "max_parents", "kinds", "missing", "interventions")
     settings: dict[str, Any] = dict.fromkeys((*unknown, "ban", "retain", "tiers", "candidates"))
-    for rows in np.split(families.parents, families.offsets[1:-1]):
-        # Bans, retained edges and limits leave every set between two bounds; pruning does not.
-        uses = np.bincount(rows[rows >= 0])
-        required = np.count_nonzero(uses == len(rows))
-        room = (rows >= 0).sum(axis=1).max() - required
-        if len(rows) < sum(
-            math.comb(np.count_nonzero(uses) - required, k) for k in range(room + 1)
-        ):
-            settings["candidates"] = (
-                "The imported scores list only some parent sets, and the others count as "
-                "impossible. If they were pruned for a search, edge probabilities are biased."
-            )
-            break
+    count, largest = len(families.offsets) - 1, families.parents.shape[1]
+    if len(families.parents) < count * count_subsets(count - 1, largest):
+        settings["candidates"] = (
+            "The imported scores list only some parent sets, and the others count as impossible. "
+            "If they were pruned for a search, edge probabilities are biased."
+        )
     return settings
 
 

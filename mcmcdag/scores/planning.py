@@ -11,18 +11,20 @@ from mcmcdag.graph.constraints import ParentRules, as_names
 from mcmcdag.scores.candidates import Search
 from mcmcdag.scores.exhaustive import exhaustive_seconds, family_counts
 from mcmcdag.scores.priors import Prior, prior_terms
+from mcmcdag.scores.refining import ROUNDS, second_look
 from mcmcdag.scores.scorer import Scorer
 from mcmcdag.scores.subsets import count_subsets
 
 Candidates = str | int | dict[str, tuple[str, ...]]
 
 # By default everything is scored up to these sizes,
-CHEAP_FAMILIES, CHEAP_SECONDS = 5_000_000, 120.0
+_CHEAP_FAMILIES, _CHEAP_SECONDS = 5_000_000, 120.0
 # and beyond them the search aims at these.
-_CHOSEN_FAMILIES, _CHOSEN_SECONDS, _SEARCH_SECONDS = 2_500_000, 30.0, 30.0
-MOST_BYTES = 4e9
-MOST_DEFAULT_SECONDS = 3600.0
-_OTHERS_PER_CORE_SET = 2
+_CHOSEN_FAMILIES, _CHOSEN_SECONDS, _SEARCH_SECONDS = 2_300_000, 30.0, 22.0
+_MOST_BYTES = 4e9
+_MOST_DEFAULT_SECONDS = 3600.0
+# For each combination of the best candidates, about this many sets are kept in all.
+_KEPT_PER_CORE_SET = 3
 _SEARCH_OVERHEAD = 1.5e-7
 _MOST_GROWN_AT_ONCE = 2_000_000
 
@@ -55,21 +57,21 @@ def plan_scoring(
         plan = planner.searching(candidates)
     else:
         plan = planner.searching(len(nodes))
-        if candidates != "all" and (plan.families > CHEAP_FAMILIES or plan.seconds > CHEAP_SECONDS):
+        if candidates != "all" and (
+            plan.families > _CHEAP_FAMILIES or plan.seconds > _CHEAP_SECONDS
+        ):
             chosen = planner.searching(planner.default_width())
-            # Giving up the exact target has to buy a good deal.
-            saves = chosen.families < plan.families / 2 and chosen.seconds < 10 * plan.seconds
-            faster = chosen.seconds < plan.seconds / 2
-            if chosen.families <= 2 * CHEAP_FAMILIES + len(nodes) ** 2 and (
-                faster or (saves and plan.families > CHEAP_FAMILIES)
-            ):
+            # Giving up the exact target has to buy a good deal, and end in a cache of usable size.
+            smaller = plan.families > max(2 * chosen.families, _CHEAP_FAMILIES)
+            usable = chosen.families <= _CHEAP_FAMILIES + len(nodes) ** 2
+            if usable and (smaller or plan.seconds > 2 * chosen.seconds):
                 plan = chosen
     limit = int((rules.room + rules.required.sum(axis=0)).max())
     # A family has its parents, score, weight, key and hash slots.
     size = plan.families * (2 * limit + 36)
-    if size > MOST_BYTES:
-        cost = f"{_rounded(size // 10**9)} GB, past the limit of {MOST_BYTES / 1e9:g} GB"
-    elif candidates == "auto" and plan.seconds > MOST_DEFAULT_SECONDS:
+    if size > _MOST_BYTES:
+        cost = f"{_rounded(size // 10**9)} GB, past the limit of {_MOST_BYTES / 1e9:g} GB"
+    elif candidates == "auto" and plan.seconds > _MOST_DEFAULT_SECONDS:
         cost = (
             f"about {plan.seconds / 3600:,.1f} hours of CPU time; set candidates to a number or "
             "to 'all' to go ahead regardless"
@@ -88,8 +90,8 @@ def describe_plan(plan: Plan, rules: ParentRules, kept: int) -> str | None:
     possible = sum(family_counts(rules))
     if plan.searches is None or kept == possible:
         return None
-    searched = [search for search in plan.searches if search.named is None]
-    partial = [s for s in plan.searches if s.named is not None and len(s.named) < len(s.options)]
+    searched = [search for search in plan.searches if search.explored]
+    partial = [s for s in plan.searches if not s.explored and len(s.named) < len(s.options)]
     parts = ["every single parent"]
     if partial:
         parts.append(f"every combination of the candidates named for {len(partial)} of the nodes")
@@ -134,7 +136,7 @@ class _Planner:
         """Return the most candidates that the budget allows, but never too few to choose among."""
         room, nodes = max(self.rooms), len(self.nodes)
         each = sum(self._seconds(child, self.rooms[child]) for child in range(nodes)) / nodes
-        budget = min(_CHOSEN_FAMILIES, _CHOSEN_SECONDS / each) / nodes / (1 + _OTHERS_PER_CORE_SET)
+        budget = min(_CHOSEN_FAMILIES, _CHOSEN_SECONDS / each) / nodes / _KEPT_PER_CORE_SET
         width = max(2 * room + 2, 10)
         while width < nodes and count_subsets(width + 1, room) <= budget:
             width += 1
@@ -151,44 +153,54 @@ class _Planner:
         for child, given in self.named.items():
             room, unnamed = self.rooms[child], self.counts[child] - len(given)
             kept[child] = count_subsets(len(given), room) + (unnamed if room else 0)
-        if sum(kept) > MOST_BYTES:
+        if sum(kept) > _MOST_BYTES:
             return Plan(None, sum(kept), math.inf)
         if kept == whole:
             return Plan(None, sum(kept), exhaustive_seconds(self.scorer, self.rules))
         size_priors, edge_priors, _ = prior_terms(self.prior, self.nodes)
         searches, seconds = [], 0.0
         for child, (count, room) in enumerate(zip(self.counts, self.rooms, strict=True)):
-            named = self.named.get(child, np.arange(count) if kept[child] == whole[child] else None)
-            others = _OTHERS_PER_CORE_SET * count_subsets(width, room)
-            grown, searching = self._growth(child, others) if named is None else ((), 0.0)
-            seconds += searching + kept[child] * self._seconds(child, room)
+            explored = 0 if child in self.named or kept[child] == whole[child] else count
+            named = self.named.get(child, np.arange(count - explored))
+            others = count_subsets(width, room)
             options = np.flatnonzero(self.rules.optional[:, child])
             required = np.flatnonzero(self.rules.required[:, child])
+            grown = self._growth(child, others) if explored else ()
             priors = size_priors[len(required) :], edge_priors[options, child]
-            searches.append(
-                Search(child, options, required, room, named, width, others, grown, *priors)
+            search = Search(
+                child, options, required, room, named, explored, width, others, 0, grown, *priors
             )
+            searches.append(search)
+            seconds += kept[child] * self._seconds(child, room)
+            for looks, each in ((1, search), (ROUNDS / 2, second_look(search))):
+                seconds += looks * sum(
+                    self._growing(child, *step) for step in enumerate(each.grown, 1)
+                )
         return Plan(searches, sum(kept), seconds)
 
     @staticmethod
     def _kept(count: int, room: int, width: int) -> int:
-        chosen = count + (1 + _OTHERS_PER_CORE_SET) * count_subsets(min(width, count), room)
+        chosen = count + _KEPT_PER_CORE_SET * count_subsets(min(width, count), room)
         return min(chosen, count_subsets(count, room))
 
-    def _growth(self, child: int, others: int) -> tuple[tuple[int, ...], float]:
+    def _growth(self, child: int, others: int) -> tuple[int, ...]:
         """Share out the node's time for searching: first to pairs, then evenly over the sizes."""
         count, room = self.counts[child], self.rooms[child]
-        grown, seconds, budget = [1], 0.0, _SEARCH_SECONDS / len(self.nodes)
+        grown, left = [1], _SEARCH_SECONDS / len(self.nodes)
+        fewest = max(others // count, 2 * room + 2)
         for size in range(2, room + 1):
-            each, possible = count * self._seconds(child, size), math.comb(count, size - 1)
-            # Growing every set meets each larger one `size` times, but scores it once.
-            whole = possible * each / size
-            share = (budget - seconds) / (1 if size == 2 else room + 1 - size)
-            fewest = max(others // count, 2 * room + 2)
-            bases = possible if whole <= share else max(int(share / each / 2), fewest)
-            grown.append(min(bases, possible, max(_MOST_GROWN_AT_ONCE // count, fewest)))
-            seconds += min(grown[-1] * each, whole)
-        return tuple(grown), seconds
+            bases = min(math.comb(count, size - 1), max(_MOST_GROWN_AT_ONCE // count, fewest))
+            share = left / (1 if size == 2 else room + 1 - size)
+            if self._growing(child, size, bases) > share:
+                bases = min(bases, max(int(share / 2 / self._growing(child, size, 1)), fewest))
+            grown.append(bases)
+            left -= self._growing(child, size, bases)
+        return tuple(grown)
+
+    def _growing(self, child: int, size: int, bases: int) -> float:
+        """Guess the time to grow `bases` sets to `size`. No set is scored twice."""
+        count = self.counts[child]
+        return min(bases * count, math.comb(count, size)) * self._seconds(child, size)
 
     def _seconds(self, child: int, size: int) -> float:
         return self.scorer.seconds_per_family(child, size + self.required[child]) + _SEARCH_OVERHEAD
