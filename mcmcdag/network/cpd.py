@@ -1,0 +1,137 @@
+"""The table of a categorical node's probabilities, given its parents."""
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mcmcdag.errors import InputError
+from mcmcdag.network.factor import (
+    Factor,
+    Tabular,
+    checked_states,
+    checked_values,
+    placed,
+    state_index,
+)
+
+# Rounding to two places moves a sum by up to 0.005 an entry; a slip of the pen moves it further.
+SUM_TOLERANCE = 0.0201
+
+
+class CPD(Tabular):
+    """The distribution of a categorical node for each combination of its parents' states.
+
+    Parameters
+    ----------
+    node : str
+    states : list
+        The node's labels.
+    table : array-like or mapping
+        One row of probabilities for each combination, with the last parent changing fastest;
+        or one axis a parent and a last one for the node; or a mapping from each combination of
+        labels to its row. A row within 0.02 of summing to 1 is rescaled; any other is an error.
+    parents : mapping, optional
+        The labels of each parent.
+    unseen : array-like of bool, optional
+        Marks the combinations that the data never showed.
+
+    Attributes
+    ----------
+    parents : tuple of str
+    parent_states : dict
+    values : numpy.ndarray
+        One axis a parent, and a last one for the node.
+    unseen : numpy.ndarray
+        One axis a parent.
+
+    Examples
+    --------
+    >>> wet = CPD("wet", ["no", "yes"], {"no": [0.9, 0.1], "yes": [0.2, 0.8]},
+    ...           parents={"rain": ["no", "yes"]})
+    """
+
+    kind = "categorical"
+
+    def __init__(
+        self,
+        node: Any,
+        states: Iterable[Any],
+        table: Any,
+        parents: Mapping[Any, Iterable[Any]] | None = None,
+        *,
+        unseen: Any = False,
+    ) -> None:
+        self.node = str(node)
+        self.states = checked_states({self.node: states})[self.node]
+        self.parent_states = checked_states(parents or {})
+        self.parents = tuple(self.parent_states)
+        if self.node in self.parents:
+            raise InputError(f"{self.node!r} cannot be its own parent.")
+        shape = (*map(len, self.parent_states.values()), len(self.states))
+        shapes = [shape, (math.prod(shape[:-1]), shape[-1])]
+        values = checked_values(self._rows(table), shapes, f"The table of {self.node!r}")
+        sums = values.sum(axis=-1, keepdims=True)
+        errors = abs(sums - 1)
+        if errors.max() > SUM_TOLERANCE:
+            row = errors.argmax()
+            given = f" given {list(self.parents)} = {state_index(self.parent_states)[row]}"
+            raise InputError(
+                f"The probabilities of {self.node!r}{given * bool(self.parents)} sum to "
+                f"{sums.flat[row]:.6g}, not 1. Each row is one distribution over its states."
+            )
+        # Rows that are right already stay the same to the last bit, however often they are saved.
+        self.values = values / np.where(errors > 1e-12, sums, 1)
+        self.values.flags.writeable = False
+        self.unseen = np.broadcast_to(np.asarray(unseen, bool), shape[:-1])
+
+    def _rows(self, table: Any) -> Any:
+        """Put labelled rows in order."""
+        if isinstance(table, pd.DataFrame) and set(self.states) <= set(table.columns):
+            rows = table[list(self.states)]
+            if not self.parents or set(table.index.names) != set(self.parents):
+                return rows
+            index = rows.index.reorder_levels(self.parents) if self.parents[1:] else rows.index
+            table = dict(zip(index, rows.to_numpy(), strict=True))
+        if not isinstance(table, Mapping | pd.Series):
+            return table
+        axes = list(self.parent_states.values()) or [self.states]
+        keys = list(itertools.product(*axes)) if axes[1:] else list(axes[0])
+        for key in [*table.keys(), *keys]:
+            if (key in table) != (key in keys):
+                fault = "lacks an entry for" if key in keys else "has an entry for the unknown"
+                raise InputError(
+                    f"The table of {self.node!r} {fault} {key!r}. Give one for each of the states "
+                    f"of {list(self.parents) or self.node!r}."
+                )
+        return [table[key] for key in keys]
+
+    def probability(self, state: Any, given: Mapping[Any, Any] | None = None) -> float:
+        """Return the probability of `state`, given the state of every parent."""
+        axes = {**self.parent_states, self.node: self.states}
+        codes = placed({**(given or {}), self.node: state}, axes, "given")
+        if lacking := [name for name in axes if name not in codes]:
+            raise InputError(f"Give the state of {lacking[0]!r} too.")
+        return self.values[tuple(codes[name] for name in axes)].item()
+
+    def to_factor(self) -> Factor:
+        """Return the table as a factor over the parents and the node."""
+        return Factor({**self.parent_states, self.node: self.states}, self.values)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row for each combination of the parents' states, and a column a state."""
+        rows, columns = state_index(self.parent_states), state_index({self.node: self.states})
+        return pd.DataFrame(self.values.reshape(len(rows), -1), rows, columns, copy=True)
+
+    def _shown(self) -> pd.DataFrame:
+        frame = self.to_frame()
+        if self.unseen.any():
+            marks = np.where(self.unseen.ravel(), "unseen", "")
+            frame.insert(len(self.states), "", marks, allow_duplicates=True)
+        return frame
+
+    def _title(self) -> str:
+        return f"P({self.node}{' | ' * bool(self.parents)}{', '.join(self.parents)})"
