@@ -10,7 +10,8 @@ _reordered = register_jitable(fastmath={"reassoc", "contract"}, error_model="num
 _fused = register_jitable(fastmath={"contract"}, error_model="numpy", _nrt=False, forceinline=True)
 
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
-_ATANH_SERIES = tuple(2 / power for power in range(31, 0, -2))
+# In pairs, since the compiler does not unroll a longer tuple.
+_ATANH_SERIES = tuple((2 / (power - 2), 2 / power) for power in range(31, 0, -4))
 # The first part of log 2 ends in zero bits, so its multiples are exact.
 _LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 # Stirling's series is good to about 1e-14 from here.
@@ -69,8 +70,8 @@ def log1p_unit(x: float) -> float:
     ratio = x / (2.0 + x)
     square = ratio * ratio
     series = 0.0
-    for term in _ATANH_SERIES:
-        series = series * square + term
+    for low, high in _ATANH_SERIES:
+        series = series * (square * square) + (low + high * square)
     return series * ratio
 
 

@@ -9,8 +9,9 @@ from mcmcdag.scores.regression.arithmetic import add_multiple, dot, weighted_dot
 
 # Every coefficient is normal with mean 0 and this precision.
 PRIOR_PRECISION = 1e-3
-# A term is redundant when earlier ones leave less than this share of its sum of squares.
-_REDUNDANT = 1e-20
+# A term is redundant when what is left of its sum of squares is below these shares of what the
+# intercept explained and of what the other terms did.
+_CONSTANT, _COLLINEAR = 1e-26, 1e-16
 
 
 class Basis(NamedTuple):
@@ -57,18 +58,18 @@ def orthogonalise(basis: Basis, terms: int, total: int, rows: int, ridge: float)
         column, recipe = basis.columns[j], basis.recipes[j]
         for i in range(terms):
             recipe[i] = 1.0 if i == j else 0.0
-        explained = 0.0
+        negligible = 0.0
         for i in range(min(j, terms)):
             earlier = basis.columns[i]
             overlap = weighted_dot(weights, column, earlier, rows)
             overlap += ridge * dot(recipe, basis.recipes[i], terms)
             loading = overlap / basis.norms[i] if basis.norms[i] > 0 else 0.0
             basis.loadings[j, i] = loading
-            explained += loading * overlap
+            negligible += loading * overlap * (_COLLINEAR if i else _CONSTANT)
             add_multiple(column, -loading, earlier, rows)
             add_multiple(recipe, -loading, basis.recipes[i], terms)
         norm = weighted_dot(weights, column, column, rows) + ridge * dot(recipe, recipe, terms)
-        if ridge == 0 and norm <= _REDUNDANT * explained:
+        if ridge == 0 and norm <= negligible:
             norm = 0.0
             for i in range(rows):
                 column[i] = 0.0

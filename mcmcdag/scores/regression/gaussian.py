@@ -75,7 +75,7 @@ def _climb(
         proposal = child.rows / (squares + 2 * PRECISION_RATE)
         move = proposal - precision
         # The steps all go one way, so a turn is rounding error.
-        if abs(move) < 1e-10 * precision or move * last_move < 0:
+        if not abs(move) > 1e-10 * precision or move * last_move < 0:
             break
         precision, last_move = proposal, move
     else:

@@ -129,7 +129,7 @@ def climb(child: Child, basis: Basis, fit: Fit, terms: int, rows: int, step: np.
                 # Under separation the height settles long before the curvature does.
                 error = abs(volume - last_volume) * math.sqrt(decrement / (last_decrement + 1e-300))
                 error = min(error, abs(volume - last_volume))
-                if error < _VOLUME_TOLERANCE + noise and weakest >= _USELESS_PIVOT:
+                if error < _VOLUME_TOLERANCE + noise and length == 1 and weakest >= _USELESS_PIVOT:
                     return value + volume if true else math.nan
             best, length, last_volume, last_decrement = value, 1.0, volume, decrement
             for j in range(size):

@@ -85,14 +85,16 @@ class RegressionScorer:
         """Estimate roughly the time to score `child` with `size` typical parents."""
         design, others = self.design, np.arange(len(self._names)) != child
         size = min(size, len(self._names) - 1)
-        terms = 1 + size * self._widths[others].mean() if size else 1
+        # Cost grows with the square of the terms, so their spread counts as well as their mean.
+        widths = self._widths[others] if size else np.zeros(1)
+        terms = math.sqrt((1 + size * widths.mean()) ** 2 + size * widths.var())
         rows, outputs = len(design.repeats), self._outputs(child)
         if self._kinds[child] == "continuous":
             return 1e-9 * (terms + 1) ** 2 * (60 + min(rows, design.first_terms[-1]))
         log_cells = size * np.log(design.sizes[others]).mean() if size else 0
         groups = math.exp(min(log_cells, math.log(rows)))
         coefficients = outputs * terms
-        step = 200 + groups * (5 * outputs + coefficients**2 / 10) + 10 * coefficients**2
+        step = 200 + groups * (5 * outputs + coefficients**2 / 15) + 3 * coefficients**2
         step += coefficients**3 / 20
         if self._kinds[child] == "negbinomial":
             step += 80 * design.sizes[child]

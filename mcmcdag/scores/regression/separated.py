@@ -18,6 +18,7 @@ _MOST_CELLS = 30_000_000
 _RIDGE = 1e-25
 
 
+@np.errstate(all="ignore")
 def fit_separated(
     terms: np.ndarray, observed: np.ndarray, weights: np.ndarray, levels: int, bayesian: bool
 ) -> Mode:
@@ -26,41 +27,40 @@ def fit_separated(
     point, recipes = np.zeros(size), np.eye(size)
     if len(terms) * levels * size > _MOST_CELLS:
         return Mode(math.nan, point, recipes)
-    # Row by level by coefficient: how the log odds of a level against the observed one moves.
-    logits = np.eye(levels)[:, 1:]
-    odds = np.einsum("rlo,rt->rlot", logits - logits[observed, None], terms)
-    odds = odds.reshape(len(terms), levels, size)
     lengths = weights @ terms**2
     precisions = np.where(bayesian | (lengths == 0), PRIOR_PRECISION, _RIDGE * lengths)
     coupling = np.linalg.cholesky(2 * (np.eye(levels - 1) - 1 / levels)).T
     prior = np.kron(coupling, np.diag(np.sqrt(precisions)))
+    odds, halvings = np.empty((len(terms), levels, size)), 0
 
     def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
         predictors = odds @ point
         totals = np.logaddexp.reduce(predictors, axis=1)
-        height = -weights @ totals - np.sum((prior @ point) ** 2) / 2
+        height = -weights @ totals - np.sum((prior @ (recipes @ point)) ** 2) / 2
         return height, np.exp(predictors - totals[:, None])
 
-    volume = np.log(np.diag(prior)).sum()
-    height, chances = evaluate(point)
     for _ in range(_MOST_STEPS):
-        mean = np.einsum("rl,rlc->rc", chances, odds)
+        # How the log odds of each level against the observed one move. Subtracting the levels
+        # before multiplying by the terms keeps the directions that leave them unmoved exact.
+        by_level = np.insert(recipes.reshape(levels - 1, -1, size), 0, 0, axis=0)
+        for level in range(levels):
+            rows = observed == level
+            odds[rows] = (terms[rows] @ (by_level - by_level[level])).swapaxes(0, 1)
+        height, chances = evaluate(point)
+        mean, pull = np.einsum("rl,rlc->rc", chances, odds), prior @ recipes
         spread = (odds - mean[:, None]) * np.sqrt(weights[:, None] * chances)[..., None]
-        factor = np.linalg.qr(np.vstack([spread.reshape(-1, size), prior]), mode="r")
+        factor = np.linalg.qr(np.vstack([spread.reshape(-1, size), pull]), mode="r")
+        change = np.log(np.abs(np.diag(factor))).sum()
+        if not math.isfinite(change):
+            break
         inverse = np.linalg.inv(factor)
-        step = -(weights @ mean + prior @ point @ prior) @ inverse
-        odds, prior, recipes = odds @ inverse, prior @ inverse, recipes @ inverse
-        point = factor @ point
-        change = np.log(np.abs(np.diag(factor)))
-        volume -= change.sum()
-        if step @ step < 1e-9 and (not bayesian or np.abs(change).max() < 1e-7):
-            return Mode(height + volume if bayesian else height, recipes @ point, recipes)
-        least = evaluate(point)[0]
-        least -= 1e-10 + 1e-14 * abs(least)
-        for halvings in range(200):
-            moved = point + step / 2**halvings
-            height, chances = evaluate(moved)
-            if height >= least:
-                break
-        point = moved
+        slope = -(weights @ mean + pull @ point @ pull) @ inverse
+        if slope @ slope < 1e-9 and (not bayesian or (halvings == 0 and abs(change) < 1e-7)):
+            volume = np.log(np.abs(np.diag(prior) * np.diag(recipes))).sum() - change
+            return Mode(height + volume * bayesian, recipes @ point, recipes @ inverse)
+        step = inverse @ slope
+        halvings, least = 0, height - 1e-10 - 1e-14 * abs(height)
+        while halvings < _MOST_STEPS and not evaluate(point + step)[0] >= least:
+            halvings, step = halvings + 1, step / 2
+        point, recipes = factor @ (point + step), recipes @ inverse
     return Mode(math.nan, point, recipes)
