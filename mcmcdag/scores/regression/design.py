@@ -118,5 +118,5 @@ def compress(design: Design, weights: np.ndarray) -> np.ndarray:
     rows = np.flatnonzero(weights)
     for block in np.array_split(rows, math.ceil(len(rows) / max(4096, 4 * width))):
         weighted = design.matrix(range(len(design.codes)), block) * np.sqrt(weights[block])
-        triangle = np.linalg.qr(np.vstack([triangle, weighted.T]), mode="r")
+        triangle = np.asarray(np.linalg.qr(np.vstack([triangle, weighted.T]), mode="r"))
     return np.array(triangle.T, order="C")

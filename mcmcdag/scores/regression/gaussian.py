@@ -45,7 +45,8 @@ class GaussianChild(NamedTuple):
 def _regress(child: GaussianChild, parents: np.ndarray, basis: Basis, ridge: float) -> int:
     """Solve one ridge regression in `basis`, and return its number of terms."""
     source, size = child.compressed, child.compressed.shape[1]
-    terms = 1
+    # This is 1. With a literal, numba would compile `orthogonalise` a second time.
+    terms = child.first_terms[0]
     for parent in parents:
         if parent >= 0:
             for term in range(child.first_terms[parent], child.first_terms[parent + 1]):

@@ -166,7 +166,7 @@ def score_generalised(
 ) -> None:
     """Write each family's mlik or maximised log likelihood to `scores`.
 
-    When there is one family, its fit stays in `basis` and `fit`.
+    With mlik and one family, its fit stays in `basis` and `fit`.
     """
     factorials = 0.0
     if child.kind == POISSON:

@@ -157,9 +157,9 @@ class RegressionScorer:
             kind = BINOMIAL if outputs == 1 else MULTINOMIAL
         else:
             kind = POISSON if self._kinds[child] == "poisson" else NEGBINOMIAL
-            counts = self.design.terms(child)[0]
-            frequencies = np.bincount(self.design.codes[child], weights)
-            counts, frequencies = counts[counts > 0], frequencies[counts > 0]
+            values = self.design.terms(child)[0]
+            totals: np.ndarray = np.bincount(self.design.codes[child], weights)
+            counts, frequencies = values[values > 0], totals[values > 0]
         bayesian = self._score == "mlik"
         response = Child(int(child), kind, outputs, weights, counts, frequencies, bayesian)
         walk = empty_walk(parents.shape[1], outputs, terms, len(weights))

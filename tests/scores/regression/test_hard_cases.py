@@ -111,7 +111,12 @@ def test_heavy_overdispersion_and_huge_counts(mean, size):
     best = optimize.minimize_scalar(loss, bounds=math.log(size) + np.array([-1, 1]))
     data = table(("negbinomial", counts))
     assert score(data, 0, [], "glm-aic") == pytest.approx(-best.fun - 2, abs=1e-4)
-    assert -best.fun - 15 < score(data, 0, []) < -best.fun
+    # At the maximum the mean and the size are orthogonal, so each has its own curvature.
+    by_mean = 1000 / (math.exp(-best.x) + 1 / counts.mean())
+    by_size = (loss(best.x + 0.01) + loss(best.x - 0.01) - 2 * best.fun) / 0.01**2
+    priors = stats.norm.logpdf(math.log(counts.mean()), 0, 1000**0.5) + stats.logistic.logpdf(best.x)
+    laplace = priors - best.fun + math.log(2 * math.pi / math.sqrt(by_mean * by_size))
+    assert score(data, 0, []) == pytest.approx(laplace, abs=0.01)
 
 
 def test_huge_counts_beside_a_group_of_zeros():
@@ -156,7 +161,13 @@ def test_columns_left_constant_by_interventions(name):
     assert np.isfinite(all_scores(table(*columns, intervened=intervened), 3, name)).all()
 
 
-@pytest.mark.parametrize("kind", [2, "poisson", "negbinomial"])
+def test_careful_fit_takes_over_where_squares_overflow():
+    data = table((2, np.arange(50) % 2), *[("continuous", s * np.arange(50)) for s in (1e5, 1e200)])
+    usual, huge = (score(data, 0, [parent], standardize=False) for parent in (1, 2))
+    assert huge == pytest.approx(usual - math.log(1e195), abs=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["continuous", "poisson", "negbinomial"])
 def test_a_failed_fit_is_nan_and_spoils_no_other(kind):
     response = np.arange(50) % 2
     data = table((kind, response), ("continuous", 1e200 * np.arange(50)), (2, np.arange(50) < 9))
