@@ -23,7 +23,9 @@ ABN = {("asia", "mlik"): 4100, ("ex1", "mlik"): 3900}
 
 def parent_sets(nodes, child, limit):
     others = [node for node in range(nodes) if node != child]
-    sets = sorted(each for size in range(limit + 1) for each in itertools.combinations(others, size))
+    sets = sorted(
+        each for size in range(limit + 1) for each in itertools.combinations(others, size)
+    )
     return np.array([[*each, *[-1] * (limit - len(each))] for each in sets], np.int16)
 
 
@@ -37,7 +39,9 @@ def main():
     for (name, limit, kinds), score in itertools.product(STUDIES, ("mlik", "glm-bic")):
         table, _ = prepare_table(shared(f"data/{name}.csv"), kinds=kinds)
         nodes = len(table.names)
-        work = partial(score_all, table, score, [parent_sets(nodes, v, limit) for v in range(nodes)])
+        work = partial(
+            score_all, table, score, [parent_sets(nodes, v, limit) for v in range(nodes)]
+        )
         scores = work()
         microseconds = 1e6 * best_time(work) / len(scores)
         rows.append(

@@ -53,6 +53,13 @@ class Design(NamedTuple):
         terms = [self.terms(each)[:, self.codes[each, rows]] for each in variables]
         return np.vstack([np.ones(len(rows)), *terms])
 
+    def centred(self, binary: Iterable[int]) -> "Design":
+        """Code the `binary` variables as -1/2 and 1/2, so that neither level comes first."""
+        design = self._replace(values=self.values.copy())
+        for variable in binary:
+            design.terms(variable)[:] -= 0.5
+        return design
+
 
 def contrasts(levels: int) -> np.ndarray:
     """Code the levels of a categorical parent, term by level.

@@ -9,6 +9,7 @@ import numpy as np
 
 from mcmcdag.data.table import Table
 from mcmcdag.errors import InputError
+from mcmcdag.scores.regression.design import Design
 from mcmcdag.scores.regression.scorer import RegressionScorer
 
 
@@ -63,7 +64,7 @@ class FamilyFitter:
 
     def fit(self, child: int, parents: Sequence[int]) -> FamilyFit:
         """Regress `child` on `parents`, which are positions in the table, in any order."""
-        table, design = self._table, self._scorer.design
+        table, design = self._table, self._scorer.design(child)
         name = table.names[child]
         if (design.intervened == child).all():
             raise InputError(f"{name!r} is set by experiment in every row, so it cannot be fitted.")
@@ -73,7 +74,7 @@ class FamilyFitter:
                 f"The regression of {name!r} on {[table.names[each] for each in parents]} did not "
                 "converge. Rescale columns with huge values, or merge rare levels."
             )
-        terms, units = self._units(parents)
+        terms, units = self._units(design, parents)
         outputs = len(design.terms(child))
         count = outputs * len(terms)
         linear = np.eye(len(point))
@@ -84,9 +85,9 @@ class FamilyFitter:
         dispersion = math.exp(point[-1]) / design.scales[child] ** 2 if len(point) > count else None
         return FamilyFit(terms, coefficients, dispersion, linear @ root)
 
-    def _units(self, parents: Sequence[int]) -> tuple[tuple[Any, ...], np.ndarray]:
+    def _units(self, design: Design, parents: Sequence[int]) -> tuple[tuple[Any, ...], np.ndarray]:
         """Label the user's terms, and build the linear map to them from the internal ones."""
-        table, design = self._table, self._scorer.design
+        table = self._table
         size = 1 + sum(len(design.terms(parent)) for parent in parents)
         terms: list[tuple[str | None, Any]] = [(None, None)]
         units = np.eye(size)

@@ -43,9 +43,17 @@ class RegressionScorer:
     def __init__(self, table: Table, score: str, standardize: bool) -> None:
         self._score = check_choice("score", score, SCORES)
         self._names, self._kinds = table.names, table.kinds
-        self.design: Design = encode(table, standardize)
-        self._widths = np.diff(self.design.first_terms)
+        self._design = encode(table, standardize)
+        self._widths = np.diff(self._design.first_terms)
         self._compressed: dict[int, np.ndarray] = {}
+        # Only the children that abn has need its 0/1 coding, which favours the first level.
+        binary = [variable for variable, levels in enumerate(table.levels) if len(levels) == 2]
+        self._beyond_abn = (self._widths > 1) | (np.array(table.kinds) == "negbinomial")
+        self._centred = self._design.centred(binary) if self._beyond_abn.any() else self._design
+
+    def design(self, child: int) -> Design:
+        """Return the coding of the table in the regressions of `child`."""
+        return self._centred if self._beyond_abn[child] else self._design
 
     def score(self, child: int, parents: np.ndarray) -> np.ndarray:
         """Score parent sets of one child.
@@ -83,7 +91,7 @@ class RegressionScorer:
 
     def seconds_per_family(self, child: int, size: int) -> float:
         """Estimate roughly the time to score `child` with `size` typical parents."""
-        design, others = self.design, np.arange(len(self._names)) != child
+        design, others = self._design, np.arange(len(self._names)) != child
         size = min(size, len(self._names) - 1)
         # Cost grows with the square of the terms, so their spread counts as well as their mean.
         widths = self._widths[others] if size else np.zeros(1)
@@ -130,7 +138,7 @@ class RegressionScorer:
     def _run_gaussian(
         self, child: int, parents: np.ndarray, terms: int
     ) -> tuple[np.ndarray, Basis, float]:
-        design, weights = self.design, self._weights(child)
+        design, weights = self._design, self._weights(child)
         key = child if child in design.intervened else -1
         compressed = self._compressed.get(key)
         if compressed is None:
@@ -157,8 +165,8 @@ class RegressionScorer:
             kind = BINOMIAL if outputs == 1 else MULTINOMIAL
         else:
             kind = POISSON if self._kinds[child] == "poisson" else NEGBINOMIAL
-            values = self.design.terms(child)[0]
-            totals: np.ndarray = np.bincount(self.design.codes[child], weights)
+            values = self._design.terms(child)[0]
+            totals: np.ndarray = np.bincount(self._design.codes[child], weights)
             counts, frequencies = values[values > 0], totals[values > 0]
         bayesian = self._score == "mlik"
         response = Child(int(child), kind, outputs, weights, counts, frequencies, bayesian)
@@ -166,22 +174,22 @@ class RegressionScorer:
         basis, fit = empty_basis(terms, len(weights)), empty_fit(outputs, terms, len(weights))
         scores = np.zeros(len(parents))
         if outputs:
-            score_generalised(self.design, response, parents, walk, basis, fit, scores)
+            score_generalised(self.design(child), response, parents, walk, basis, fit, scores)
         return scores, basis, fit
 
     def _run_separated(self, child: int, parents: np.ndarray) -> Mode:
         weights = self._weights(child)
         rows = np.flatnonzero(weights)
         return fit_separated(
-            self.design.matrix(parents[parents >= 0], rows).T,
-            self.design.codes[child, rows],
+            self.design(child).matrix(parents[parents >= 0], rows).T,
+            self._design.codes[child, rows],
             weights[rows],
-            self.design.sizes[child],
+            self._design.sizes[child],
             self._score == "mlik",
         )
 
     def _weights(self, child: int) -> np.ndarray:
-        return self.design.repeats * (self.design.intervened != child)
+        return self._design.repeats * (self._design.intervened != child)
 
     def _outputs(self, child: int) -> int:
         # A categorical child has a predictor for each level after the first: as many as its terms.

@@ -108,8 +108,14 @@ def log_joint(data, child, parents, points):
     sizes = [len(data.levels[parent]) or 2 for parent in parents]
     covariance = block_diag(1000.0, *map(against_first, sizes))
     to_first = np.eye(len(covariance))
-    to_first[0, 1:] = [-1 / size * (size > 2) for size in sizes for _ in range(size - 1)]
     response, terms, kind = data.columns[child], dummies(data, parents), data.kinds[child]
+    # For the children that abn has, the centre of a binary parent is its first level.
+    fewest = 2 if kind == "negbinomial" or len(data.levels[child]) > 2 else 3
+    shifts = [
+        -(len(data.levels[each]) >= fewest) / size
+        for each, size in zip(parents, sizes, strict=True)
+    ]
+    to_first[0, 1:] = np.repeat(shifts, np.array(sizes, int) - 1)
     outputs = (len(data.levels[child]) or 2) - 1
     covariance = np.kron(against_first(outputs + 1) / 1000, to_first @ covariance @ to_first.T)
     coefficients = points[:, : len(covariance)]

@@ -35,7 +35,7 @@ def test_fits_match_statsmodels_in_the_users_units(child, standardize):
 def test_root_whitens_the_plain_log_posterior(child):
     columns = columns_of(mixed(25))
     columns[2] = "continuous", 5 * columns[2][1]
-    data, parents = table(*columns), [each for each in (1, 2, 3) if each != child]
+    data, parents = table(*columns), [each for each in (0, 1, 2, 3) if each != child]
     fit = FamilyFitter(data, standardize=False).fit(child, parents)
 
     def height(shifts):

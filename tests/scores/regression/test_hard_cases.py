@@ -111,12 +111,17 @@ def test_heavy_overdispersion_and_huge_counts(mean, size):
     best = optimize.minimize_scalar(loss, bounds=math.log(size) + np.array([-1, 1]))
     data = table(("negbinomial", counts))
     assert score(data, 0, [], "glm-aic") == pytest.approx(-best.fun - 2, abs=1e-4)
-    # At the maximum the mean and the size are orthogonal, so each has its own curvature.
-    by_mean = 1000 / (math.exp(-best.x) + 1 / counts.mean())
-    by_size = (loss(best.x + 0.01) + loss(best.x - 0.01) - 2 * best.fun) / 0.01**2
-    priors = stats.norm.logpdf(math.log(counts.mean()), 0, 1000**0.5) + stats.logistic.logpdf(best.x)
-    laplace = priors - best.fun + math.log(2 * math.pi / math.sqrt(by_mean * by_size))
-    assert score(data, 0, []) == pytest.approx(laplace, abs=0.01)
+
+    # At the mode the mean and the size are orthogonal, so each has its own curvature.
+    def with_prior(log_size):
+        return loss(log_size) - stats.logistic.logpdf(log_size)
+
+    mode = optimize.minimize_scalar(with_prior, bounds=best.x + np.array([-1, 1]))
+    by_mean = 1000 / (math.exp(-mode.x) + 1 / counts.mean())
+    by_size = (with_prior(mode.x + 0.01) + with_prior(mode.x - 0.01) - 2 * mode.fun) / 0.01**2
+    height = stats.norm.logpdf(math.log(counts.mean()), 0, 1000**0.5) - mode.fun
+    laplace = height + math.log(2 * math.pi / math.sqrt(by_mean * by_size))
+    assert score(data, 0, []) == pytest.approx(laplace, abs=1e-3)
 
 
 def test_huge_counts_beside_a_group_of_zeros():

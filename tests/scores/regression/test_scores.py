@@ -128,6 +128,12 @@ def test_order_of_levels_does_not_matter(order, seed, name):
     assert first == pytest.approx(second, abs=1e-6)
 
 
+def test_order_of_binary_levels_matters_only_for_the_children_that_abn_has():
+    (_, first), *others = columns_of(mixed())
+    one, other = (all_scores(table((2, codes), *others), 3) for codes in (first, 1 - first))
+    assert (abs(one - other).max(axis=1) < 1e-7).tolist() == [True, True, False, False, True]
+
+
 @pytest.mark.parametrize("name", SCORES[:2])
 def test_units_do_not_matter(name):
     columns = columns_of(mixed())
