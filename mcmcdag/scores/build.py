@@ -27,6 +27,7 @@ from mcmcdag.scores.scorer import Scorer
 from mcmcdag.workers import Workers, progress_bar
 
 SCORES = ("auto", *DISCRETE_SCORES, "bge", "mlik", "glm-bic", "glm-aic", "glm-mdl")
+_MOST_VARIABLES = 5000
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
 
@@ -112,6 +113,11 @@ def score_cache(
         keep=constraints.names,
     )
     nodes = table.names
+    if len(nodes) > _MOST_VARIABLES:
+        raise InputError(
+            f"The table has {len(nodes):,} variables, and the limit is {_MOST_VARIABLES:,}. "
+            "Pick some with columns=, and check that each row is one observation."
+        )
     rules = constraints.resolve(nodes, audit.left_out)
     prior = check_prior(prior, nodes, audit)
     score = _suitable_score(score, table)

@@ -100,9 +100,11 @@ def cell_sums(
         memo = np.full(_MEMO_SLOTS, -1.0), np.empty((_MEMO_SLOTS, _MEMO_COUNTS))
         job = _Job(sets[part], alphas[part], sums[part], occupied[part], *memo)
         if by_rows:
-            slots = np.full(1 << int(2 * len(used)).bit_length(), -1, np.int32)
-            work = np.empty((5, len(used) + 1), np.int64)
-            _sum_by_rows(columns, np.flatnonzero(used), job, slots, work)
+            rows = np.flatnonzero(used).astype(np.uint32)
+            slots = np.zeros(
+                1 << max(2 * len(rows), min(32 * len(rows), 1 << 19)).bit_length(), np.int32
+            )
+            _sum_by_rows(columns, rows, job, slots, np.empty((3, len(rows)), np.int64))
         else:
             blocks, _, words = columns.bits.shape
             masks = _aligned_zeros(1, int(cells[part].max()) + 1, words)[0]
@@ -218,9 +220,8 @@ def _split_masks(
 def _sum_by_rows(
     columns: Columns, rows: np.ndarray, job: _Job, slots: np.ndarray, work: np.ndarray
 ) -> None:
-    sets = job.sets
-    groups, refined, keys, places, counts = work[0], work[1], work[2], work[3], work[4]
-    cells = 1
+    """Number the occupied cells of a prefix, row by row. `slots` is all zero between uses."""
+    sets, groups, keys, counts, cells = job.sets, work[0], work[1], work[2], 1
     for row in range(len(sets)):
         last = set_size(sets, row) - 1
         resumed = row > 0 and _same_prefix(sets, row, row - 1, last)
@@ -229,24 +230,41 @@ def _sum_by_rows(
             cells = 1
         for place in range(last if resumed else 0, last + 1):
             codes, width = columns.codes[sets[row, place]], columns.levels[sets[row, place]]
-            target = refined if place == last else groups
-            direct, found = cells * width <= len(slots), 0
             for i in range(len(rows)):
-                key = groups[i] * width + codes[rows[i]]
-                slot = key if direct else ((key * 0x45D9F3B) >> 8) & (len(slots) - 1)
-                while slots[slot] >= 0 and keys[slots[slot]] != key:
-                    slot = (slot + 1) & (len(slots) - 1)
-                if slots[slot] < 0:
-                    slots[slot], keys[found], places[found], counts[found] = found, key, slot, 0
-                    found += 1
-                target[i] = slots[slot]
-                counts[slots[slot]] += 1
-            for cell in range(found):
-                slots[places[cell]] = -1
+                keys[i] = groups[i] * width + codes[rows[i]]
+            if cells * width > len(slots):
+                _hash_keys(keys, slots, counts)
+            found = cells * width
             if place < last:
-                cells = found
-            else:
-                _reduce(job, row, counts[:found])
+                cells = 0
+                for i in range(len(rows)):
+                    if slots[keys[i]] == 0:
+                        cells += 1
+                        slots[keys[i]] = cells
+                    groups[i] = slots[keys[i]] - 1
+                for key in keys:
+                    slots[key] = 0
+                continue
+            for key in keys:
+                slots[np.uint64(key)] += 1
+            # Visit each cell, or each row if those are fewer: a cell's later rows then find 0.
+            for i in range(min(found, len(rows))):
+                slot = np.uint64(i) if found <= len(rows) else np.uint64(keys[i])
+                counts[i], slots[slot] = slots[slot], 0
+            _reduce(job, row, counts[: min(found, len(rows))])
+
+
+@kernel(inline=True)
+def _hash_keys(keys: np.ndarray, slots: np.ndarray, originals: np.ndarray) -> None:
+    """Replace keys with places in `slots`, equal for equal keys only."""
+    for i in range(len(keys)):
+        originals[i] = keys[i]
+        slot = ((keys[i] * 0x45D9F3B) >> 8) & (len(slots) - 1)
+        while slots[slot] and originals[slots[slot] - 1] != keys[i]:
+            slot = (slot + 1) & (len(slots) - 1)
+        slots[slot], keys[i] = i + 1, slot
+    for key in keys:
+        slots[key] = 0
 
 
 @kernel(inline=True)

@@ -20,7 +20,7 @@ from mcmcdag.workers import Workers
 
 # Tasks are short, so that Ctrl-C is prompt, and many, so that threads finish together.
 _TASK_SECONDS = 0.2
-_FEWEST_TASKS = 16
+_FEWEST_TASKS = 32
 _MOST_TASK_ROWS = 1 << 17
 
 
@@ -111,4 +111,10 @@ def _terms(scorer: SetScorer, task: tuple[int, np.ndarray]) -> np.ndarray:
 
 
 def _scores(scorer: Scorer, task: tuple[int, np.ndarray]) -> np.ndarray:
-    return scorer.score(*task)
+    child, parents = task
+    if isinstance(scorer, SetScorer):
+        return scorer.score(child, parents)
+    # A regression starts from the fit of its prefix, which in this order it has just made.
+    order, scores = np.lexsort(parents.T[::-1]), np.empty(len(parents))
+    scores[order] = scorer.score(child, parents[order])
+    return scores

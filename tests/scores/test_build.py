@@ -105,6 +105,12 @@ def test_too_many_families_are_refused(columns, options):
         md.score_cache(binary(columns), **options)
 
 
+def test_too_many_variables_are_refused(monkeypatch):
+    monkeypatch.setattr("mcmcdag.scores.build._MOST_VARIABLES", 4)
+    with pytest.raises(md.InputError, match="5 variables, and the limit is 4"):
+        md.score_cache(DATA)
+
+
 def test_automatic_score():
     noise = np.random.default_rng(0).normal(size=DATA.shape)
     tables = {"bdeu": DATA, "bge": DATA + noise, "mlik": DATA.assign(age=noise[:, 0])}

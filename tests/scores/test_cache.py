@@ -12,7 +12,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mcmcdag as md
-from mcmcdag.formats.netcdf import read_netcdf
 
 NAMES = ["a+b", "x:y", "年龄", "0", "# M. Work"]
 CODES = np.arange(120)[:, None] ** [1, 2, 3, 4, 5] % [7, 11, 13, 17, 19] % 3
@@ -28,12 +27,6 @@ def constrained():
         tiers=[["x:y"], ["0"]],
         prior=md.EdgePrior(pd.DataFrame({"0": {"x:y": 0.9}}), strength=2),
     )
-
-
-def load(path):
-    if path.suffix == ".jkl":
-        return md.ScoreCache.from_jkl(path)
-    return md.ScoreCache.from_stored(read_netcdf(path))
 
 
 def imported(*rows):
@@ -88,7 +81,7 @@ def test_any_names_survive_tables_and_text(tmp_path_factory, names):
     assert cache.nodes == tuple(names)
     assert md.ScoreCache.from_frame(cache.to_frame()).fingerprint == cache.fingerprint
     cache.save(path := tmp_path_factory.mktemp("names") / "cache.jkl")
-    assert load(path).fingerprint == cache.fingerprint
+    assert md.load(path).fingerprint == cache.fingerprint
 
 
 def test_a_frame_survives_csv():
@@ -101,13 +94,13 @@ def test_a_frame_survives_csv():
 def test_saving_loses_nothing(tmp_path, name):
     cache = constrained()
     cache.save(tmp_path / name)
-    loaded = load(tmp_path / name)
+    loaded = md.load(tmp_path / name)
     assert (loaded.fingerprint, loaded.description) == (cache.fingerprint, cache.description)
     np.testing.assert_array_equal(loaded.scores, cache.scores)
 
 
 def test_the_first_file_format_still_opens():
-    saved, fresh = load(Path(__file__).parents[1] / "saved/cache_v1.nc"), constrained()
+    saved, fresh = md.load(Path(__file__).parents[1] / "saved/cache_v1.nc"), constrained()
     pd.testing.assert_frame_equal(saved.to_frame(), fresh.to_frame())
     np.testing.assert_allclose(saved.log_weights, fresh.log_weights)
     assert saved.audit.rows_used == 120
@@ -156,13 +149,13 @@ def test_jkl_is_plain_for_other_programs(tmp_path):
 
 def test_jkl_with_names_and_comments(tmp_path):
     (path := tmp_path / "a.jkl").write_bytes(b"# by hand\r\n2\r\n\r\nb 1\r\n-1 1 a\r\na 1\r\n-2 0")
-    cache = load(path)
+    cache = md.load(path)
     assert (cache.nodes, cache.prior, cache.local_score("b", "a")) == (("b", "a"), "uniform", -1)
 
 
 @pytest.mark.parametrize(("name", "score"), [("base", -3731.5637), ("child-5000", -3724.5174)])
 def test_jkl_from_blip(shared, name, score):
-    cache = load(shared / f"formats/jkl/{name}_blip.jkl")
+    cache = md.load(shared / f"formats/jkl/{name}_blip.jkl")
     assert (len(cache.nodes), cache.local_score(0, [6])) == (20, score)
     assert "pruned" in cache.description["candidates"]
 
@@ -182,7 +175,7 @@ def test_jkl_from_blip(shared, name, score):
 def test_bad_jkl(tmp_path, text, message):
     (path := tmp_path / "a.jkl").write_text(text)
     with pytest.raises(md.InputError, match=message):
-        load(path)
+        md.load(path)
 
 
 def test_a_truncated_jkl_is_never_taken_for_whole(tmp_path):
@@ -192,7 +185,7 @@ def test_a_truncated_jkl_is_never_taken_for_whole(tmp_path):
     for size in [*range(whole.index(b"\n#")), *range(whole.index(b"{"), len(whole) - 1)]:
         path.write_bytes(whole[:size])
         with pytest.raises(md.InputError):
-            load(path)
+            md.load(path)
 
 
 @given(place=st.integers(0, 10_000), byte=st.sampled_from(b'0 9\n#-"x{\xff'))
@@ -202,6 +195,6 @@ def test_a_damaged_jkl_loads_or_is_refused(tmp_path_factory, place, byte):
     content[place % len(content)] = byte
     path.write_bytes(content)
     try:
-        assert np.isfinite(load(path).log_weights).all()
+        assert np.isfinite(md.load(path).log_weights).all()
     except md.InputError as error:
         assert str(error)

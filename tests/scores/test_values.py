@@ -101,6 +101,10 @@ def test_long_tables(levels):
     assert_matches_formula(categorical(17_000, levels), "bdeu")
 
 
+def test_tables_far_larger_than_the_data():
+    assert_matches_formula(categorical(900, [300, 700, 500]), "bds")
+
+
 def test_more_tables_with_one_prefix_than_fit_at_once():
     data = categorical(300, [40] * 14)
     assert_matches_formula(data, "bdeu", max_parents=1)

@@ -1,0 +1,78 @@
+"""Scoring speed: by score, by threads and by rows."""
+
+import resource
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+
+import mcmcdag as md
+from benchmarks.common import best_time, shared, show
+
+
+def random_table(rows, columns, levels):
+    return pd.DataFrame(np.random.default_rng(0).integers(levels, size=(rows, columns))).astype(
+        "category"
+    )
+
+
+def sparse_gaussian(nodes, rows=1000):
+    """Simulate a network in which each node has 0 to 3 parents among the earlier ones."""
+    rng = np.random.default_rng(0)
+    values, edges = rng.normal(size=(rows, nodes)), []
+    for child in range(1, nodes):
+        for parent in rng.choice(child, min(child, rng.integers(4)), replace=False):
+            values[:, child] += rng.choice([-1, 1]) * rng.uniform(0.4, 1.2) * values[:, parent]
+            edges.append((parent, child))
+    return pd.DataFrame(values), md.DAG(edges, range(nodes))
+
+
+def seconds(data, threads=1, clock=time.process_time, **options):
+    return best_time(lambda: md.score_cache(data, threads=threads, **options), clock=clock)
+
+
+def rate(name, data, **options):
+    cache, spent = md.score_cache(data, **options), seconds(data, **options)
+    score = cache.description["score"]
+    millions = len(cache) / spent / 1e6
+    return {"table": name, "score": score, "families": len(cache), "CPU s": spent, "M/s": millions}
+
+
+def speedup(name, data, **options):
+    one, two = (seconds(data, threads, time.perf_counter, **options) for threads in (1, 2))
+    return {"table": name, "1 thread, s": one, "2 threads, s": two, "ratio": one / two}
+
+
+def peak_gigabytes():
+    unit = 1e9 if sys.platform == "darwin" else 1e6
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
+
+
+def main():
+    alarm, hailfinder = (
+        md.read_table(shared(f"data/{name}.csv")) for name in ("alarm", "hailfinder")
+    )
+    rates = [rate("ALARM", alarm, score=score) for score in ("bdeu", "bic", "k2", "bds")]
+    rates += [
+        rate("ALARM, 4 parents", alarm, max_parents=4),
+        rate("hailfinder", hailfinder),
+        rate("16 columns of 30 levels", random_table(5000, 16, 30)),
+        rate("60 Gaussian", sparse_gaussian(60)[0]),
+    ]
+    show("From a DataFrame to a cache, on one core", rates)
+    threads = [
+        speedup("ALARM", alarm),
+        speedup("ALARM, 4 parents", alarm, max_parents=4),
+        speedup("hailfinder", hailfinder),
+    ]
+    show("Threads, by the wall clock", threads)
+    lengths = [
+        {"rows": rows, "CPU s": seconds(random_table(rows, 20, 3)), "peak GB": peak_gigabytes()}
+        for rows in (10_000, 100_000, 1_000_000)
+    ]
+    show("20 columns of 3 levels", lengths)
+
+
+if __name__ == "__main__":
+    main()
