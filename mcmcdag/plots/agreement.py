@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from mcmcdag.errors import InputError
 from mcmcdag.plots import style
-from mcmcdag.posterior.diagnostics import BATCHES, R_HAT_LIMIT, settled_scores
+from mcmcdag.posterior.diagnostics import BATCHES, r_hat_limit, settled_scores
 from mcmcdag.posterior.posterior import Posterior
 from mcmcdag.posterior.summary import score_figures
 
@@ -39,7 +39,7 @@ def convergence(post: Posterior, exact: Any = None) -> Figure:
     table, score = post.edge_table(), score_figures(post)
     _chain_against_chain(chains, post)
     if _by_edge(r_hat, post, table, "r_hat", "Split R-hat"):
-        _finish_r_hat(r_hat, table, score["r_hat"])
+        _finish_r_hat(r_hat, table, score["r_hat"], r_hat_limit(post.settings["precision"]))
     if _by_edge(ess, post, table, "ess", "Effective sample size"):
         ess.axhline(score["ess"], color=style.INK, linestyle="--")
         ess.set_ylim(0, 1.08 * max(table["ess"].max(), score["ess"]))
@@ -80,7 +80,7 @@ def _dots(axes: Axes, x: Any, y: Any, colour: str = style.BLUE) -> None:
 
 def _against(axes: Axes, x: str, y: str, gap: float) -> None:
     axes.axline((0, 0), (1, 1), color=style.GREY, linewidth=0.6, zorder=0)
-    axes.set(xlabel=x, ylabel=y, xlim=_UNIT, ylim=_UNIT, xticks=_TICKS, yticks=_TICKS)
+    axes.set(ylabel=y, xlim=_UNIT, ylim=_UNIT, xticks=_TICKS, yticks=_TICKS)
     axes.set_xlabel(f"{x} (largest gap {gap:.3f})")
 
 
@@ -109,13 +109,13 @@ def _by_edge(axes: Axes, post: Posterior, table: pd.DataFrame, column: str, titl
     return True
 
 
-def _finish_r_hat(axes: Axes, table: pd.DataFrame, of_score: float) -> None:
-    top = min(max(table["r_hat"].max(), of_score, R_HAT_LIMIT), _HIGHEST_R_HAT)
+def _finish_r_hat(axes: Axes, table: pd.DataFrame, of_score: float, limit: float) -> None:
+    top = min(max(table["r_hat"].max(), of_score, limit), _HIGHEST_R_HAT)
     beyond = table["probability"][table["r_hat"] > top]
     if len(beyond):
         axes.plot(beyond, np.full(len(beyond), top), "^", color=style.RED, markersize=5)
         axes.set_title(f"Split R-hat (▲ above {top:g})")
-    axes.axhline(R_HAT_LIMIT, color=style.RED, linestyle=":")
+    axes.axhline(limit, color=style.RED, linestyle=":")
     axes.axhline(min(of_score, top), color=style.INK, linestyle="--")
     margin = 0.06 * (top - 1)
     axes.set_ylim(min(table["r_hat"].min(), of_score, 1) - margin, top + margin)

@@ -17,7 +17,7 @@ from mcmcdag.search.common import ScoredDAG
 
 _SCORE = "Score + log prior"
 _MOST_POINTS = 2000
-_MOST_MARKS = 80
+_MOST_MARKS = 40
 _JUMP_MARKERS = {"rev": "^", "mbr": "s"}
 
 

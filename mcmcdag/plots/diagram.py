@@ -19,7 +19,7 @@ from mcmcdag.posterior.posterior import Posterior
 
 _MOST_LABELLED = 30
 _MOST_BOLD = 150
-_MOST_PIXELS = 4000
+_MOST_PIXELS = 16e6
 _NAME_COLUMNS = 24
 _DASHES = (0, (2.5, 1.2))
 _PLATE = {"facecolor": "white", "linewidth": 0, "pad": 0.8}
@@ -39,7 +39,7 @@ def dag(graph: Posterior | DAG | CPDAG, *, threshold: float = 0.5, nodes: Any = 
 
     In a consensus, an edge's width and label give the probability of a link either way. It is
     dashed if the direction is open: if the link was also drawn reversed, and this direction is
-    compelled in under half of the draws that have the link.
+    compelled in at most half of the draws that have the link.
 
     Parameters
     ----------
@@ -69,7 +69,7 @@ def dag(graph: Posterior | DAG | CPDAG, *, threshold: float = 0.5, nodes: Any = 
     width, height = (layout.high - layout.low) / 72 + 0.3
     width, height = (max(width, 4.6), height + 0.45) if weighted else (width, height)
     figure = style.new_figure(width, height, getattr(graph, "caution", None))
-    figure.set_dpi(min(figure.dpi, _MOST_PIXELS / max(width, height)))
+    figure.set_dpi(min(figure.dpi, (_MOST_PIXELS / (width * height)) ** 0.5))
     axes = figure.subplots()
     xlim, ylim = zip(layout.low - 3, layout.high + 3, strict=True)
     axes.set(xlim=xlim, ylim=ylim, aspect="equal")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from mcmcdag.plots import style
 from mcmcdag.posterior.posterior import Posterior
@@ -90,7 +90,7 @@ def diversity(post: Posterior, n: int = 20, *, by_class: bool = False) -> Figure
     figure = style.new_figure(5.4, 5.2, post.caution)
     frequency, score, size, distance = figure.subplots(4, sharex=True, height_ratios=[3, 2, 2, 2])
     frequency.bar(ranks, top["frequency"], 0.7, color=style.BLUE)
-    frequency.yaxis.set_major_formatter(PercentFormatter(1))
+    frequency.yaxis.set_major_formatter(_percent)
     kind = "Equivalence classes" if by_class else "DAGs"
     title = f"{kind} drawn most often: {100 * top['frequency'].sum():.3g}% of the draws"
     if top["frequency"].iloc[0] * len(post.dags) < 1.5 < len(post.dags):
@@ -105,9 +105,15 @@ def diversity(post: Posterior, n: int = 20, *, by_class: bool = False) -> Figure
         axes.plot(ranks, values, "o", color=style.BLUE, markersize=4 if len(top) <= 50 else 2)
         margin = max(0.12 * np.ptp(values), 0.5)
         axes.set(ylabel=label, ylim=(values.min() - margin, values.max() + margin))
-        axes.yaxis.set_major_locator(MaxNLocator(4, integer=column != "score", min_n_ticks=1))
+        axes.yaxis.set_major_locator(
+            MaxNLocator(4, integer=column != "score", min_n_ticks=1, steps=[1, 2, 5, 10])
+        )
         axes.grid(axis="y", color="#E4E4E4", linewidth=0.5)
     distance.set(xlabel="Rank", xlim=(0.3, len(top) + 0.7))
     style.count_ticks(distance.xaxis, 21 if len(top) <= 20 else 10)
     figure.align_ylabels()
     return figure
+
+
+def _percent(share: float, _: int) -> str:
+    return f"{100 * share:.3g}%"

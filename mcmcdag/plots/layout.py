@@ -12,6 +12,7 @@ from matplotlib.bezier import BezierSegment
 # Ranks show direction best, but grow too wide for more nodes than this.
 _MOST_RANKED = 80
 _GAP = 8
+_PAGE_WIDTH = 600
 # An empty table holds the room for a label without making Graphviz look for fonts.
 _LABEL_ROOM = (
     '<<TABLE BORDER="0" FIXEDSIZE="TRUE" WIDTH="24" HEIGHT="10"><TR><TD></TD></TR></TABLE>>'
@@ -37,11 +38,27 @@ class Layout(NamedTuple):
 
 def lay_out(boxes: np.ndarray, edges: Sequence[tuple[int, int]], labelled: bool) -> Layout:
     """Place boxes of given width and height, joined by edges between their positions."""
+    downwards = _lay_out_towards("TB", boxes, edges, labelled)
+    width, height = downwards.high - downwards.low
+    if width < _PAGE_WIDTH or not _is_ranked(edges):
+        return downwards
+    # Names are wider than tall, so crowded ranks take less room as columns.
+    across = _lay_out_towards("LR", boxes, edges, labelled)
+    return across if max(across.high - across.low) < max(width, height) else downwards
+
+
+def _is_ranked(edges: Sequence[tuple[int, int]]) -> bool:
+    return len(np.unique(edges)) <= _MOST_RANKED and len(edges) <= 4 * _MOST_RANKED
+
+
+def _lay_out_towards(
+    direction: str, boxes: np.ndarray, edges: Sequence[tuple[int, int]], labelled: bool
+) -> Layout:
     joined = sorted({node for edge in edges for node in edge})
     centres = np.zeros_like(boxes)
     routes: list[Route] = []
     if joined:
-        centres[joined], routes = _run_graphviz(boxes, joined, edges, labelled)
+        centres[joined], routes = _run_graphviz(direction, boxes, joined, edges, labelled)
     # Graphviz would set the nodes without edges in one ever wider row. They go underneath.
     alone = np.setdiff1d(np.arange(len(boxes)), joined)
     if len(alone):
@@ -62,14 +79,20 @@ def lay_out(boxes: np.ndarray, edges: Sequence[tuple[int, int]], labelled: bool)
 
 
 def _run_graphviz(
-    boxes: np.ndarray, nodes: list[int], edges: Sequence[tuple[int, int]], labelled: bool
+    direction: str,
+    boxes: np.ndarray,
+    nodes: list[int],
+    edges: Sequence[tuple[int, int]],
+    labelled: bool,
 ) -> tuple[list[np.ndarray], list[Route]]:
     import pygraphviz
 
-    ranked = len(nodes) <= _MOST_RANKED and len(edges) <= 4 * _MOST_RANKED
-    graph = pygraphviz.AGraph(directed=True)
+    ranked = _is_ranked(edges)
+    graph = pygraphviz.AGraph(directed=True, rankdir=direction)
     if ranked:
-        graph.graph_attr.update(nodesep=0.18, ranksep=0.3 if labelled else 0.38)
+        graph.graph_attr.update(
+            nodesep=0.18 if direction == "TB" else 0.1, ranksep=0.3 if labelled else 0.38
+        )
     else:
         graph.graph_attr.update(overlap="vpsc", sep="+6", start=1, maxiter=100, pack=_GAP)
         # Long enough edges leave few overlaps, whose removal would stretch the drawing.
@@ -81,20 +104,20 @@ def _run_graphviz(
         graph.add_node(node, width=boxes[node, 0] / 72, height=boxes[node, 1] / 72)
     graph.add_edges_from(edges, **({"label": _LABEL_ROOM} if labelled else {}))
     graph.layout("dot" if ranked else "neato")
-    routes = []
+    routes, along = [], int(direction == "TB")
     for edge in edges:
         found = graph.get_edge(*edge).attr
         points = _points(found["pos"].removeprefix("e,"))
-        label = _level_with(points[1:], _points(found["lp"])[0, 1]) if labelled else None
+        label = _level_with(points[1:], _points(found["lp"])[0], along) if labelled else None
         routes.append(Route(points[1:], points[0], label))
     return [_points(graph.get_node(node).attr["pos"])[0] for node in nodes], routes
 
 
-def _level_with(spline: np.ndarray, height: float) -> np.ndarray:
-    """Find the point of an edge at a height. A label there cannot be taken for a neighbour's."""
+def _level_with(spline: np.ndarray, room: np.ndarray, axis: int) -> np.ndarray:
+    """Move a label from its `room` onto its edge, where it cannot be taken for a neighbour's."""
     pieces = [BezierSegment(spline[at : at + 4]) for at in range(0, len(spline) - 1, 3)]
     points = np.vstack([piece(np.linspace(0, 1, 30)) for piece in pieces])
-    return points[np.abs(points[:, 1] - height).argmin()]
+    return points[np.abs(points[:, axis] - room[axis]).argmin()]
 
 
 def _points(text: str) -> np.ndarray:

@@ -126,13 +126,13 @@ def legend_below(figure: Figure, axes: Axes, most_columns: int = 6) -> None:
 
 def count_ticks(axis: Any, most: int = 5) -> None:
     """Put ticks at whole numbers, written as 20k or 1.5M where they are large."""
-
-    def short(value: float, _: int) -> str:
-        size, unit = (1e6, "M") if value >= 1e6 else (1e3, "k") if value >= 1e3 else (1, "")
-        return f"{value / size:g}{unit}"
-
     locator = MaxNLocator(most, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10])
-    axis.set(major_locator=locator, major_formatter=FuncFormatter(short))
+    axis.set(major_locator=locator, major_formatter=FuncFormatter(_short))
+
+
+def _short(value: float, _: int) -> str:
+    size, unit = (1e6, "M") if value >= 1e6 else (1e3, "k") if value >= 1e3 else (1, "")
+    return f"{value / size:g}{unit}"
 
 
 def say_instead(axes: Axes, message: str) -> None:

@@ -23,6 +23,11 @@ class Diagnostics(NamedTuple):
     ess: np.ndarray
 
 
+def r_hat_limit(precision: float) -> float:
+    """Return the largest R-hat that a converged run of this precision may have."""
+    return min(1 + max(precision, 0.01), R_HAT_LIMIT)
+
+
 def diagnose(series: np.ndarray) -> Diagnostics:
     """Diagnose an array of chain by draw by series with arviz.
 

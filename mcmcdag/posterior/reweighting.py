@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from mcmcdag.data.audit import listed
-from mcmcdag.posterior.diagnostics import R_HAT_LIMIT, diagnose_one
+from mcmcdag.posterior.diagnostics import diagnose_one, r_hat_limit
 from mcmcdag.posterior.graphs import flat_choices
 from mcmcdag.posterior.record import Draws, Run, Verdict
 
@@ -36,7 +36,8 @@ def resample(draws: Draws, run: Run, scores: np.ndarray) -> tuple[Draws, Run]:
 def judge(heated: Verdict, run: Run, edges: pd.DataFrame) -> Verdict:
     """Decide whether resampled draws can be trusted, from their table of edges."""
     effective, precision = run.settings["effective_size"], run.settings["precision"]
-    failing = edges[~((edges["mcse"] <= precision) & (edges["r_hat"] <= R_HAT_LIMIT))]
+    agreed = edges["r_hat"] <= r_hat_limit(precision)
+    failing = edges[~(agreed & (edges["mcse"] <= precision))]
     failing = failing.sort_values("mcse", ascending=False, kind="stable")
     doubtful = tuple(zip(failing["parent"], failing["child"], strict=True))
     if not heated.converged:
@@ -45,10 +46,11 @@ def judge(heated: Verdict, run: Run, edges: pd.DataFrame) -> Verdict:
         fault = "a few draws carry all the weight"
     elif doubtful:
         named = listed([f"{parent} -> {child}" for parent, child in doubtful], 5)
-        fault = f"the chains disagree, or the error is above {precision:g}, for {named}"
+        errors = f"the error is above {precision:g} (at most {edges['mcse'].max():.3f}) for"
+        fault = f"after reweighting, {errors if agreed.all() else 'the chains disagree on'} {named}"
     else:
         return Verdict(
             True, f"Converged: after reweighting, every edge's error is at most {precision:g}."
         )
-    remedy = "Take more draws, or sample with heating closer to 1 or without it."
-    return Verdict(False, f"Not converged: {fault}. {remedy}", doubtful or heated.doubtful)
+    remedy = "Set a larger number of draws, or sample with heating closer to 1 or without it."
+    return Verdict(False, f"NOT converged: {fault}. {remedy}", doubtful or heated.doubtful)

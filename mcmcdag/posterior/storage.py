@@ -52,9 +52,7 @@ def posterior_group(draws: Draws, edges: SeenEdges, caution: str | None) -> xr.D
     names = np.array(draws.nodes, object)
     parents, children = names[edges.parents[chosen]], names[edges.children[chosen]]
     group["present"] = (("chain", "draw", "edge"), indicators(draws, edges, chosen))
-    return group.assign_coords(
-        edge=parents + " -> " + children, parent=("edge", parents), child=("edge", children)
-    )
+    return group.assign_coords(edge=parents + " -> " + children)
 
 
 def to_stored(draws: Draws, run: Run, verdict: Verdict, posterior: xr.Dataset) -> Stored:

@@ -106,6 +106,8 @@ class Summary:
             model.append(f"prior {target['prior']}")
         if limits:
             model.append(f"parent limit {'up to ' * (len(limits) > 1)}{limits[-1]}")
+        if settings.get("pruning_bound"):
+            model.append(f"at most {100 * settings['pruning_bound']:.2g}% of the mass pruned")
         cooling = settings.get("heating_steps")
         return [
             f"Model: {', '.join(model)}",
@@ -232,7 +234,7 @@ def score_figures(post: Posterior) -> pd.Series:
 
 
 def _verdict(post: Posterior) -> str:
-    state = "Converged" if post.converged else "Not converged"
+    state = "Converged" if post.converged else "NOT converged"
     message = post.verdict.message
     if not message.casefold().startswith(state.casefold()):
         message = f"{state}. {message}"

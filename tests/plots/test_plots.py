@@ -170,3 +170,10 @@ def test_a_class_has_arrowheads_only_where_compelled():
 def test_bad_input_is_refused(draw, message):
     with pytest.raises(InputError, match=message):
         draw(sparse(["smoke", "lung"]))
+
+
+def test_a_wide_graph_is_turned_to_fit_a_page():
+    children = [f"a child with number {number}" for number in range(20)]
+    figure = plots.dag(from_picks([md.DAG([("hub", child) for child in children])], [[0]]))
+    assert figure.get_size_inches().max() < 9
+    assert_legible(figure)

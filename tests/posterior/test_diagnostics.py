@@ -29,7 +29,7 @@ def test_the_figures_are_those_of_arviz(draws):
     group = data["posterior"]
     group = group.to_dataset() if hasattr(group, "to_dataset") else group
     assert np.allclose(group["present"].mean(["chain", "draw"]), table["probability"])
-    assert group["parent"].values.tolist() == table["parent"].tolist()
+    assert group["edge"].values.tolist() == ["a -> b", "b -> c", "b -> a"]
     assert np.allclose(arviz.ess(group, method="mean")["present"], table["ess"])
     assert np.allclose(arviz.rhat(group, method="split")["present"], table["r_hat"])
     assert np.allclose(arviz.mcse(group, method="mean")["present"], table["mcse"], rtol=1e-3)

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+import mcmcdag as md
+from mcmcdag.datasets import asia
 from tests.posterior.made import from_picks, graphs
 from tests.posterior.test_diagnostics import sticky
 
@@ -78,3 +80,16 @@ def test_a_heated_run_says_so_wherever_it_is_shown():
     for shown in (post, post.summary(), post.probability(post.edge("a", "b"))):
         assert "not the posterior" in str(shown)
     assert "not the posterior" in post.to_arviz()["posterior"].attrs["caution"]
+
+
+def test_a_real_heated_run_is_brought_to_the_exact_posterior():
+    cache = md.score_cache(asia(rows=500)[["smoke", "lung", "bronc", "dysp"]])
+    exact = md.exact_posterior(cache).edge_probabilities()
+
+    def errors_away(post):
+        rows = post.edge_table().itertuples()
+        return max(abs(r.probability - exact.loc[r.parent, r.child]) / r.mcse for r in rows)
+
+    post = md.sample(cache, heating=0.5, seed=0, progress=False)
+    assert errors_away(post) > 8
+    assert errors_away(post.reweighted()) < 4

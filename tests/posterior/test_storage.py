@@ -1,10 +1,12 @@
 import dataclasses
+from pathlib import Path
 
 import numpy as np
 import pytest
 import xarray as xr
 
-from mcmcdag import InputError, Posterior
+from mcmcdag import InputError, Posterior, load, score_cache
+from mcmcdag.datasets import asia
 from mcmcdag.formats.netcdf import read_netcdf
 from mcmcdag.posterior.diagnostics import _arviz
 from mcmcdag.posterior.record import Verdict
@@ -13,10 +15,6 @@ from tests.posterior.made import from_shares, sparse
 pytestmark = pytest.mark.filterwarnings("error")
 
 NAMES = ["$x$", "a/b", "年龄", "0", " =1+1 ", "chain", "NaN"]
-
-
-def load(path):
-    return Posterior.from_stored(read_netcdf(path))
 
 
 def doubted():
@@ -50,7 +48,7 @@ def test_xarray_and_arviz_open_the_file(tmp_path):
     with xr.open_dataset(tmp_path / "run.nc", group="posterior") as group:
         assert np.array_equal(group["score"], post.scores)
         edge = group["present"].isel(edge=0)
-        assert np.array_equal(edge, post.edge(edge["parent"].item(), edge["child"].item()))
+        assert np.array_equal(edge, post.edge(*edge["edge"].item().split(" -> ")))
     opened = _arviz().from_netcdf(tmp_path / "run.nc")
     assert np.array_equal(opened["posterior"]["score"], post.scores)
 
@@ -67,3 +65,13 @@ def test_other_and_altered_files_are_refused(tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             Posterior.from_stored(stored._replace(**change))
+
+
+def test_a_file_of_the_first_format_still_opens():
+    post = load(Path(__file__).parents[1] / "saved" / "posterior_v1.nc")
+    cache = score_cache(asia(rows=500)[["smoke", "lung", "bronc", "dysp"]])
+    assert post.nodes == cache.nodes
+    assert post.settings["seed"] == 1
+    assert post.scores.shape == (4, 100)
+    assert post.scores.max() == pytest.approx(cache.score(post.best) + cache.log_prior(post.best))
+    assert "500 of 500 rows" in str(post.summary())

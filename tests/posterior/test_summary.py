@@ -27,7 +27,7 @@ def test_the_figures_are_attributes_and_are_printed():
 
 def test_it_opens_with_the_verdict():
     assert str(sparse(list("ab")).summary()).startswith("Converged.")
-    assert str(sparse(list("ab"), converged=False).summary()).startswith("Not converged. Run for")
+    assert str(sparse(list("ab"), converged=False).summary()).startswith("NOT converged. Run for")
 
 
 def test_a_link_stands_beside_its_directions():
