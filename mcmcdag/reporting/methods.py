@@ -1,0 +1,177 @@
+"""A paragraph for a paper that says what a run did, from its own record."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from mcmcdag.data.audit import Audit, listed
+from mcmcdag.posterior.posterior import Posterior
+
+_REGRESSIONS = "one main-effects regression of each variable on its parents"
+_SCORES = {
+    "bdeu": "BDeu, with an equivalent sample size of {ess:g}",
+    "bds": "BDs, with an equivalent sample size of {ess:g}",
+    "k2": "the K2 score",
+    "bge": "BGe (Kuipers, Moffa and Heckerman 2014)",
+    "bic": "BIC, on the log-likelihood scale",
+    "aic": "AIC, on the log-likelihood scale",
+    "mlik": f"the marginal likelihood (mlik), in Laplace's approximation, of {_REGRESSIONS}, "
+    "with normal priors of variance 1,000 on the coefficients",
+    "glm-bic": f"the BIC (glm-bic) of {_REGRESSIONS}, on the log-likelihood scale",
+    "glm-aic": f"the AIC (glm-aic) of {_REGRESSIONS}, on the log-likelihood scale",
+    "glm-mdl": f"the minimum description length (glm-mdl) of {_REGRESSIONS}",
+}
+_KINDS = {"poisson": "Poisson", "negbinomial": "negative binomial"}
+_PRIORS = {
+    "uniform": "was uniform",
+    "koivisto": "gave each number of parents equal weight (Koivisto and Sood 2004)",
+}
+_MOVES = {
+    "mc3": "single-edge changes (MC3; Madigan and York 1995)",
+    "rev": "edge reversals with new parents (REV; Grzegorczyk and Husmeier 2008)",
+    "mbr": "Markov blanket resampling (MBR; Su and Borsuk 2016)",
+    "block": "joint redraws of the parents of several nodes (block moves)",
+}
+_STARTS = {
+    "random": "random graphs",
+    "empty": "the sparsest graph allowed",
+    "hill_climb": "a graph found by hill climbing",
+}
+
+
+def methods_paragraph(post: Posterior) -> str:
+    """Describe the data, the target, the sampler and the verdict, with the seed and version."""
+    target = post.run.target
+    parts = _data(post.audit, target), _model(post), _constraints(target), _run(post), _checks(post)
+    return " ".join(sentence for part in parts for sentence in part)
+
+
+def _data(audit: Audit | None, target: dict[str, Any]) -> Iterator[str]:
+    if audit is None:
+        return
+    kinds = Counter(_KINDS.get(v.kind, v.kind) for v in audit.variables)
+    yield (
+        f"We analysed {audit.rows_used:,} observations of {len(audit.variables)} variables "
+        f"({_joined(f'{count} {kind}' for kind, count in kinds.items())})."
+    )
+    if dropped := audit.rows_read - audit.rows_used:
+        yield f"Of {audit.rows_read:,} rows, we dropped {dropped:,} for missing values."
+    if target.get("missing") == "level":
+        yield "A missing value of a categorical variable counted as a level of its own."
+    if "continuous" in kinds:
+        yield f"Continuous variables were {'' if target['standardize'] else 'not '}standardised."
+    if target.get("interventions"):
+        yield "Each variable was scored without the rows in which it was set by experiment."
+
+
+def _model(post: Posterior) -> Iterator[str]:
+    target = post.run.target
+    if score := target.get("score"):
+        named = _SCORES[score].format(ess=target["ess"])
+        yield f"Directed acyclic graphs were scored by {named}."
+    else:
+        yield (
+            f"Scores of parent sets for {len(post.nodes)} variables were imported, "
+            "and a set that was not listed counted as impossible."
+        )
+    if prior := target.get("prior"):
+        described = _PRIORS.get(prior, f"came from {prior}, after Werhli and Husmeier (2007)")
+        yield f"The prior over graphs{'' if score else ', added to those scores,'} {described}."
+
+
+def _constraints(target: dict[str, Any]) -> Iterator[str]:
+    if limits := target.get("max_parents"):
+        usual = Counter(filter(None, limits.values())).most_common(1)
+        limit = usual[0][0] if usual else 0
+        others = [f"{node} ({own})" for node, own in limits.items() if own != limit]
+        exceptions = f", except for {listed(others, 10)}" if others else ""
+        yield f"Each variable had at most {_counted(limit, 'parent')}{exceptions}."
+    for key, verb in (("ban", "banned"), ("retain", "required")):
+        if edges := target.get(key):
+            named = listed([f"{parent} → {child}" for parent, child in edges], 6)
+            yield f"We {verb} {_counted(len(edges), 'edge')} ({named})."
+    if tiers := target.get("tiers"):
+        groups = "; ".join(listed(group, 10) for group in tiers)
+        yield f"No edge could run from a later tier to an earlier one (in order: {groups})."
+    if target.get("candidates"):
+        # The rest of the note is advice to the user.
+        yield target["candidates"].partition(" Widen")[0]
+
+
+def _run(post: Posterior) -> Iterator[str]:
+    settings, run = post.settings, post.run
+    chains, draws, _ = post.draws.choices.shape
+    moves = _joined(
+        f"{100 * share:.3g}% {_MOVES.get(name, name)}" for name, share in settings["moves"].items()
+    )
+    yield (
+        f"We sampled graphs by Markov chain Monte Carlo with mcmcdag {settings['version']} "
+        f"(seed {settings['seed']}), proposing {moves}."
+    )
+    if settings["pruning_bound"] and settings["families_kept"] < run.target["families"]:
+        yield (
+            f"Pruning kept {settings['families_kept']:,} of {run.target['families']:,} parent "
+            f"sets, and lost at most {settings['pruning_bound']:g} of the sampled distribution."
+        )
+    start = _STARTS.get(settings["start"], "a given graph")
+    yield f"We ran {_counted(chains, 'chain')}, starting from {start}."
+    if len(run.ladder) > 1:
+        yield (
+            f"Each chain was tempered on a ladder of {len(run.ladder)} rungs, down to a relative "
+            f"power of {run.ladder[-1]:.2g}, and only the coldest rung was kept."
+        )
+    if settings["heating_steps"]:
+        yield (
+            f"Over the first {settings['heating_steps']:,} steps of the burn-in, "
+            "the power of the posterior rose exponentially."
+        )
+    # A run that is stopped while it cools never gets this far.
+    cooled = post.converged or settings["burn_in"] > settings["heating_steps"]
+    if settings["start"] == "random" and chains > 1 and cooled:
+        yield (
+            "To expose chains that share a poor mode, the first chain was "
+            f"{'then ' if settings['heating_steps'] else ''}moved to "
+            f"{'the exact optimum' if run.optimum_proven else 'the best graph found by a search'}."
+        )
+    yield (
+        f"After a burn-in of {_counted(settings['burn_in'], 'step')}, each chain kept "
+        f"{_counted(draws, 'draw')}, one every {_counted(settings['thin'], 'step')}."
+    )
+    if post.effective_size is not None:
+        yield (
+            f"The chains sampled the posterior raised to the power {settings['reweighted_from']:g}"
+            ", and the draws were corrected by importance resampling, which left an effective "
+            f"sample size of {post.effective_size:,.0f}."
+        )
+    elif settings["heating"] != 1:
+        yield (
+            f"The chains sampled the posterior raised to the power {settings['heating']:g}, "
+            "without correction, so the figures are not posterior probabilities."
+        )
+
+
+def _checks(post: Posterior) -> Iterator[str]:
+    precision = post.settings["precision"]
+    if post.converged:
+        yield (
+            "The chains agreed on the score and on every edge, by split R-hat, and the Monte Carlo "
+            f"standard error of every edge probability was at most {precision:g}."
+        )
+    else:
+        yield (
+            "The run did NOT pass its convergence checks, which ask that several chains agree on "
+            f"the score and on every edge, with Monte Carlo standard errors under {precision:g}."
+        )
+    yield (
+        "The consensus graph joins the pairs that were linked in at least half of the draws, "
+        "in their likelier direction unless that would close a cycle."
+    )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _joined(items: Iterable[str]) -> str:
+    *first, last = items
+    return f"{', '.join(first)} and {last}" if first else last
