@@ -1,0 +1,10 @@
+"""The command line. Each command has a module, and imports what is slow only when it runs."""
+
+from mcmcdag.cli.best import best
+from mcmcdag.cli.demo import demo
+from mcmcdag.cli.program import Program
+from mcmcdag.cli.sample import sample
+from mcmcdag.cli.sweep import sweep
+from mcmcdag.version import __version__
+
+main = Program("mcmcdag", [demo, sample, best, sweep], __version__)

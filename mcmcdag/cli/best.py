@@ -1,0 +1,61 @@
+"""``mcmcdag best``."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import click
+
+import mcmcdag as md
+from mcmcdag.cli import options
+from mcmcdag.cli.cluster import open_workers
+from mcmcdag.cli.folder import Folder
+from mcmcdag.cli.program import UntrustedResultError
+
+
+@options.command(*options.STUDY, options.WORKERS, options.OUTPUT)
+@click.argument("table", type=options.PATH)
+@click.option("--out", metavar="DIR", type=options.PATH, help="Also write the graph to a folder.")
+@click.option(
+    "--max-time",
+    metavar="SECONDS",
+    type=options.POSITIVE,
+    default=600,
+    help="Then stop with the best graph so far. Default 600.",
+)
+def best(table: Path, out: Path | None, max_time: float, **values: Any) -> None:
+    """Find the best graph, and prove that none is better.
+
+    TABLE is as for sample. DIR receives best.csv (the edges), best.dot and a picture.
+    """
+    import pandas as pd
+
+    from mcmcdag.cli.spreadsheet import spreadsheet_text
+    from mcmcdag.cli.target import build_cache
+
+    picture = f"best.{values['plot_format'] or 'png'}"
+    folder = out and Folder(out, ("best.csv", "best.dot", picture))
+    inputs = table, values["beliefs"]
+    with folder.opened(values["overwrite"], inputs=inputs) if folder else nullcontext():
+        with open_workers(values) as workers:
+            cache = build_cache(table, values, workers)
+        dag = md.best_dag(cache, max_time=max_time)
+        if folder:
+            edges = pd.DataFrame(list(dag.edges), columns=["parent", "child"])
+            folder.write("best.csv", spreadsheet_text(edges))
+            folder.write("best.dot", dag.to_dot())
+            folder.write(picture, md.plots.dag(dag))
+    if cache.audit:
+        print(cache)
+    status = "Proven optimum" if dag.proven else "Best graph found, NOT proven optimal"
+    print(
+        f"{status}: score plus log prior {dag.score:.2f} (score {cache.score(dag):.2f}), "
+        f"edges {len(dag.edges)}\n{dag.to_string()}"
+    )
+    if folder:
+        print(f"\nWrote {', '.join(folder.names)} in {out}")
+    if not dag.proven:
+        raise UntrustedResultError(
+            f"Another graph may score up to {dag.gap:.3g} more. "
+            "Raise --max-time, or lower --max-parents."
+        )

@@ -1,0 +1,155 @@
+"""The options that commands share. One that is not given is left to the library's default."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+COUNT, POSITIVE_COUNT = click.IntRange(min=0), click.IntRange(min=1)
+POSITIVE = click.FloatRange(min=0, min_open=True)
+
+
+class _Path(click.ParamType):
+    """A path. The shell leaves the tilde in ``--out=~/results`` as it is."""
+
+    name = "path"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Path:
+        if value == "":
+            self.fail("The path is empty.", param, ctx)
+        return Path(os.path.expanduser(value))  # noqa: PTH111
+
+
+PATH = _Path()
+
+
+class Section:
+    """Options that belong together, under one heading of the help."""
+
+    def __init__(self, title: str, *options: click.Option) -> None:
+        self.title, self.options = title, options
+
+    def given(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the values that the user gave for these options."""
+        own = {str(option.name): values[str(option.name)] for option in self.options}
+        return {name: value for name, value in own.items() if value not in (None, ())}
+
+
+class Command(click.Command):
+    """A command whose help lists its options by section."""
+
+    sections: tuple[Section, ...] = ()
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """List the command's own options, and then each section."""
+        shared = {option for section in self.sections for option in section.options}
+        own = [p for p in self.get_params(ctx) if isinstance(p, click.Option) and p not in shared]
+        groups: list[tuple[str, Iterable[click.Parameter]]] = [("Options", own)]
+        for title, options in groups + [(each.title, each.options) for each in self.sections]:
+            with formatter.section(title):
+                formatter.write_dl(list(filter(None, (o.get_help_record(ctx) for o in options))))
+
+
+def command(*sections: Section) -> Callable[[Callable[..., None]], Command]:
+    """Make a command of a function, with the options of `sections`."""
+
+    def build(function: Callable[..., None]) -> Command:
+        built = click.command(cls=Command)(function)
+        for section in sections:
+            built.params.extend(section.options)
+        built.sections = sections
+        return built
+
+    return build
+
+
+def option(flags: str, metavar: str | None, text: str, **settings: Any) -> click.Option:
+    """Declare an option whose value is None unless it is given."""
+    return click.Option(flags.split(), metavar=metavar, help=text, default=None, **settings)
+
+
+def _pair(flag: str, metavar: str, text: str) -> click.Option:
+    def check(context: click.Context, _: click.Parameter, pairs: Any) -> Any:
+        # With one name too few, click takes the next flag for the second.
+        flags = {name for each in context.command.params for name in each.opts}
+        if any(second.startswith("--") and second in flags for _, second in pairs):
+            raise click.BadParameter(f"Give two values with a space between: {flag} {metavar}.")
+        return pairs
+
+    return option(flag, metavar, text, nargs=2, multiple=True, callback=check)
+
+
+# fmt: off
+READING = Section(
+    "Reading the file (found from its content by default)",
+    option("--na-values", "WORDS", "What means missing, in place of NA, NaN, N/A and #N/A.",
+           multiple=True),
+    option("--sheet", "NAME", "The sheet of a workbook."),
+    option("--sep", "CHAR", "The character between cells: ' ' for blanks, 'tab' for tabs."),
+    option("--decimal", "CHAR", "The decimal mark: '.' or ','."),
+    option("--header-row", "N", "The row of column names, counted from 1.", type=POSITIVE_COUNT),
+    option("--encoding", "NAME", "For text that is not UTF-8, UTF-16 or Windows-1252."),
+)
+VARIABLES = Section(
+    "Variables (NAMES is one name, or several with commas; repeat an option to add to it)",
+    option("--columns", "NAMES", "Use only these columns.", multiple=True),
+    option("--exclude", "NAMES", "Leave out these columns.", multiple=True),
+    option("--kinds", "NAME=KIND,...", "Each categorical, continuous, poisson or negbinomial.",
+           multiple=True),
+    option("--missing", "RULE", "For blanks: drop the row (the default), level or error."),
+    option("--interventions", "NAME", "The column that names what was set in each row."),
+    option("--standardize/--no-standardize", None, "Scale continuous columns (the default)."),
+)
+MODEL = Section(
+    "Model",
+    option("--score", "NAME", "auto (the default), bdeu, k2, bds, bic, aic, bge, mlik, glm-bic, "
+           "glm-aic or glm-mdl."),
+    option("--ess", "X", "The equivalent sample size of BDeu and BDs. Default 1.", type=POSITIVE),
+    option("--prior", "NAME", "koivisto (the default) or uniform."),
+    option("--beliefs", "FILE", "A prior from a table of beliefs from 0 to 1, parents as rows."),
+    option("--belief-strength", "X", "How much the beliefs count. Default 1.", type=float),
+    option("--max-parents", "K|NAME=K,...", "For all nodes (default 3), or some.", multiple=True),
+    option("--no-parents", "NAMES", "No edges into these nodes.", multiple=True),
+    option("--no-children", "NAMES", "No edges out of these nodes.", multiple=True),
+    _pair("--ban", "PARENTS CHILDREN", "No edge from any of the first names to any of the second."),
+    _pair("--retain", "PARENTS CHILDREN", "Edges that every graph has."),
+    option("--tier", "NAMES", "Once a tier, earliest first. No edge runs back.", multiple=True),
+    option("--candidates", "N", "Combine only each node's N best parents; or all, or auto."),
+    _pair("--candidates-of", "CHILDREN PARENTS", "Name the parents that nodes may combine."),
+)
+STOPPING = Section(
+    "Runs",
+    option("--seed", "N", "Settles the draws. By default a fresh one is recorded.", type=COUNT),
+    option("--precision", "X", "The largest Monte Carlo error of an edge. Default 0.01.",
+           type=click.FloatRange(0, 0.5, min_open=True)),
+    option("--max-time", "SECONDS", "Then stop with what there is. Default 600.", type=POSITIVE),
+)
+CHAINS = Section(
+    "Chains (automatic by default)",
+    option("--chains", "N", "Independent chains. Default 4.", type=POSITIVE_COUNT),
+    option("--draws", "N", "Keep this many draws a chain, converged or not.", type=POSITIVE_COUNT),
+    option("--thin", "N", "Steps for each kept draw.", type=POSITIVE_COUNT),
+    option("--burn-in", "N", "Steps to discard first.", type=COUNT),
+    option("--moves", "MOVE=X,...", "Weights of mc3, rev, mbr and block.", multiple=True),
+    option("--temperatures", "N", "Rungs of the ladder; 1 is a plain chain.", type=POSITIVE_COUNT),
+    option("--heating", "X", "Sample the posterior raised to this power.", type=POSITIVE),
+    option("--heating-steps", "N", "Raise the power over this many steps of burn-in.", type=COUNT),
+    option("--start", None, "Where chains begin.",
+           type=click.Choice(["random", "empty", "hill_climb"])),
+)
+WORKERS = Section(
+    "Where it runs",
+    option("--threads", "N", "Default: every core.", type=POSITIVE_COUNT),
+    option("--scheduler", "ADDRESS", "Run on a Dask cluster, as in tcp://HOST:8786."),
+    option("--progress/--no-progress", None, "Progress bars. Default: in a terminal."),
+)
+OUTPUT = Section(
+    "Output",
+    option("--overwrite", None, "Replace earlier results in the folder.", is_flag=True),
+    option("--plot-format", None, "Default png.", type=click.Choice(["png", "pdf", "svg"])),
+)
+# fmt: on
+
+STUDY = READING, VARIABLES, MODEL

@@ -1,0 +1,71 @@
+"""What every command shares: exit statuses, one-line errors and output for any terminal."""
+
+import io
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import click
+
+from mcmcdag.errors import ConvergenceWarning, InputError
+
+INPUT_FAULT, UNTRUSTED, INTERRUPTED = 2, 3, 130
+
+# How the library's messages spell an option: max_parents, score='mlik', or "in kinds".
+_KEYWORD = re.compile(r"\b[a-z]+_[a-z]+\b|\b[a-z]+(?==)|\bkinds\b")
+
+
+class UntrustedResultError(Exception):
+    """A command has written all its results, but they are unconverged or unproven."""
+
+
+class Program(click.Group):
+    """A group of commands that raise `InputError` and `UntrustedResultError`."""
+
+    def __init__(self, name: str, commands: Sequence[click.Command], version: str) -> None:
+        super().__init__(
+            name,
+            commands,
+            help="Sample the posterior over Bayesian-network structures.",
+            epilog="Exit status: 0 for a result that can be trusted, 2 for a fault in the input, "
+            "3 for a result that was written but is unconverged or unproven.",
+            context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+        )
+        click.version_option(version, message="%(prog)s %(version)s")(self)
+
+    def main(self, *args: Any, **options: Any) -> NoReturn:
+        """Run a command, and exit."""
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        options["standalone_mode"] = False
+        try:
+            with warnings.catch_warnings():
+                # The commands say it in their own words.
+                warnings.simplefilter("ignore", ConvergenceWarning)
+                status: Any = super().main(*args, **options)
+        except click.exceptions.NoArgsIsHelpError as error:
+            print(error.format_message())
+            status = 0
+        except click.ClickException as error:
+            _leave(INPUT_FAULT, f"error: {error.format_message()}")
+        except InputError as error:
+            _leave(INPUT_FAULT, f"error: {error}{self._spellings(str(error))}")
+        except UntrustedResultError as error:
+            _leave(UNTRUSTED, f"warning: {error}")
+        except click.Abort:
+            _leave(INTERRUPTED, "interrupted.")
+        sys.exit(status or 0)
+
+    def _spellings(self, message: str) -> str:
+        """Give the flags for the Python options that a message names, leaving its words alone."""
+        flags = {p.name: p.opts[0] for command in self.commands.values() for p in command.params}
+        named = dict.fromkeys(flags.get(word, "") for word in _KEYWORD.findall(message))
+        wanted = [flag for flag in named if flag.startswith("--") and flag not in message]
+        return f" (Here: {', '.join(wanted)}.)" if wanted else ""
+
+
+def _leave(status: int, message: str) -> NoReturn:
+    print("mcmcdag:", *message.splitlines(), file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,34 @@
+"""The files that a run leaves behind."""
+
+from mcmcdag.cli.folder import Folder
+from mcmcdag.cli.spreadsheet import spreadsheet_text
+from mcmcdag.posterior.posterior import Posterior
+from mcmcdag.reporting.page import FIGURES, draw_figures, render_page
+from mcmcdag.sampling.sweep import CHEAP_EXACT_NODES
+from mcmcdag.scores.cache import ScoreCache
+from mcmcdag.search.exact import ExactPosterior, exact_posterior
+
+
+def result_names(plot_format: str) -> tuple[str, ...]:
+    """Name the files that `write_results` writes."""
+    plots = (f"{name}.{plot_format}" for name in FIGURES)
+    return "posterior.nc", "edges.csv", "report.html", *plots
+
+
+def write_results(
+    post: Posterior, cache: ScoreCache, folder: Folder, plot_format: str, title: str
+) -> ExactPosterior | None:
+    """Write the draws first, since all else follows from them. Return any exact answer used."""
+    post.save(folder.path / "posterior.nc")
+    edges = post.edge_table()
+    heated = post.settings["heating"] != 1
+    if heated:
+        edges["caution"] = post.heating_note
+    folder.write("edges.csv", spreadsheet_text(edges))
+    cheap = len(cache.nodes) <= CHEAP_EXACT_NODES and not heated
+    exact = exact_posterior(cache, progress=False) if cheap else None
+    figures = draw_figures(post, exact)
+    folder.write("report.html", render_page(post, figures, title, exact))
+    for name, figure in figures.items():
+        folder.write(f"{name}.{plot_format}", figure)
+    return exact

@@ -1,0 +1,43 @@
+"""``mcmcdag sweep``."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import click
+
+import mcmcdag as md
+from mcmcdag.cli import options
+from mcmcdag.cli.cluster import open_workers
+from mcmcdag.cli.folder import Folder
+from mcmcdag.cli.program import UntrustedResultError
+
+
+@options.command(*options.STUDY, options.STOPPING, options.WORKERS, options.OUTPUT)
+@click.argument("table", type=options.PATH)
+@click.option("--out", metavar="DIR", type=options.PATH, help="Also write the table and a plot.")
+def sweep(table: Path, out: Path | None, **values: Any) -> None:
+    """Find the parent limit past which the answer stops changing.
+
+    Tries every limit from 1 to --max-parents, which here is 5 by default. TABLE is as for sample.
+    """
+    from mcmcdag.cli.spreadsheet import spreadsheet_text
+    from mcmcdag.cli.target import build_cache
+    from mcmcdag.plots.sweep import sweep as draw
+    from mcmcdag.sampling.sweep import HIGHEST_DEFAULT
+
+    picture = f"sweep.{values['plot_format'] or 'png'}"
+    folder = out and Folder(out, ("sweep.csv", picture))
+    inputs = table, values["beliefs"]
+    with folder.opened(values["overwrite"], inputs=inputs) if folder else nullcontext():
+        with open_workers(values) as workers:
+            cache = build_cache(table, values, workers, HIGHEST_DEFAULT)
+            result = md.parent_limit_sweep(cache, **options.STOPPING.given(values), **workers)
+        if folder:
+            folder.write("sweep.csv", spreadsheet_text(result.table))
+            folder.write(picture, draw(result))
+    print(result)
+    if folder:
+        print(f"\nWrote {', '.join(folder.names)} in {out}")
+    if not result.converged:
+        raise UntrustedResultError("A run has NOT converged. Raise --max-time.")
