@@ -8,7 +8,7 @@ import heapq
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,10 +33,13 @@ class Term(NamedTuple):
     logs: np.ndarray
 
     @staticmethod
-    def arrange(variables: Sequence[str], logs: np.ndarray) -> "Term":
-        """Build a term from axes in any order."""
+    def of(variables: Sequence[str], values: np.ndarray) -> "Term":
+        """Build a term from a table with an axis for each of `variables`."""
         axes = sorted(range(len(variables)), key=variables.__getitem__)
-        return Term(tuple(sorted(variables)), logs.transpose(*axes, -1))
+        with np.errstate(divide="ignore"):
+            return Term(
+                tuple(sorted(variables)), np.log(values.transpose(axes)[..., None], order="C")
+            )
 
     def ordered(self, variables: Sequence[str]) -> np.ndarray:
         """Return the logs with their axes in the order of `variables`."""
@@ -87,7 +90,8 @@ def observe(term: Term, codes: Codes) -> Term:
         return term
     left = tuple([name for name in term.scope if name not in codes])
     logs = term.ordered([*left, *seen])[..., 0]
-    return Term(left, logs[(..., *[codes[name] for name in seen])])
+    index: tuple[Any, ...] = (..., *[codes[name] for name in seen])
+    return Term(left, logs[index])
 
 
 def multiply(terms: Sequence[Term]) -> Term:

@@ -1,14 +1,17 @@
 """The table of a categorical node's probabilities, given its parents."""
 
+import copy
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mcmcdag.errors import InputError
+from mcmcdag.network.contraction import Term
 from mcmcdag.network.factor import (
     Factor,
     Tabular,
@@ -17,6 +20,7 @@ from mcmcdag.network.factor import (
     placed,
     state_index,
 )
+from mcmcdag.network.question import Columns
 
 # Rounding to two places moves a sum by up to 0.005 an entry; a slip of the pen moves it further.
 SUM_TOLERANCE = 0.0201
@@ -78,7 +82,10 @@ class CPD(Tabular):
         errors = abs(sums - 1)
         if errors.max() > SUM_TOLERANCE:
             row = errors.argmax()
-            given = f" given {list(self.parents)} = {state_index(self.parent_states)[row]}"
+            places = zip(
+                self.parent_states.items(), np.unravel_index(row, sums.shape), strict=False
+            )
+            given = " given " + ", ".join(f"{name} = {own[at]!r}" for (name, own), at in places)
             raise InputError(
                 f"The probabilities of {self.node!r}{given * bool(self.parents)} sum to "
                 f"{sums.flat[row]:.6g}, not 1. Each row is one distribution over its states."
@@ -109,6 +116,32 @@ class CPD(Tabular):
                 )
         return [table[key] for key in keys]
 
+    @property
+    def free_parameters(self) -> int:
+        """The number of probabilities that do not follow from the others."""
+        return self.values.size - self.unseen.size
+
+    @cached_property
+    def term(self) -> Term:
+        """The form that contraction works on."""
+        return Term.of((*self.parents, self.node), self.values)
+
+    def with_parameters(self, parameters: np.ndarray) -> "CPD":
+        """Return the table with other probabilities, which are not checked."""
+        other = copy.copy(self)
+        vars(other).pop("term", None)
+        other.values = parameters.reshape(self.values.shape)
+        return other
+
+    def log_density(self, values: Columns) -> np.ndarray:
+        """Return the log probability of the node's state given its parents', as positions."""
+        return self.term.logs[(*[values[name] for name in self.term.scope], 0)]
+
+    def draw(self, values: Columns, uniform: np.ndarray, generator: np.random.Generator) -> Any:
+        """Return the node's state at the quantile `uniform`, given its parents."""
+        rows = self.values[tuple(values[parent] for parent in self.parents)]
+        return pick_state(list(np.moveaxis(rows, -1, 0)), uniform)
+
     def probability(self, state: Any, given: Mapping[Any, Any] | None = None) -> float:
         """Return the probability of `state`, given the state of every parent."""
         axes = {**self.parent_states, self.node: self.states}
@@ -135,3 +168,10 @@ class CPD(Tabular):
 
     def _title(self) -> str:
         return f"P({self.node}{' | ' * bool(self.parents)}{', '.join(self.parents)})"
+
+
+def pick_state(weights: Sequence[np.ndarray], uniform: np.ndarray) -> np.ndarray:
+    """Return the state at the quantile `uniform`, given an array of weights for each state."""
+    *bounds, total = itertools.accumulate(weights)
+    point = uniform * total
+    return sum((bound <= point for bound in bounds), np.zeros(point.shape, np.intp))

@@ -1,5 +1,6 @@
 """The labelled table of non-negative numbers that categorical models are made of."""
 
+import html
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -8,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mcmcdag.data.levels import level_position
-from mcmcdag.errors import InputError, unknown_name
+from mcmcdag.data.levels import level_codes, number_values
+from mcmcdag.errors import InputError, check_positive, unknown_name
 from mcmcdag.network.contraction import Term, check_size, multiply, observe, reduce_to
 
 States = Mapping[str, tuple[Any, ...]]
@@ -32,8 +33,6 @@ class Tabular:
         return f"{self._title()}\n{self._shown().to_string(max_rows=60)}"
 
     def _repr_html_(self) -> str:
-        import html
-
         return f"<p>{html.escape(self._title())}</p>{self._shown().to_html(max_rows=60)}"
 
 
@@ -63,8 +62,7 @@ class Factor(Tabular):
     @cached_property
     def term(self) -> Term:
         """The form that contraction works on."""
-        with np.errstate(divide="ignore"):
-            return Term.arrange(self.variables, np.log(self.values)[..., None])
+        return Term.of(self.variables, self.values)
 
     def __mul__(self, other: "Factor") -> "Factor":
         if not isinstance(other, Factor):
@@ -116,6 +114,8 @@ def checked_states(states: Any) -> dict[str, tuple[Any, ...]]:
         )
         if not labels or len(set(labels)) < len(labels):
             raise InputError(f"{name!r} needs at least one state, and none twice, not {labels!r}.")
+        if any(pd.isna(label) is True for label in labels):
+            raise InputError(f"A state of {name!r} is None or NaN. Give it a name, such as 'None'.")
         if str(name) in checked:
             raise InputError(f"The variable {name!r} is listed twice. List each variable once.")
         checked[str(name)] = labels
@@ -162,7 +162,10 @@ def known_nodes(nodes: Any, known: Iterable[str]) -> list[str]:
 
 
 def placed(values: Any, states: States, option: str = "evidence") -> dict[str, np.ndarray]:
-    """Return each node's state as its position, in an array of one. Blanks are left out."""
+    """Return each node's state as its position, or else its number, in an array of one.
+
+    Blanks are left out of evidence, and are an error elsewhere.
+    """
     if values is None:
         return {}
     if not isinstance(values, Mapping | pd.Series):
@@ -172,10 +175,27 @@ def placed(values: Any, states: States, option: str = "evidence") -> dict[str, n
         own = states[name]
         # The lenient match goes through pandas, and takes longer than a whole query.
         exact = isinstance(value, str | int) and value in own
-        code = own.index(value) if exact else level_position(value, own, name)
-        if code >= 0:
-            codes[name] = np.array([code])
+        code = np.array([own.index(value)]) if exact else coded([value], own, name)
+        if exact or not blank_cells(code)[0]:
+            codes[name] = code
+        elif option != "evidence":
+            raise InputError(f"{option} needs a value for {name!r}, not {value!r}.")
     return codes
+
+
+def coded(cells: Any, states: tuple[Any, ...], name: str) -> np.ndarray:
+    """Return cells as positions among `states`, or as numbers if there are none."""
+    return level_codes(cells, states, name) if states else number_values(cells, name)
+
+
+def blank_cells(codes: np.ndarray) -> np.ndarray:
+    """Say which results of `coded` stand for a blank."""
+    return np.isnan(codes) if codes.dtype.kind == "f" else codes < 0
+
+
+def check_level(interval: Any) -> float:
+    """Return the share of the posterior that an interval is to hold."""
+    return check_positive("interval", interval, 0.9999)
 
 
 def state_index(states: States) -> pd.Index:

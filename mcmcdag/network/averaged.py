@@ -1,0 +1,181 @@
+"""Answers averaged over a posterior of graphs and parameters."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mcmcdag.data.audit import Audit
+from mcmcdag.errors import check_count
+from mcmcdag.network.bayesian import BayesianNetwork, labelled_rows, rows_note, seeded
+from mcmcdag.network.contraction import check_size
+from mcmcdag.network.effect import Directed
+from mcmcdag.network.factor import check_level
+from mcmcdag.network.model import Values
+from mcmcdag.network.question import Answer, Question
+from mcmcdag.posterior.graphs import family_rows, flat_choices, graph_labels, has_path
+from mcmcdag.posterior.record import Draws
+
+
+def spread_draws(graphs: Draws, count: int) -> np.ndarray:
+    """Pick `count` graphs, each as often as its frequency asks. Return their rows of families."""
+    order = np.argsort(graph_labels(graphs), kind="stable")
+    picks = order[(2 * np.arange(count) + 1) * len(order) // (2 * count)]
+    return family_rows(graphs, flat_choices(graphs)[picks])
+
+
+class AveragedNetwork(Directed):
+    """What ``fit(post, data)`` returns: it answers as a `BayesianNetwork` does, but on average.
+
+    Attributes
+    ----------
+    graphs : Draws
+        Every draw of the run.
+    cpds, parameters : list
+        Each distinct family of the graphs that were picked, and a row of its parameters for each
+        of them that has it.
+    audit : Audit
+    caution : str or None
+        Why the run is not to be trusted, if it is not.
+    """
+
+    # For each draw, so that there are millions in all.
+    _samples = (2_000, 200)
+    _draws_parameters = True
+
+    def __init__(
+        self,
+        graphs: Draws,
+        cpds: Sequence[Any],
+        parameters: Sequence[np.ndarray],
+        audit: Audit | None,
+        caution: str | None,
+    ) -> None:
+        self.graphs, self.cpds, self.parameters = graphs, cpds, parameters
+        self.audit, self.caution = audit, caution
+        self._any_cpd = {cpd.node: cpd for cpd in cpds}
+        states = {node: cpd.states for node, cpd in self._any_cpd.items()}
+        super().__init__({node: cpd.kind for node, cpd in self._any_cpd.items()}, states)
+        rows = spread_draws(graphs, sum(map(len, parameters)) // len(self.nodes))
+        self._picks = np.searchsorted(np.unique(rows), rows)
+
+    @cached_property
+    def networks(self) -> list[BayesianNetwork]:
+        """One network for each draw of a graph and its parameters."""
+        rows = [iter(own) for own in self.parameters]
+        return [
+            BayesianNetwork([self.cpds[at].with_parameters(next(rows[at])) for at in pick])
+            for pick in self._picks
+        ]
+
+    @cached_property
+    def _predictive(self) -> tuple[list[BayesianNetwork], np.ndarray]:
+        """Return networks whose mixture predicts one new case, and the number of draws of each.
+
+        A case's probability is linear in each table, so mean tables sum out the parameters exactly.
+        """
+        if not self._categorical:
+            return self.networks, np.ones(len(self._picks))
+        picks, counts = np.unique(self._picks, axis=0, return_counts=True)
+        return [BayesianNetwork([self.cpds[at] for at in pick]) for pick in picks], counts
+
+    def simulate(self, n: int, *, seed: int | None = None, do: Values = None) -> pd.DataFrame:
+        """Return `n` independent rows, each from a network that is drawn from the posterior."""
+        n, generator = check_count("n", n), seeded(seed)
+        done, (networks, counts) = self._ask((), {}, do).done, self._predictive
+        sizes = generator.multinomial(n, counts / counts.sum())
+        parts = [
+            network.draw_rows(size, done, generator)
+            for network, size in zip(networks, sizes, strict=True)
+            if size or network is networks[0]
+        ]
+        order = generator.permutation(n)
+        columns = {
+            node: np.concatenate([part[node] for part in parts])[order] for node in self.nodes
+        }
+        return labelled_rows(self, columns)
+
+    def __repr__(self) -> str:
+        distinct = len(np.unique(self._picks, axis=0))
+        return (
+            f"AveragedNetwork: {len(self.nodes)} nodes, {len(self._picks):,} draws of {distinct:,} "
+            f"graphs with {len(self.cpds):,} families{rows_note(self.audit)}\n{self.caution or ''}"
+        ).strip()
+
+    @property
+    def _factorised(self) -> bool:
+        return False
+
+    def _with_draws(self, asked: Question, interval: Any) -> Question:
+        check_level(interval)
+        return asked._replace(keep_draws=True)
+
+    def _answer(self, asked: Question) -> Answer:
+        if asked.keep_draws:
+            width = np.prod([len(self.states[node]) or 1 for node in asked.targets], dtype=object)
+            entries = width * asked.cases * len(self._picks)
+            check_size(
+                entries, "An interval", "Ask about fewer nodes at once, or take fewer draws."
+            )
+        mixture, kept = _Mixture(), []
+        for at, (network, count) in enumerate(zip(*self._predictive, strict=True)):
+            answer = network._answer(asked._replace(seed=(*asked.seed, at)))
+            mixture.add(answer, count)
+            if asked.keep_draws and not self._categorical:
+                kept.append(answer)
+        if not asked.keep_draws:
+            return mixture.answer()
+        draws = [
+            np.where(each.log_evidence[:, None] > -np.inf, each.values, np.nan)
+            for each in kept or (network._answer(asked) for network in self.networks)
+        ]
+        return mixture.answer()._replace(draws=np.stack(draws, axis=-1))
+
+    def _no_path(self, cause: str, outcome: str) -> float:
+        ends = self.nodes.index(cause), self.nodes.index(outcome)
+        return float(np.mean(~has_path(self.graphs, *ends)))
+
+    def _typical(self, node: str) -> tuple[float, float]:
+        return self._any_cpd[node].mean, self._any_cpd[node].sd
+
+
+class _Mixture:
+    """The running mean and spread of answers, by Welford's updates.
+
+    A network under which a case is impossible has no say in that case.
+    """
+
+    def __init__(self) -> None:
+        self.draws = 0.0
+        self.weight: Any = 0.0
+        self.mean: Any = 0.0
+        self.squares: Any = 0.0
+        self.covariance: Any = None
+        self.effective: Any = 0.0
+        self.log_total: Any = -np.inf
+
+    def add(self, answer: Answer, count: float) -> None:
+        weight = count * (answer.log_evidence[:, None] > -np.inf)
+        self.draws, self.weight = self.draws + count, self.weight + weight
+        before = answer.values - self.mean
+        self.mean = self.mean + before * (weight / np.maximum(self.weight, 1))
+        after = weight * (answer.values - self.mean)
+        self.squares = self.squares + before * after
+        if answer.covariance is not None:
+            own = weight[..., None] * answer.covariance + before[:, :, None] * after[:, None, :]
+            self.covariance = own if self.covariance is None else self.covariance + own
+        # Capped, so that one graph with an exact answer does not hide the noise of the others.
+        self.effective = self.effective + count * np.minimum(answer.effective, 100)
+        self.log_total = np.logaddexp(self.log_total, answer.log_evidence + np.log(count))
+
+    def answer(self) -> Answer:
+        weight = np.maximum(self.weight, 1)
+        return Answer(
+            self.mean,
+            np.sqrt(np.maximum(self.squares, 0)) / weight,
+            self.log_total - np.log(self.draws),
+            self.effective / self.draws,
+            None if self.covariance is None else self.covariance / weight[..., None],
+        )

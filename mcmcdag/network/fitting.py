@@ -1,0 +1,138 @@
+"""From a graph, or a posterior over graphs, and a table to a network."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mcmcdag.data.audit import Audit, listed
+from mcmcdag.data.prepare import prepare_table
+from mcmcdag.data.table import Table
+from mcmcdag.errors import ConvergenceWarning, InputError, check_count, check_positive
+from mcmcdag.graph.dag import DAG
+from mcmcdag.network.averaged import AveragedNetwork, spread_draws
+from mcmcdag.network.bayesian import BayesianNetwork
+from mcmcdag.network.contraction import check_size
+from mcmcdag.network.estimation import Regressions, Tables
+from mcmcdag.network.model import Data
+from mcmcdag.posterior.posterior import Posterior
+
+
+def fit(
+    dag: DAG | Posterior | str,
+    data: Data,
+    ess: float | None = None,
+    pseudo_counts: Any = None,
+    *,
+    kinds: Mapping[Any, str] | None = None,
+    missing: str | None = None,
+    interventions: Any = None,
+    draws: int = 1000,
+    seed: int | None = None,
+) -> Any:
+    """Estimate the distribution of each node given its parents.
+
+    If every node is categorical these are tables. Otherwise they are the regressions of mlik.
+
+    Parameters
+    ----------
+    dag : DAG, model string or Posterior
+        A posterior gives an average over its graphs and their parameters. The options below then
+        default to those that it was scored with.
+    data : pandas.DataFrame or path
+        Only the graph's columns are used.
+    ess : float
+        The equivalent sample size of a BDeu prior on tables. For one DAG the default is 0, which
+        is maximum likelihood.
+    pseudo_counts : mapping or number, optional
+        From a node to one count a state, added for every combination of its parents in place of
+        the BDeu prior. One number serves every state.
+    kinds, missing, interventions
+        As in `score_cache`.
+    draws : int
+        How many pairs of a graph and its parameters an average takes.
+    seed : int, optional
+        Settles those parameters. The default is the seed of the run.
+
+    Returns
+    -------
+    BayesianNetwork or AveragedNetwork
+    """
+    source = DAG.from_string(dag) if isinstance(dag, str) else dag
+    if not isinstance(source, DAG | Posterior):
+        raise InputError(
+            f"fit takes a DAG or the result of sample(), and then the table, not a "
+            f"{type(source).__name__}. An equivalence class needs a direction for each link first."
+        )
+    target: dict[str, Any] = {}
+    if isinstance(source, Posterior):
+        if source.settings["heating"] != 1:
+            raise InputError(
+                "This run was heated, so its graphs do not follow the posterior. "
+                "Use fit(post.reweighted(), data), or sample without heating."
+            )
+        target = {"ess": 1.0} | {k: v for k, v in source.run.target.items() if v is not None}
+        draws = check_count("draws", draws, 2)
+        seed = check_count("seed", source.settings["seed"] if seed is None else seed)
+    ess = target.get("ess", 0) if ess is None else ess
+    ess = 0 if ess == 0 else check_positive("ess", ess)
+    if "kinds" in target and isinstance(kinds, Mapping | None):
+        kinds = target["kinds"] | {str(name): kind for name, kind in (kinds or {}).items()}
+    table, audit = prepare_table(
+        data,
+        columns=source.nodes,
+        keep=source.nodes,
+        kinds=kinds,
+        missing=target.get("missing", "drop") if missing is None else missing,
+        interventions=target.get("interventions") if interventions is None else interventions,
+    )
+    fitter = _fitter(table, ess, pseudo_counts, target.get("standardize", True))
+    if isinstance(source, Posterior):
+        if not source.converged:
+            warnings.warn(
+                "The run did not converge, so answers averaged over its graphs may be wrong. "
+                "See post.summary().",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return _average(source, table, audit, fitter, draws, seed or 0)
+    place = {node: at for at, node in enumerate(table.names)}
+    cpds = [fitter.estimate(place[v], [place[u] for u in source.parents(v)]) for v in table.names]
+    return BayesianNetwork(cpds, audit=audit)
+
+
+def _fitter(table: Table, ess: float, pseudo_counts: Any, standardize: bool) -> Any:
+    numeric = [name for name, levels in zip(table.names, table.levels, strict=True) if not levels]
+    if not numeric:
+        return Tables(table, ess, pseudo_counts)
+    if pseudo_counts is not None:
+        raise InputError(
+            "pseudo_counts are for tables, but every node is a regression when a column is numeric "
+            f"({listed(map(repr, numeric))}). Leave them out, or make those columns categorical."
+        )
+    if table.intervened is not None and np.ptp(table.intervened) == 0:
+        # A node that was set in every row, as in a trial, is described as it was assigned.
+        table = replace(table, intervened=None)
+    return Regressions(table, standardize)
+
+
+def _average(
+    post: Posterior, table: Table, audit: Audit, fitter: Any, draws: int, seed: int
+) -> AveragedNetwork:
+    """Fit each distinct family once, and draw its parameters for each graph that has it."""
+    rows, counts = np.unique(spread_draws(post.draws, draws), return_counts=True)
+    children, parents = post.draws.families.children, post.draws.families.parents
+    families = [(int(children[row]), [int(u) for u in parents[row] if u >= 0]) for row in rows]
+    if isinstance(fitter, Tables):
+        sizes = [math.prod(len(table.levels[v]) for v in (c, *own)) for c, own in families]
+        check_size(int(np.array(sizes, object) @ counts), "This average", "Take fewer draws.")
+    generator = np.random.default_rng(seed)
+    cpds = [fitter.estimate(*family) for family in families]
+    parameters = [
+        fitter.draw(*family, cpd, int(count), generator)
+        for family, cpd, count in zip(families, cpds, counts, strict=True)
+    ]
+    return AveragedNetwork(post.draws, cpds, parameters, audit, post.caution)

@@ -1,0 +1,300 @@
+"""The questions that every kind of network answers."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from mcmcdag.data.audit import listed
+from mcmcdag.data.levels import level_key
+from mcmcdag.data.prepare import named_frame
+from mcmcdag.errors import ConvergenceWarning, InputError, check_count
+from mcmcdag.formats.files import PathLike
+from mcmcdag.formats.netcdf import Stored
+from mcmcdag.network import exact
+from mcmcdag.network.contraction import Term
+from mcmcdag.network.factor import blank_cells, coded, known_nodes, placed
+from mcmcdag.network.question import Answer, Columns, Question
+from mcmcdag.network.results import Labeller
+from mcmcdag.network.weighting import FEW_EFFECTIVE
+
+Values = Mapping[Any, Any] | None
+Data: TypeAlias = pd.DataFrame | PathLike
+
+_IMPOSSIBLE = (
+    "probability zero under this network. Check the values. If the network was fitted by maximum "
+    "likelihood, which rules out whatever the data never showed, fit it with ess=1."
+)
+
+
+class Model:
+    """What Bayesian, Markov and averaged networks share.
+
+    Attributes
+    ----------
+    nodes : tuple of str
+    kinds : dict
+        "categorical", "continuous", "poisson" or "negbinomial" for each node.
+    states : dict
+        The labels of each node. Empty for a numeric one.
+    """
+
+    # Simulations for one case, and for each row of a table.
+    _samples = (100_000, 4_000)
+
+    def __init__(self, kinds: dict[str, str], states: dict[str, tuple[Any, ...]]) -> None:
+        self.nodes, self.kinds, self.states = tuple(kinds), kinds, states
+        self._categorical = all(states.values())
+        self._labeller = Labeller(states)
+
+    def _answer(self, asked: Question) -> Answer:
+        return exact.answer(self._terms, self.states, asked)
+
+    def _terms(self, asked: Question) -> list[Term]:
+        """Return the factors that a question needs, if the model is one product of them."""
+        raise NotImplementedError
+
+    @property
+    def _factorised(self) -> bool:
+        return self._categorical
+
+    def query(
+        self,
+        node: Any,
+        evidence: Values = None,
+        do: Values = None,
+        *,
+        interval: float | None = None,
+        order: Any = (),
+        samples: int | None = None,
+        seed: int = 0,
+    ) -> Any:
+        """Return the distribution of a node, or the joint one of several.
+
+        Parameters
+        ----------
+        node : str or list
+            All categorical, or all numeric.
+        evidence, do : mapping, optional
+            The labels or numbers of nodes that are observed, and of nodes that are set.
+        interval : float, optional
+            For an average over a posterior: add credible intervals, such as 0.9.
+        order : list, optional
+            Nodes to eliminate first, in this order. It changes the time, never the answer.
+        samples, seed : int, optional
+            For a mixed network, which answers by weighted simulation.
+
+        Returns
+        -------
+        pandas.Series or pandas.DataFrame
+            Probabilities indexed by state, with any Monte Carlo errors in ``attrs["mcse"]``; with
+            `interval`, the columns probability, lower, upper and mcse. For a numeric node its
+            mean, sd and mcse; for several, a row each, and their covariance.
+        """
+        asked = self._ask(node, placed(evidence, self.states), do, order, samples, seed)
+        if not asked.targets:
+            raise InputError("Name at least one node to query.")
+        answer = self._checked(asked, interval)
+        return self._labeller.distribution(asked.targets, answer, interval)
+
+    def marginals(self, evidence: Values = None, do: Values = None, *, order: Any = ()) -> dict:
+        """Return the distribution of every node that is neither observed nor set.
+
+        One categorical network finds them all at once, by belief propagation on a junction tree.
+        """
+        asked = self._ask((), placed(evidence, self.states), do, order)
+        free = tuple(node for node in self.nodes if node not in asked.known)
+        if not self._factorised:
+            return {node: self.query(node, evidence, do, order=order) for node in free}
+        found = exact.marginals(self._terms(asked._replace(targets=free)), asked)
+        if found is None:
+            raise self._impossible(asked)
+        return {node: self._labeller.probabilities((node,), found[node]) for node in free}
+
+    def map_query(
+        self, nodes: Any = None, evidence: Values = None, do: Values = None, *, order: Any = ()
+    ) -> dict[str, Any]:
+        """Return the most probable joint state of `nodes`, with the others summed out.
+
+        The default is every node that is neither observed nor set. In a network of continuous
+        nodes the answer is their means; in a mixed one, name categorical nodes only.
+        """
+        if isinstance(nodes, Mapping) and evidence is None:
+            nodes, evidence = None, nodes
+        seen, done = placed(evidence, self.states), placed(do, self.states, "do")
+        free = [node for node in self.nodes if node not in seen and node not in done]
+        wanted = known_nodes(free if nodes is None else nodes, self.states)
+        numeric = [node for node in wanted if not self.states[node]]
+        if numeric and set(self.kinds.values()) != {"continuous"}:
+            raise InputError(
+                f"In a mixed network, map_query takes categorical nodes, and {numeric[0]!r} is "
+                f"{self.kinds[numeric[0]]}. Name the nodes, and use query for the numeric ones."
+            )
+        asked = self._ask(wanted, seen, do, order)
+        if self._factorised:
+            if (best := exact.most_probable(self._terms(asked), asked)) is None:
+                raise self._impossible(asked)
+            return {node: self.states[node][best[node]] for node in wanted}
+        values = self._checked(asked).values[0]
+        if numeric or not wanted:
+            return dict(zip(wanted, values.tolist(), strict=False))
+        codes = np.unravel_index(exact.first_best(values), [len(self.states[v]) for v in wanted])
+        return {node: self.states[node][code] for node, code in zip(wanted, codes, strict=True)}
+
+    def predict(
+        self,
+        data: Data,
+        target: Any,
+        *,
+        probabilities: bool = False,
+        interval: float | None = None,
+        samples: int | None = None,
+        seed: int = 0,
+    ) -> Any:
+        """Predict one node from the rest of each row.
+
+        Parameters
+        ----------
+        data : pandas.DataFrame or path
+            Blank cells and absent columns are summed out. The target's own column is not read.
+        target : str
+        probabilities : bool
+            Return a column for each state, or a numeric target's mean, sd and mcse.
+        interval : float, optional
+            For an average over a posterior: add credible intervals of those probabilities or means.
+        samples, seed : int, optional
+            For a mixed network, as in `query`.
+
+        Returns
+        -------
+        pandas.Series or pandas.DataFrame
+            By default each row's likeliest state, the first of any that tie, or its mean.
+        """
+        (target,) = known_nodes([target], self.states)
+        index, asked = self._ask_rows(data, (target,), samples, seed)
+        # The draws behind the intervals of all rows at once might not fit in memory.
+        step = (
+            asked.cases if interval is None else max(10_000 // len(self.states[target] or "1"), 1)
+        )
+        parts = []
+        for rows in np.split(np.arange(asked.cases), range(step, asked.cases, step)):
+            answer = self._checked(
+                asked if step >= asked.cases else asked.take(rows), interval, rows
+            )
+            parts.append(self._labeller.prediction(target, answer, probabilities, interval))
+        return (pd.concat(parts) if parts[1:] else parts[0]).set_axis(index)
+
+    def log_likelihood(
+        self, data: Data, *, by_row: bool = False, samples: int | None = None, seed: int = 0
+    ) -> Any:
+        """Return the log probability of the rows, or of each, with blanks summed out.
+
+        An impossible row has minus infinity. Densities are in the units of the data.
+        """
+        index, asked = self._ask_rows(data, (), samples, seed)
+        answer = self._answer(asked)
+        warn_if_noisy(answer)
+        logs = answer.log_evidence
+        return pd.Series(logs, index, name="log_likelihood") if by_row else float(logs.sum())
+
+    def to_stored(self) -> Stored:
+        """Return the network as the contents of a netCDF file."""
+        from mcmcdag.network.storage import to_stored
+
+        return to_stored(self)
+
+    @staticmethod
+    def from_stored(stored: Stored) -> Any:
+        """Restore whichever kind of network `to_stored` was called on."""
+        from mcmcdag.network.storage import from_stored
+
+        return from_stored(stored)
+
+    def _ask(
+        self,
+        targets: Any,
+        seen: Columns,
+        do: Values,
+        order: Any = (),
+        samples: int | None = None,
+        seed: int = 0,
+    ) -> Question:
+        """Check a question about one case."""
+        targets, done = known_nodes(targets, self.states), placed(do, self.states, "do")
+        roles = [*targets, *seen, *done]
+        if len(set(roles)) < len(roles):
+            twice = next(node for node in roles if roles.count(node) > 1)
+            raise InputError(
+                f"{twice!r} has two roles. A node is asked about, or observed, or set: drop one."
+            )
+        if len({bool(self.states[node]) for node in targets}) > 1:
+            raise InputError(f"{targets} mixes categorical and numeric nodes. Query them apart.")
+        for node, values in (seen | done).items():
+            if self.kinds[node] in ("poisson", "negbinomial"):
+                for fault in values[(values < 0) | (values > np.floor(values))]:
+                    raise InputError(f"{node!r} is a count, from 0 up, and cannot be {fault:g}.")
+        first = tuple(known_nodes(() if order is None else order, self.states))
+        samples = self._samples[0] if samples is None else check_count("samples", samples, 100)
+        seeds = (check_count("seed", seed),)
+        return Question(tuple(targets), 1, seen, done, {}, first, samples, seeds)
+
+    def _ask_rows(
+        self, data: Data, targets: tuple[str, ...], samples: int | None, seed: int
+    ) -> tuple[pd.Index, Question]:
+        frame = named_frame(data)
+        spare = {level_key(name): name for name in frame.columns if name not in self.states}
+        seen = {}
+        for node in (node for node in self.nodes if node not in targets):
+            if node in frame.columns:
+                seen[node] = coded(frame[node], self.states[node], node)
+            elif level_key(node) in spare:
+                raise InputError(
+                    f"The table has a column {spare[level_key(node)]!r}, but the node is {node!r}. "
+                    "Rename the column, or drop it to have the node summed out."
+                )
+        if not seen and not any(target in frame.columns for target in targets):
+            raise InputError(f"No column of the table is a node: {listed(map(repr, self.nodes))}.")
+        blanks = {node: b for node, codes in seen.items() if (b := blank_cells(codes)).any()}
+        samples = self._samples[1] if samples is None else samples
+        asked = self._ask(targets, seen, None, (), samples, seed)
+        asked = asked._replace(cases=len(frame), blanks=blanks)
+        return frame.index, asked.take(np.arange(len(frame))) if blanks else asked
+
+    def _checked(self, asked: Question, interval: Any = None, rows: Any = None) -> Answer:
+        """Answer a question, or say why its answer would not be one."""
+        answer = self._answer(asked if interval is None else self._with_draws(asked, interval))
+        if answer.log_evidence.min() == -np.inf:
+            if rows is None:
+                raise self._impossible(asked)
+            faults = rows[answer.log_evidence == -np.inf] + 1
+            others = f" (and {len(faults) - 1:,} more)" * (len(faults) > 1)
+            raise InputError(f"Data row {faults[0]}{others} has {_IMPOSSIBLE}")
+        warn_if_noisy(answer)
+        return answer
+
+    def _with_draws(self, asked: Question, interval: Any) -> Question:
+        raise InputError(
+            "Credible intervals come from averaging over a posterior: use fit(post, data)."
+        )
+
+    def _impossible(self, asked: Question) -> InputError:
+        shown = [
+            f"{node} = {self.states[node][value[0]] if self.states[node] else value.item()!r}"
+            for node, value in asked.known.items()
+        ]
+        return InputError(f"The evidence ({listed(shown)}) has {_IMPOSSIBLE}")
+
+
+def warn_if_noisy(answer: Answer) -> None:
+    """Warn when a few simulations carry all the weight, which also makes their error too small."""
+    if (fewest := answer.effective.min()) < FEW_EFFECTIVE:
+        cases = np.count_nonzero(answer.effective < FEW_EFFECTIVE)
+        where = f" in {cases:,} of the rows" * (len(answer.effective) > 1)
+        warnings.warn(
+            f"The evidence{where} is so unlikely that the simulation is worth as few as "
+            f"{fewest:.0f} draws, too few to rely on. Check the values, or raise samples.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
