@@ -52,18 +52,21 @@ def broken_cuts(candidates: Candidates, shares: np.ndarray, rng: np.random.Gener
     return sorted({*_cycles(support, shares), *_annealed(support, shares, rng)})
 
 
-def _cycles(support: Candidates, shares: np.ndarray) -> Iterator[Cut]:
-    """Yield, for each node, the shortest cycle through it if that lacks less than one edge."""
+def edge_shares(support: Candidates, shares: np.ndarray) -> Any:
+    """Add up the families' shares by edge, in a sparse matrix with parents as rows."""
     from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import dijkstra
 
     count = len(support.offsets) - 1
     families, slots = np.nonzero(support.parents >= 0)
-    ends = (
-        support.parents[families, slots].astype(np.int32),
-        support.children[families].astype(np.int32),
-    )
-    edges = csr_array((shares[families], ends), (count, count))
+    ends = np.array([support.parents[families, slots], support.children[families]], np.int32)
+    return csr_array((shares[families], tuple(ends)), (count, count))
+
+
+def _cycles(support: Candidates, shares: np.ndarray) -> Iterator[Cut]:
+    """Yield, for each node, the shortest cycle through it if that lacks less than one edge."""
+    from scipy.sparse.csgraph import dijkstra
+
+    edges = edge_shares(support, shares)
     # The small charge on every edge keeps the cycles short, and so the cuts strong.
     edges.data = np.maximum(1 - edges.data, 0) + 1e-6
     lengths, before = dijkstra(edges, return_predecessors=True)

@@ -1,179 +1,193 @@
-"""The optimum by integer programming (Bartlett and Cussens 2017), with SciPy's HiGHS.
+"""The optimum by branch and cut (Bartlett and Cussens 2017), on SciPy's HiGHS.
 
-There is one binary a family and one family a node; cuts that forbid cycles are added as they are
-needed. The linear relaxation is tightened first. Its prices bound every graph that uses a given
-family, which rules most families out before any branching.
+There is one share a family, and a node's shares add up to 1. Cuts that forbid cycles are added as
+they are needed. The prices of each relaxation bound every graph that uses a given family, which
+rules most families out. When cuts stop helping, the problem is split on one edge.
+
+HiGHS solves only the relaxations: its own branching cannot ask for more cuts as it goes.
 """
 
-import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from mcmcdag.search.candidates import Candidates
-from mcmcdag.search.cuts import broken_cuts, cut_matrix, halved_cuts
+from mcmcdag.search.cuts import broken_cuts, cut_matrix, edge_shares, halved_cuts
 from mcmcdag.search.orders import search_orders
 
 # A gap that counts as none.
 _TOLERANCE = 1e-5
-# Cutting stops when this many rounds have closed less than a fifth of the gap.
-_PATIENCE = 15
+# With more parts waiting, the search goes depth first, which bounds its memory.
+_MOST_WAITING = 100
+_INFEASIBLE = 2
+
+
+@dataclass(eq=False)
+class _Part:
+    """The graphs made of some families, with the cuts that hold for them and a bound."""
+
+    bound: float
+    candidates: Candidates
+    working: np.ndarray  # the families that the solver sees; prices call for the others
+    cuts: Any
+    limits: np.ndarray
+    idle: np.ndarray  # the rounds for which each cut has been slack
+
+    def select(self, keep: np.ndarray) -> "_Part":
+        kept = np.flatnonzero(keep)
+        families = self.candidates.select(kept), self.working[kept], self.cuts[:, kept]
+        return _Part(self.bound, *families, self.limits, self.idle)
+
+    def relaxation(self, seconds: float) -> Any:
+        from scipy.optimize import linprog
+        from scipy.sparse import csr_array
+
+        offsets, _, _, weights, _ = self.candidates.select(np.flatnonzero(self.working))
+        one_each = csr_array((np.ones(len(weights)), np.arange(len(weights)), offsets))
+        rows = self.cuts[:, self.working], self.limits, one_each, np.ones(len(offsets) - 1)
+        return linprog(-weights, *rows, options={"time_limit": seconds, "presolve": False})
+
+    def renew_cuts(self, shares: np.ndarray, rng: np.random.Generator) -> int:
+        """Drop the cuts that have long been slack, add those that `shares` break, count those."""
+        from scipy.sparse import vstack
+
+        idle = np.where(self.limits - self.cuts @ shares > 1e-6, self.idle + 1, 0)
+        busy = idle < 3
+        found = broken_cuts(self.candidates, shares, rng)
+        blocks = [(self.cuts[busy], self.limits[busy]), cut_matrix(self.candidates, found)]
+        # Halved cuts are dense, so they wait until the plain ones run short.
+        if busy.any() and len(found) < len(self.candidates.offsets):
+            blocks.append(halved_cuts(self.candidates, shares, *blocks[0]))
+        self.cuts = vstack([matrix for matrix, _ in blocks], format="csr")
+        self.limits = np.concatenate([limits for _, limits in blocks])
+        added = len(self.limits) - int(busy.sum())
+        self.idle = np.append(idle[busy], np.zeros(added, int))
+        return added
+
+    def split(self, parent: int, child: int) -> Iterator["_Part"]:
+        """Yield the graphs without this edge, and those with it."""
+        offsets, parents, children, _, _ = self.candidates
+        has, reverses = (
+            (children == v) & (parents == u).any(axis=1)
+            for u, v in [(parent, child), (child, parent)]
+        )
+        for keep in ~has, (has | (children != child)) & ~reverses:
+            if np.bincount(children[keep], minlength=len(offsets) - 1).all():
+                yield self.select(keep)
 
 
 class Programme:
-    """A best graph so far, and a bound on the optimum, which `relax` and `branch` draw together.
+    """A best graph so far, and a bound on the optimum, which `solve` draws together.
 
     Attributes
     ----------
     candidates : Candidates
-        The families that have not been ruled out, with weights relative to each node's best.
+        The families that an optimum may need, with weights relative to each node's best.
     rows : numpy.ndarray
         The cache rows of the best graph so far.
     """
 
     def __init__(self, candidates: Candidates, deadline: float) -> None:
-        weights = candidates.weights - candidates.weights[candidates.offsets[candidates.children]]
+        firsts = candidates.offsets[candidates.children]
+        weights = candidates.weights - candidates.weights[firsts]
         self.candidates = candidates._replace(weights=weights)
-        self._deadline, self._rng = deadline, np.random.default_rng(0)
-        self._score, self._bound = -np.inf, 0.0
+        self._deadline, self._rng, self._score = deadline, np.random.default_rng(0), -np.inf
+        self._rounds = np.inf
         self._search(None, effort=1)
-        self.candidates = self.candidates.select(np.flatnonzero(weights > self._score - _TOLERANCE))
-        self._cuts, self._limits = cut_matrix(self.candidates, [])
+        working = (np.arange(len(firsts)) - firsts < 10) | np.isin(candidates.rows, self.rows)
+        whole = _Part(0, self.candidates, working, *cut_matrix(candidates, []), np.zeros(0, int))
+        self._waiting = [whole.select(weights > self._score - _TOLERANCE)]
+        self.candidates = self._waiting[0].candidates
 
     @property
     def gap(self) -> float:
         """The most by which a DAG could beat the best so far."""
-        gap = self._bound - self._score
+        gap = max((part.bound for part in self._waiting), default=-np.inf) - self._score
         return gap if gap > _TOLERANCE else 0.0
 
-    def relax(self, rounds: float = np.inf) -> None:
-        """Tighten the linear relaxation, and drop the families that its prices rule out."""
-        from scipy.optimize import linprog
+    def solve(self, rounds: float = np.inf) -> None:
+        """Close the gap, unless the time or the `rounds` of relaxation run out first."""
+        self._rounds, splits = rounds, 0
+        while self.gap and self._rounds > 0 and time.monotonic() < self._deadline:
+            bounds = [part.bound for part in self._waiting]
+            part = self._waiting.pop(np.argmax(bounds) if len(bounds) < _MOST_WAITING else -1)
+            if (stuck := self._tighten(part, patience=2 if splits else 5)) is not None:
+                part, support, shares = stuck
+                if splits % 10 == 0:
+                    self._search(_rounded_order(support, shares), effort=0.5)
+                self._waiting += part.split(*_doubtful_edge(support, shares))
+                splits += 1
 
-        offsets, _, children, _, rows = self.candidates
-        # The solver sees a few families a node, and others once their prices call for them.
-        working = np.arange(len(rows)) - offsets[children] < 10
-        idle: np.ndarray = np.zeros(0, int)
-        gaps: list[float] = []
-        while self.gap and self._time_left():
-            offsets, _, children, weights, rows = self.candidates
-            working |= np.isin(rows, self.rows)
-            inequalities = self._cuts[:, working], self._limits
-            equalities = self._one_each()[:, working], np.ones(len(self.rows))
-            options = {"time_limit": self._time_left(), "presolve": False}
-            result = linprog(-weights[working], *inequalities, *equalities, options=options)
-            if not result.success:
-                return
-            shares = np.zeros(len(rows))
-            shares[working] = result.x
+    def _tighten(self, part: _Part, patience: int) -> tuple[_Part, Candidates, np.ndarray] | None:
+        """Cut until `part` is settled, or return it with the fractional solution it is stuck at."""
+        gaps = []
+        while part.bound > self._score + _TOLERANCE:
+            seconds = self._deadline - time.monotonic()
+            result = part.relaxation(seconds) if min(seconds, self._rounds) > 0 else None
+            if result is None or result.status not in (0, _INFEASIBLE):
+                self._waiting.append(part)
+                self._rounds = 0
+                break
+            self._rounds -= 1
+            if result.status == _INFEASIBLE:
+                if part.working.all():
+                    break
+                part.working[:] = True
+                continue
+            offsets, _, children, weights, _ = candidates = part.candidates
+            shares = np.zeros(len(weights))
+            shares[part.working] = result.x
             # Any prices give a valid bound, so it does not rest on the solver's accuracy.
             prices = np.maximum(-result.ineqlin.marginals, 0)
-            priced = weights - prices @ self._cuts
+            priced = weights - prices @ part.cuts
             tops = np.maximum.reduceat(priced, offsets[:-1])
-            bound = tops.sum() + prices @ self._limits
-            self._bound = min(self._bound, bound)
-            gaps.append(self.gap)
-            wanted = ~working & (priced > 1e-7 - result.eqlin.marginals[children])
-            idle = np.where(result.slack > 1e-6, idle + 1, 0)
-            busy = idle < 4
-            self._cuts, self._limits = self._cuts[busy], self._limits[busy]
-            idle = np.append(idle[busy], np.zeros(added := self._add_cuts(shares), int))
-            stalled = len(gaps) > 2 * _PATIENCE and gaps[-1] > 0.8 * gaps[-_PATIENCE]
-            done = stalled or len(gaps) >= rounds or not (added or wanted.any())
-            if self.gap and (done or len(gaps) % _PATIENCE == 0):
-                self._search(shares, effort=0.5)
-            kept = np.flatnonzero(bound + priced - tops[children] > self._score - _TOLERANCE)
-            self.candidates, self._cuts = self.candidates.select(kept), self._cuts[:, kept]
-            working = (working | wanted)[kept]
-            if done:
-                return
+            bound = tops.sum() + prices @ part.limits
+            part.bound = min(part.bound, bound)
+            if part.bound <= self._score + _TOLERANCE:
+                break
+            wanted = ~part.working & (priced > 1e-7 - result.eqlin.marginals[children])
+            part.working |= wanted
+            added, used = part.renew_cuts(shares, self._rng), np.flatnonzero(shares > 1e-6)
+            part = part.select(bound + priced - tops[children] > self._score - _TOLERANCE)
+            exhausted = not (added or wanted.any())
+            gaps.append(-result.fun - self._score)
+            stalled = len(gaps) > patience and gaps[-1] > max(0.8 * gaps[-1 - patience], 0)
+            if len(used) > len(self.rows):
+                if exhausted or stalled:
+                    return part, candidates.select(used), shares[used]
+            elif not added:
+                self._offer(candidates, used)
+                if exhausted:
+                    break
+        return None
 
-    def branch(self) -> None:
-        """Solve in whole numbers, cutting off each answer with a cycle, until one has none."""
-        from scipy.optimize import milp
-
-        while self.gap and self._time_left():
-            solve = partial(
-                milp,
-                -self.candidates.weights,
-                integrality=1,
-                bounds=(0, 1),
-                constraints=[(self._one_each(), 1, 1), (self._cuts, -np.inf, self._limits)],
-                options={"time_limit": self._time_left(), "mip_rel_gap": 0},
-            )
-            result = _interruptibly(solve)
-            if result.x is None:
-                return
-            self._bound = min(self._bound, -result.mip_dual_bound)
-            shares = result.x.round()
-            if self._add_cuts(shares):
-                self._search(shares, effort=0.1)
-            else:
-                self._offer(np.flatnonzero(shares))
-                if result.success:
-                    self._bound = self._score
-                return
-
-    def _time_left(self) -> float:
-        return max(self._deadline - time.monotonic(), 0)
-
-    def _offer(self, chosen: np.ndarray) -> None:
-        score = self.candidates.weights[chosen].sum()
+    def _offer(self, candidates: Candidates, chosen: np.ndarray) -> None:
+        score = candidates.weights[chosen].sum()
         if score > self._score + _TOLERANCE / 10:
-            self._score, self.rows = score, self.candidates.rows[chosen]
+            self._score, self.rows = score, candidates.rows[chosen]
 
-    def _search(self, shares: np.ndarray | None, effort: float) -> None:
-        start = None if shares is None else _rounded_order(self.candidates, shares)
-        self._offer(search_orders(self.candidates, self._rng, start, effort, self._deadline))
-
-    def _add_cuts(self, shares: np.ndarray) -> int:
-        """Add the cuts that `shares` break, and count them."""
-        from scipy.sparse import vstack
-
-        before = len(self._limits)
-        cuts = broken_cuts(self.candidates, shares, self._rng)
-        parts = [(self._cuts, self._limits), cut_matrix(self.candidates, cuts)]
-        # Halved cuts are dense, so they wait until the plain ones run short.
-        if before and len(cuts) < len(self.rows):
-            parts.append(halved_cuts(self.candidates, shares, self._cuts, self._limits))
-        self._cuts = vstack([matrix for matrix, _ in parts], format="csr")
-        self._limits = np.concatenate([limits for _, limits in parts])
-        return len(self._limits) - before
-
-    def _one_each(self) -> Any:
-        from scipy.sparse import csr_array
-
-        size = len(self.candidates.rows)
-        return csr_array((np.ones(size), np.arange(size), self.candidates.offsets))
+    def _search(self, start: np.ndarray | None, effort: float) -> None:
+        chosen = search_orders(self.candidates, self._rng, start, effort, self._deadline)
+        self._offer(self.candidates, chosen)
 
 
-def _interruptibly(work: Callable[[], Any]) -> Any:
-    """Run a long native call on a thread of its own, so that Ctrl-C need not wait for it."""
-    outcome: Future[Any] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return outcome.result()
+def _doubtful_edge(support: Candidates, shares: np.ndarray) -> tuple[int, int]:
+    """Return the edge whose share is nearest to a half."""
+    edges = edge_shares(support, shares).tocoo()
+    nearest = np.abs(edges.data - 0.5).argmin()
+    return int(edges.row[nearest]), int(edges.col[nearest])
 
 
-def _rounded_order(candidates: Candidates, shares: np.ndarray) -> np.ndarray:
+def _rounded_order(support: Candidates, shares: np.ndarray) -> np.ndarray:
     """Order the nodes, taking next the one with the largest share of families that fit."""
-    used = np.flatnonzero(shares > 1e-6)
-    count = len(candidates.offsets) - 1
+    count = len(support.offsets) - 1
     placed = np.append(np.zeros(count, bool), True)
     order = np.empty(count, np.int64)
     for place in range(count):
-        fits = used[placed[candidates.parents[used]].all(axis=1)]
-        ready = np.bincount(candidates.children[fits], shares[fits], count)
+        ready = np.bincount(support.children, shares * placed[support.parents].all(axis=1), count)
         order[place] = np.where(placed[:-1], -1, ready).argmax()
         placed[order[place]] = True
     return order

@@ -59,12 +59,11 @@ def _solve(candidates: Candidates, deadline: float) -> tuple[np.ndarray, float]:
         return candidates.rows[solve_by_subsets(candidates)], 0
     programme = Programme(candidates, deadline)
     if count > MOST_NODES:
-        programme.relax()
-        programme.branch()
+        programme.solve()
         return programme.rows, programme.gap
     # A short list is often settled by a few rounds of cuts, well before a table this large fills.
     if count >= MOST_NODES - 1 and len(programme.candidates.rows) < 4000:
-        programme.relax(rounds=20)
+        programme.solve(rounds=25)
     if programme.gap and (chosen := solve_by_subsets(programme.candidates, deadline)) is not None:
         return programme.candidates.rows[chosen], 0
     return programme.rows, programme.gap

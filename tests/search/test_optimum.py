@@ -29,11 +29,10 @@ def test_the_result_is_a_plain_dag_too():
 
 
 @settings(max_examples=20)
-@given(caches(4, 7), st.sampled_from([1, np.inf]))
-def test_integer_programme_agrees_with_the_dynamic_one(cache, rounds):
+@given(caches(4, 9))
+def test_integer_programme_agrees_with_the_dynamic_one(cache):
     programme = Programme(undominated(cache), np.inf)
-    programme.relax(rounds)
-    programme.branch()
+    programme.solve()
     assert programme.gap == 0
     found = weight(cache, cache.dag_of(programme.rows))
     assert found == pytest.approx(md.best_dag(cache).score, abs=1e-5)
@@ -45,11 +44,11 @@ def test_cuts_and_prices_keep_the_optimum_without_a_good_start(seed, monkeypatch
         return candidates.offsets[1:] - 1
 
     monkeypatch.setattr("mcmcdag.search.integer.search_orders", no_search)
-    cache = md.score_cache(gaussian_table(8, 2000, seed))
+    cache = md.score_cache(gaussian_table(11, 2000, seed))
     programme, best = Programme(undominated(cache), np.inf), md.best_dag(cache).score
-    programme.relax()
+    programme.solve(rounds=4)
     assert cache.log_weights[programme.rows].sum() + programme.gap > best - 1e-5
-    programme.branch()
+    programme.solve()
     assert programme.gap == 0
     assert weight(cache, cache.dag_of(programme.rows)) == pytest.approx(best, abs=1e-5)
 
