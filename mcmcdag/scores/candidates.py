@@ -204,12 +204,16 @@ def _top(values: np.ndarray, count: int) -> np.ndarray:
     return np.sort(np.r_[np.flatnonzero(values > cut), np.flatnonzero(values == cut)][:count])
 
 
-def _top_of_all(parts: list[np.ndarray], count: int) -> list[np.ndarray]:
-    """Mark, in each part, those among the `count` highest values of all parts."""
-    taken = np.zeros(sum(map(len, parts)), bool)
-    if count:
-        taken[_top(np.concatenate(parts), count)] = True
-    return np.split(taken, np.cumsum([*map(len, parts[:-1])]))
+def _top_of_all(by_size: list[np.ndarray], budget: int) -> list[np.ndarray]:
+    """Mark the sets with the highest values. A large one is charged for the subsets it brings."""
+    values, counts = np.concatenate(by_size), [*map(len, by_size)]
+    ends, taken = np.cumsum(counts), np.zeros(len(values), bool)
+    if budget:
+        best = _top(values, budget)
+        best = best[np.argsort(-values[best], kind="stable")]
+        charges = 2.0 ** np.maximum(np.searchsorted(ends, best, side="right") - 3, 0)
+        taken[best[np.cumsum(charges) - charges < budget]] = True
+    return np.split(taken, ends[:-1])
 
 
 def _without_one(sets: np.ndarray) -> np.ndarray:

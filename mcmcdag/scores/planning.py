@@ -13,7 +13,7 @@ from mcmcdag.scores.exhaustive import exhaustive_seconds, family_counts
 from mcmcdag.scores.priors import Prior, prior_terms
 from mcmcdag.scores.refining import ROUNDS, second_look
 from mcmcdag.scores.scorer import Scorer
-from mcmcdag.scores.subsets import count_subsets
+from mcmcdag.scores.subsets import count_subsets, doubling_members
 
 Candidates = str | int | dict[str, tuple[str, ...]]
 
@@ -97,12 +97,13 @@ def describe_plan(plan: Plan, rules: ParentRules, kept: int) -> str | None:
         parts.append(f"every combination of the candidates named for {len(partial)} of the nodes")
     if searched:
         width = searched[0].width
+        wider = doubling_members(width, max(search.room for search in searched))
         parts.append(f"every combination of a node's {width} best candidate parents")
         parts.append("other sets that the data favour")
     return (
         f"Only {kept:,} of {_rounded(possible)} possible families were kept: "
         f"{', '.join(parts[:-1])} and {parts[-1]}. The others count as impossible. "
-        + (f"Widen the choice with candidates={width + 10}." if searched else "")
+        + (f"Widen the choice with candidates={wider}." if searched else "")
     ).rstrip()
 
 

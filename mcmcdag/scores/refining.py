@@ -7,6 +7,7 @@ import numpy as np
 from mcmcdag.scores.candidates import Found, Search, choose_sets
 from mcmcdag.scores.families import Families
 from mcmcdag.scores.pilot import pilot_graph
+from mcmcdag.scores.subsets import doubling_members
 from mcmcdag.workers import Workers
 
 # The first rounds repair the rough graph. The last ones also keep what is likely around it.
@@ -43,7 +44,7 @@ def search_all(searches: list[Search], workers: Workers, bar: Any) -> tuple[Fami
 
 def second_look(search: Search) -> Search:
     """Scale a search down to what each later round spends."""
-    width = max(search.width // 4, search.room + 1)
+    width = max(search.width // 4, min(search.width, 4))
     grown = tuple(min(count, max(4, min(count // 8, 20))) for count in search.grown)
     return search._replace(width=width, others=max(search.others // 10, 1), grown=grown)
 
@@ -59,10 +60,10 @@ def _narrowed(search: Search, edges: np.ndarray, paths: np.ndarray) -> Search:
     options = search.options[order]
     spouses = edges[:, edges[child]].sum(axis=1)
     closeness = (len(edges) * (edges[child] | edges[:, child]) + spouses)[options]
-    blanket = np.argsort(-closeness, kind="stable")[
-        : min(np.count_nonzero(closeness), search.width)
-    ]
-    return second_look(search)._replace(
+    look = second_look(search)
+    most = doubling_members(search.width, search.room) - look.width
+    blanket = np.argsort(-closeness, kind="stable")[: min(np.count_nonzero(closeness), most)]
+    return look._replace(
         options=options,
         explored=int(np.count_nonzero(~below)),
         named=blanket,

@@ -13,6 +13,16 @@ def count_subsets(members: int, largest: int) -> int:
     return sum(math.comb(members, size) for size in range(largest + 1))
 
 
+def doubling_members(members: int, largest: int) -> int:
+    """Return how many members have about twice as many subsets as `members` have."""
+    more = members + 1
+    while more < 2 * members and count_subsets(more + 1, largest) <= 2 * count_subsets(
+        members, largest
+    ):
+        more += 1
+    return more
+
+
 def subsets(members: np.ndarray, largest: int, width: int) -> np.ndarray:
     """List the subsets of up to `largest` members, as rows of `width` padded with -1."""
     rows = np.full((count_subsets(len(members), largest), width), -1, np.int16)

@@ -84,6 +84,11 @@ def test_edge_probabilities_barely_change(seed):
     assert abs(edges(candidates=strongest) - full).max() > 0.1
 
 
+def test_a_high_parent_limit_keeps_the_cache_near_its_planned_size():
+    cache = md.score_cache(gaussian_network(22, rows=100)[0], max_parents=7, candidates=8)
+    assert len(cache) < 22 * 10 * 2**8
+
+
 def test_named_candidates():
     data = gaussian_network(7)[0]
     cache = md.score_cache(data, candidates={0: [2, 4, 5, 6]}, ban=[(6, 0)])
