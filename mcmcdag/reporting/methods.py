@@ -50,10 +50,9 @@ def _data(audit: Audit | None, target: dict[str, Any]) -> Iterator[str]:
     if audit is None:
         return
     kinds = Counter(_KINDS.get(v.kind, v.kind) for v in audit.variables)
-    yield (
-        f"We analysed {audit.rows_used:,} observations of {len(audit.variables)} variables "
-        f"({_joined(f'{count} {kind}' for kind, count in kinds.items())})."
-    )
+    mix = _joined(f"{count} {kind}" for kind, count in kinds.items())
+    variables = f"{kinds.total()} variables ({mix})" if len(kinds) > 1 else f"{mix} variables"
+    yield f"We analysed {audit.rows_used:,} observations of {variables}."
     if dropped := audit.rows_read - audit.rows_used:
         yield f"Of {audit.rows_read:,} rows, we dropped {dropped:,} for missing values."
     if target.get("missing") == "level":
