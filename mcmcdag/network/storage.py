@@ -92,7 +92,7 @@ def _rebuilt(saved: dict[str, Any], groups: Any) -> Any:
         if "values" in entry:
             return CPD(node, states, get(entry["values"]), parents, unseen=get(entry["unseen"]))
         numbers = {name: get(entry[name]) for name in ("coefficients", "root")}
-        figures = {name: entry[name] for name in _FIGURES} | numbers
+        figures: dict[str, Any] = {name: entry[name] for name in _FIGURES} | numbers
         return Regression(node, saved["kinds"][node], states, parents, **figures)
 
     if "factors" in saved:

@@ -1,0 +1,166 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import mcmcdag as md
+from mcmcdag.datasets import asia
+from mcmcdag.network.estimation import Tables
+from mcmcdag.plots.effect import effect as plot_effect
+from tests.network.models import CLINIC, COUNTS, clinic
+from tests.posterior.made import from_picks
+
+GRAPHS = [
+    md.DAG.from_string(text)
+    for text in (
+        "[smoke][bronc|smoke][dysp|bronc]",
+        "[smoke|bronc][bronc][dysp|bronc]",
+        "[smoke][bronc|smoke][dysp|smoke:bronc]",
+    )
+]
+PICKS, SHARES = [[0, 1, 0, 2, 0, 1, 0, 2, 0, 1]], [0.5, 0.3, 0.2]
+DATA = asia(150)
+
+
+@pytest.fixture(scope="module")
+def average():
+    return md.fit(from_picks(GRAPHS, PICKS, target={"ess": 3.0}), DATA)
+
+
+def test_answers_are_weighted_by_the_posterior(average):
+    def mean(ask):
+        answers = [np.asarray(ask(md.fit(dag, DATA, ess=3))) for dag in GRAPHS]
+        return np.average(answers, axis=0, weights=SHARES)
+
+    rows = DATA[:20].mask(np.random.default_rng(0).random((20, 8)) < 0.3)
+    for ask in (
+        lambda n: n.query("smoke", {"dysp": "yes"}),
+        lambda n: n.query(["dysp", "bronc"], do={"smoke": "yes"}),
+        lambda n: n.marginals({"dysp": "no"})["bronc"],
+        lambda n: n.predict(rows, "dysp", probabilities=True),
+        lambda n: np.exp(n.log_likelihood(rows, by_row=True)),
+        lambda n: n.effect("smoke", "dysp").value,
+    ):
+        assert np.asarray(ask(average)) == pytest.approx(mean(ask))
+    joint = average.query(["smoke", "bronc"], {"dysp": "yes"})
+    assert tuple(average.map_query({"dysp": "yes"}).values()) == joint.idxmax()
+    simulated = average.simulate(40_000, seed=0, do={"smoke": "yes"})
+    expected = average.query("bronc", do={"smoke": "yes"})["yes"]
+    assert (simulated["bronc"] == "yes").mean() == pytest.approx(expected, abs=0.01)
+
+
+def test_an_effect_carries_the_doubt_about_the_graph(average):
+    effect = average.effect("smoke", "dysp")
+    assert effect.probability_of_no_effect == pytest.approx(0.3)
+    draws = effect.draws.iloc[:, 0]
+    assert (draws == 0).mean() == pytest.approx(0.3)
+    assert abs(draws.mean() - effect.value) < 4 * effect.mcse
+    assert effect.lower == 0 < effect.value < effect.upper
+    assert "no effect: 0.300" in repr(effect) and "P(dysp = yes)" in effect._repr_html_()
+    assert average.effect("dysp", "smoke").to_frame().to_numpy().tolist() == [[0, 0, 0, 0]]
+
+
+def test_intervals_of_a_table_are_those_of_its_beta_posterior():
+    average = md.fit(from_picks(GRAPHS, [[0]], target={"ess": 4.0}), DATA, draws=3000)
+    counts = DATA[DATA["bronc"] == "yes"]["dysp"].value_counts() + 1
+    beta = stats.beta(counts["yes"], counts["no"])
+    found = average.query("dysp", {"bronc": "yes"}, interval=0.8).loc["yes"]
+    assert found["probability"] == pytest.approx(beta.mean())
+    assert beta.cdf(found[["lower", "upper"]]) == pytest.approx([0.1, 0.9], abs=0.022)
+    row = average.predict(pd.DataFrame({"bronc": ["no", "yes"]}), "dysp", interval=0.8).loc[1]
+    assert row.xs("yes", level=1).to_numpy() == pytest.approx(found.to_numpy())
+
+
+def test_a_small_sample_gives_students_predictive_distribution():
+    data = clinic(12)[["age", "pressure"]]
+    post = from_picks([md.DAG(nodes=data.columns)], [[0]])
+    found = md.fit(post, data, draws=4000).query("age", interval=0.9)
+    # The precision's prior is worth two rows.
+    variance = 11 * data["age"].var() / 13
+    centre = stats.t(13, data["age"].mean(), np.sqrt(variance / 12))
+    assert centre.cdf(found[["lower", "upper"]]) == pytest.approx([0.05, 0.95], abs=0.014)
+    assert found["sd"] ** 2 == pytest.approx(variance * 13 / 11 * (1 + 1 / 12), rel=0.03)
+
+
+def test_each_family_is_fitted_once_and_the_seed_settles_the_draws(monkeypatch):
+    fitted, estimate = [], Tables.estimate
+    monkeypatch.setattr(Tables, "estimate", lambda *a: fitted.append(a[1:]) or estimate(*a))
+    post = from_picks(GRAPHS, PICKS)
+    first = md.fit(post, DATA, draws=50).effect("smoke", "dysp").draws
+    assert len(fitted) == 6
+    assert first.equals(md.fit(post, DATA, draws=50).effect("smoke", "dysp").draws)
+    assert not first.equals(md.fit(post, DATA, draws=50, seed=1).effect("smoke", "dysp").draws)
+
+
+def test_heated_and_unconverged_runs():
+    with pytest.raises(md.InputError, match="reweighted"):
+        md.fit(from_picks(GRAPHS, PICKS, heating=0.5), DATA)
+    with pytest.warns(md.ConvergenceWarning):
+        average = md.fit(from_picks(GRAPHS, PICKS, converged=False), DATA, draws=20)
+    effect = average.effect("smoke", "dysp")
+    for text in (repr(average), repr(effect), plot_effect(effect).get_suptitle()):
+        assert "Not converged" in text
+
+
+def test_the_options_of_the_run_are_taken_over():
+    data = clinic().assign(set=["ill", "none"] * 200)
+    data.loc[:9, "site"] = None
+    options = {"kinds": COUNTS, "missing": "level", "interventions": "set"}
+    target = md.score_cache(data, max_parents=0, **options).description
+    average = md.fit(from_picks([CLINIC], [[0]], target=target), data, draws=200)
+    single = md.fit(CLINIC, data, **options)
+    assert (average.kinds, average.states) == (single.kinds, single.states)
+    assert [cpd.rows for cpd in average.cpds] == [400, 400, 400, 200, 400, 400]
+    for cause, outcome in [("age", "ill"), ("ill", "days"), ("visits", "days")]:
+        effect = average.effect(cause, outcome)
+        assert 0 < effect.lower < single.effect(cause, outcome).value < effect.upper
+    found = average.predict(data[:5], "pressure", interval=0.9)
+    assert single.predict(data[:5], "pressure").between(found["lower"], found["upper"]).all()
+
+
+def test_intervals_for_linear_effects_cover_the_truth():
+    """The graphs come from the exact posterior, so that only the averaging is on trial."""
+    rng, nodes, covered, covered_by_best = np.random.default_rng(0), list("abcd"), [], []
+    for _ in range(40):
+        slopes = np.triu(rng.normal(size=(4, 4)) * (rng.random((4, 4)) < 0.5), 1)
+        total = np.linalg.inv(np.eye(4) - slopes)
+        data = pd.DataFrame(rng.normal(size=(100, 4)) @ total, columns=nodes)
+        scores, dags = zip(*md.all_dags(md.score_cache(data)), strict=True)
+        weights = np.exp(np.array(scores) - scores[0])
+        picks = rng.choice(len(dags), (1, 150), p=weights / weights.sum())
+        for results, chosen in ((covered, picks), (covered_by_best, [[0]])):
+            average = md.fit(from_picks(dags, chosen), data, draws=150)
+            for u, v in [(0, 1), (1, 3), (2, 3), (3, 0), (2, 1)]:
+                effect = average.effect(nodes[u], nodes[v])
+                results.append(effect.lower - 1e-9 <= total[u, v] <= effect.upper + 1e-9)
+    floor = 0.9 - 2 * np.sqrt(0.09 / len(covered))
+    assert np.mean(covered_by_best) < floor < np.mean(covered)
+
+
+def test_a_sampled_posterior_predicts_new_rows_better_than_its_best_graph():
+    test, gains = asia(1000, seed=99), []
+    for seed in range(3):
+        data = asia(60, seed).astype(pd.CategoricalDtype(["no", "yes"]))
+        data = data[["smoke", "lung", "bronc", "either", "xray", "dysp"]]
+        post = md.sample(data, seed=seed, precision=0.03)
+        best = md.fit(post.best, data, ess=1)
+        gains.append(md.fit(post, data).log_likelihood(test) - best.log_likelihood(test))
+    assert np.mean(gains) > 0
+
+
+def test_the_plot(average):
+    effect = average.effect("smoke", "dysp")
+    (axes,) = plot_effect(effect).axes
+    assert axes.patches[0].get_data().values.sum() == pytest.approx(0.7, abs=0.005)
+    interval = next(line for line in axes.lines if "interval" in line.get_label())
+    assert list(interval.get_xdata()) == [effect.lower, effect.upper]
+    assert plot_effect(average.effect("dysp", "smoke"))._repr_png_()
+    with pytest.raises(md.InputError, match="fit\\(post"):
+        plot_effect(md.fit(GRAPHS[0], DATA).effect("smoke", "dysp"))
+
+
+def test_the_plot_takes_names_literally():
+    data = clinic()[["site", "pressure"]].set_axis(["$\\x$", "年龄"], axis=1)
+    average = md.fit(from_picks([md.DAG([data.columns])], [[0]]), data, draws=50)
+    figure = plot_effect(average.effect(*data.columns))
+    assert len(figure.axes) == 2 and figure._repr_png_()
