@@ -17,8 +17,6 @@ import numpy as np
 from mcmcdag.jit import kernel
 from mcmcdag.search.candidates import Candidates
 
-_MOST_HALVED = 60
-
 
 class Cut(NamedTuple):
     """A threshold, and the nodes that have mass, each repeated once for each unit."""
@@ -191,7 +189,9 @@ def halved_cuts(
             for row, loss in zip(odd, odd @ losses, strict=True):
                 if loss < 0.95:
                     found[row.tobytes()] = loss
-    best = b"".join(sorted(found, key=found.__getitem__)[:_MOST_HALVED])
+    # The sums are dense for a moment, so long lists of families get fewer.
+    most = min(60, 1 + 2_000_000 // len(shares))
+    best = b"".join(sorted(found, key=found.__getitem__)[:most])
     summed = csr_array(np.frombuffer(best, bool).reshape(-1, len(losses))[:, len(used) : -1])
     sums = (summed @ matrix).toarray()
     main = sums[:, mains]

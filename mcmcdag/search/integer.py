@@ -20,8 +20,8 @@ from mcmcdag.search.orders import search_orders
 
 # A gap that counts as none.
 _TOLERANCE = 1e-5
-# With more parts waiting, the search goes depth first, which bounds its memory.
-_MOST_WAITING = 100
+# Past this many entries in all cuts, memory comes first: no dense cuts, and search by depth.
+_MOST_ENTRIES = 10_000_000
 _INFEASIBLE = 2
 
 
@@ -59,7 +59,11 @@ class _Part:
         found = broken_cuts(self.candidates, shares, rng)
         blocks = [(self.cuts[busy], self.limits[busy]), cut_matrix(self.candidates, found)]
         # Halved cuts are dense, so they wait until the plain ones run short.
-        if busy.any() and len(found) < len(self.candidates.offsets):
+        if (
+            busy.any()
+            and len(found) < len(self.candidates.offsets)
+            and self.cuts.nnz < _MOST_ENTRIES
+        ):
             blocks.append(halved_cuts(self.candidates, shares, *blocks[0]))
         self.cuts = vstack([matrix for matrix, _ in blocks], format="csr")
         self.limits = np.concatenate([limits for _, limits in blocks])
@@ -113,7 +117,8 @@ class Programme:
         self._rounds, splits = rounds, 0
         while self.gap and self._rounds > 0 and time.monotonic() < self._deadline:
             bounds = [part.bound for part in self._waiting]
-            part = self._waiting.pop(np.argmax(bounds) if len(bounds) < _MOST_WAITING else -1)
+            roomy = sum(part.cuts.nnz for part in self._waiting) < _MOST_ENTRIES
+            part = self._waiting.pop(np.argmax(bounds) if roomy else -1)
             if (stuck := self._tighten(part, patience=2 if splits else 5)) is not None:
                 part, support, shares = stuck
                 if splits % 10 == 0:

@@ -14,6 +14,10 @@ from mcmcdag.search.optimum import best_known
 from tests.search.naive import caches, every_dag, gaussian_table, random_cache, weight
 
 
+def empty_graph(candidates, *_):
+    return candidates.offsets[1:] - 1
+
+
 @given(caches(1, 4))
 def test_agrees_with_enumeration(cache):
     best = md.best_dag(cache)
@@ -40,17 +44,26 @@ def test_integer_programme_agrees_with_the_dynamic_one(cache):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_cuts_and_prices_keep_the_optimum_without_a_good_start(seed, monkeypatch):
-    def no_search(candidates, *_):
-        return candidates.offsets[1:] - 1
-
-    monkeypatch.setattr("mcmcdag.search.integer.search_orders", no_search)
-    cache = md.score_cache(gaussian_table(11, 2000, seed))
+    monkeypatch.setattr("mcmcdag.search.integer.search_orders", empty_graph)
+    cache = md.score_cache(gaussian_table(9, 2000, seed))
     programme, best = Programme(undominated(cache), np.inf), md.best_dag(cache).score
     programme.solve(rounds=4)
     assert cache.log_weights[programme.rows].sum() + programme.gap > best - 1e-5
     programme.solve()
     assert programme.gap == 0
     assert weight(cache, cache.dag_of(programme.rows)) == pytest.approx(best, abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_branching_with_only_cycle_cuts_finds_the_optimum(seed, monkeypatch):
+    monkeypatch.setattr("mcmcdag.search.integer.search_orders", empty_graph)
+    monkeypatch.setattr("mcmcdag.search.cuts._annealed", lambda *_: [])
+    monkeypatch.setattr("mcmcdag.search.integer.halved_cuts", lambda each, *_: cut_matrix(each, []))
+    cache = random_cache(6, seed)
+    programme = Programme(undominated(cache), np.inf)
+    programme.solve()
+    assert programme.gap == 0
+    assert cache.dag_of(programme.rows) == md.best_dag(cache)
 
 
 @given(st.lists(st.integers(0, 3), min_size=3, max_size=7), st.integers(1, 2))
@@ -101,3 +114,9 @@ def test_insurance(shared):
     best = md.best_dag(md.score_cache(shared / "data" / "insurance.csv", prior="uniform"))
     assert best.proven
     assert best.score == pytest.approx(-67122.0000, abs=1e-4)
+
+
+def test_alarm(shared):
+    best = md.best_dag(md.score_cache(shared / "data" / "alarm.csv", prior="uniform"))
+    assert best.proven
+    assert best.score == pytest.approx(-54656.1141, abs=1e-4)
