@@ -17,9 +17,9 @@ def random_table(rows, columns, levels):
     )
 
 
-def sparse_gaussian(nodes, rows=1000):
+def sparse_gaussian(nodes, rows=1000, seed=0):
     """Simulate a network in which each node has 0 to 3 parents among the earlier ones."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     values, edges = rng.normal(size=(rows, nodes)), []
     for child in range(1, nodes):
         for parent in rng.choice(child, min(child, rng.integers(4)), replace=False):

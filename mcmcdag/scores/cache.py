@@ -242,7 +242,7 @@ class ScoreCache:
 
     def _row(self, node: str, parents: tuple[str, ...]) -> int:
         key = np.bitwise_xor.reduce(self.index.node_keys[list(set(map(self._place, parents)))])
-        row = find_family(self.index, self._place(node), int(key))
+        row = find_family(self.index, self._place(node), key)
         if row < 0:
             raise InputError(
                 f"The cache has no score for {node!r} with parents {list(parents)}: "

@@ -8,18 +8,9 @@ import pytest
 from scipy.stats import chisquare
 
 import mcmcdag as md
+from benchmarks.scoring import sparse_gaussian
 from mcmcdag.scores import planning
 from mcmcdag.scores.pilot import pilot_graph
-
-
-def gaussian_network(nodes, rows=500, seed=0):
-    rng = np.random.default_rng(seed)
-    values, edges = rng.normal(size=(rows, nodes)), []
-    for child in range(1, nodes):
-        for parent in rng.choice(child, min(child, rng.integers(4)), replace=False):
-            values[:, child] += rng.choice([-1, 1]) * rng.uniform(0.4, 1.2) * values[:, parent]
-            edges.append((parent, child))
-    return pd.DataFrame(values), md.DAG(edges, range(nodes))
 
 
 def listing(cache):
@@ -28,7 +19,7 @@ def listing(cache):
 
 @pytest.mark.parametrize("score", ["bdeu", "k2", "bds", "bic", "bge", "mlik", "glm-bic"])
 def test_chosen_sets_are_a_closed_part_of_the_full_cache(score):
-    data = gaussian_network(13, rows=150)[0]
+    data = sparse_gaussian(13, rows=150)[0]
     if score != "bge":
         data = data.where(
             data.columns.to_numpy()[None].repeat(150, 0) < 6 * (score[0] in "mg"), 1.0 * (data > 0)
@@ -65,7 +56,7 @@ def test_parents_that_matter_only_together_are_found():
 
 
 def test_the_parents_of_hubs_are_found():
-    data, truth = gaussian_network(80, rows=1000)
+    data, truth = sparse_gaussian(80, rows=1000)
     cache = md.score_cache(data, candidates=10)
     assert len(cache) < 100_000
     assert md.hill_climb(cache).score >= cache.score(truth) + cache.log_prior(truth)
@@ -73,7 +64,7 @@ def test_the_parents_of_hubs_are_found():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_edge_probabilities_barely_change(seed):
-    data = gaussian_network(14, seed=seed)[0]
+    data = sparse_gaussian(14, rows=500, seed=seed)[0]
 
     def edges(**options):
         return md.exact_posterior(md.score_cache(data, **options)).edge_probabilities().to_numpy()
@@ -85,12 +76,12 @@ def test_edge_probabilities_barely_change(seed):
 
 
 def test_a_high_parent_limit_keeps_the_cache_near_its_planned_size():
-    cache = md.score_cache(gaussian_network(22, rows=100)[0], max_parents=7, candidates=8)
+    cache = md.score_cache(sparse_gaussian(22, rows=100)[0], max_parents=7, candidates=8)
     assert len(cache) < 22 * 10 * 2**8
 
 
 def test_named_candidates():
-    data = gaussian_network(7)[0]
+    data = sparse_gaussian(7)[0]
     cache = md.score_cache(data, candidates={0: [2, 4, 5, 6]}, ban=[(6, 0)])
     combined = {s for size in (0, 2, 3) for s in itertools.combinations("245", size)}
     assert {parents for node, parents in listing(cache) if node == "0"} == combined | {
@@ -102,7 +93,7 @@ def test_named_candidates():
 
 
 def test_the_default_chooses_only_when_the_full_cache_is_dear(monkeypatch):
-    data = gaussian_network(30)[0]
+    data = sparse_gaussian(30)[0]
     for candidates in ("auto", "all", 29):
         assert md.score_cache(data, candidates=candidates).description["candidates"] is None
     monkeypatch.setattr(planning, "_CHEAP_FAMILIES", 100_000)
@@ -113,7 +104,7 @@ def test_the_default_chooses_only_when_the_full_cache_is_dear(monkeypatch):
 
 @pytest.mark.parametrize(("heat", "right"), [(1.0, True), (2.0, False)])
 def test_the_pilot_visits_orders_by_their_best_graph(heat, right):
-    families = md.score_cache(gaussian_network(4)[0]).families
+    families = md.score_cache(sparse_gaussian(4)[0]).families
     weights = np.random.default_rng(0).normal(size=len(families.parents)) * 1.5
     visits, places = dict.fromkeys(itertools.permutations(range(4)), 0), np.arange(4)
     for seed in range(1500):
