@@ -58,7 +58,7 @@ def search_orders(
         np.empty(count, np.int64),
         rng.integers(1 << 32, size=1) | 1,
     )
-    work = int(effort * min(12_000 * count**2 + 400_000 * count, 1_000_000_000))
+    work = int(effort * np.clip(3000 * count**2, 600_000 * min(count, 16), 1_000_000_000))
     while work > 0:
         work -= _iterate(candidates, search, min(work, _CHUNK))
         if time.monotonic() > deadline:
