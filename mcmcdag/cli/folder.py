@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import json
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -18,7 +17,9 @@ from mcmcdag.formats.files import read_bytes, replacing
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_RECEIPT = ".mcmcdag.json"
+    from mcmcdag.posterior.posterior import Posterior
+
+_RECEIPT = ".mcmcdag-checksums"
 
 
 @dataclass(frozen=True)
@@ -43,20 +44,17 @@ class Folder:
     def clashes(self, repeating: bool) -> list[str]:
         """List the files in the way. When `repeating`, the writer's own are not."""
         present = [name for name in self.names if os.path.lexists(self.path / name)]
-        own = []
-        if repeating:
-            with contextlib.suppress(ValueError):
-                own = json.loads(read_bytes(self.path / _RECEIPT))
+        own = self._receipt() if repeating else b""
         return [name for name in present if not (own and self._stamp(name) in own)]
 
     @contextlib.contextmanager
     def opened(
         self, overwrite: bool, repeating: bool = False, inputs: Iterable[Path | str | None] = ()
-    ) -> Iterator[Folder]:
+    ) -> Iterator[None]:
         """Make sure that the files can be written, before the work that fills them."""
         protected = {os.path.realpath(path) for path in inputs if path}
         for target in (self.path / name for name in self.names):
-            if os.path.realpath(target) in protected or os.path.isdir(target):  # noqa: PTH112
+            if os.path.realpath(target) in protected or target.is_dir():
                 raise InputError(f"A result would replace {target}. Choose another --out.")
         if not overwrite and (clashes := self.clashes(repeating)):
             raise InputError(
@@ -66,22 +64,25 @@ class Folder:
         made = [each for each in (self.path, *self.path.parents) if not os.path.lexists(each)]
         try:
             self._probe()
-            yield self
+            yield
         except BaseException:
             with contextlib.suppress(OSError):
                 for each in made:
                     each.rmdir()
             raise
-        if self.writer:
-            self.write(_RECEIPT, json.dumps([self._stamp(name) for name in self.names]))
 
-    def write(self, name: str, content: str | Figure) -> None:
-        """Write text or a figure."""
+    def write(self, name: str, content: str | Figure | Posterior) -> None:
+        """Write text, a figure or a posterior."""
         with replacing(self.path / name) as scratch:
             if isinstance(content, str):
                 scratch.write_bytes(content.encode(errors="backslashreplace"))
-            else:
+            elif hasattr(content, "savefig"):
                 content.savefig(scratch)
+            else:
+                content.save(scratch)
+        if self.writer:
+            with (self.path / _RECEIPT).open("ab") as receipt:
+                receipt.write(self._stamp(name) + b"\n")
 
     def _probe(self) -> None:
         try:
@@ -93,7 +94,9 @@ class Folder:
                 f"Cannot write in {self.path}: {reason}. Choose another --out."
             ) from None
 
-    def _stamp(self, name: str) -> str:
-        return hashlib.sha256(
-            ascii(self.writer).encode() + read_bytes(self.path / name)
-        ).hexdigest()
+    def _receipt(self) -> bytes:
+        return read_bytes(self.path / _RECEIPT) if (self.path / _RECEIPT).is_file() else b""
+
+    def _stamp(self, name: str) -> bytes:
+        signed = ascii(self.writer).encode() + read_bytes(self.path / name)
+        return hashlib.sha256(signed).hexdigest().encode()

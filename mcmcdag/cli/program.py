@@ -52,6 +52,8 @@ class Program(click.Group):
             _leave(INPUT_FAULT, f"error: {error.format_message()}")
         except InputError as error:
             _leave(INPUT_FAULT, f"error: {error}{self._spellings(str(error))}")
+        except OSError as error:
+            _leave(INPUT_FAULT, f"error: {error}")
         except UntrustedResultError as error:
             _leave(UNTRUSTED, f"warning: {error}")
         except click.Abort:

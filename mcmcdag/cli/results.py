@@ -19,7 +19,7 @@ def write_results(
     post: Posterior, cache: ScoreCache, folder: Folder, plot_format: str, title: str
 ) -> ExactPosterior | None:
     """Write the draws first, since all else follows from them. Return any exact answer used."""
-    post.save(folder.path / "posterior.nc")
+    folder.write("posterior.nc", post)
     edges = post.edge_table()
     heated = post.settings["heating"] != 1
     if heated:

@@ -23,7 +23,6 @@ def sweep(table: Path, out: Path | None, **values: Any) -> None:
     """
     from mcmcdag.cli.spreadsheet import spreadsheet_text
     from mcmcdag.cli.target import build_cache
-    from mcmcdag.plots.sweep import sweep as draw
     from mcmcdag.sampling.sweep import HIGHEST_DEFAULT
 
     picture = f"sweep.{values['plot_format'] or 'png'}"
@@ -35,7 +34,7 @@ def sweep(table: Path, out: Path | None, **values: Any) -> None:
             result = md.parent_limit_sweep(cache, **options.STOPPING.given(values), **workers)
         if folder:
             folder.write("sweep.csv", spreadsheet_text(result.table))
-            folder.write(picture, draw(result))
+            folder.write(picture, md.plots.sweep(result))
     print(result)
     if folder:
         print(f"\nWrote {', '.join(folder.names)} in {out}")

@@ -4,5 +4,6 @@ from mcmcdag.plots.agreement import convergence
 from mcmcdag.plots.chains import autocorrelation, heating, trace
 from mcmcdag.plots.diagram import dag
 from mcmcdag.plots.frequencies import diversity, edges
+from mcmcdag.plots.sweep import sweep as sweep
 
 __all__ = ["autocorrelation", "convergence", "dag", "diversity", "edges", "heating", "trace"]

@@ -67,6 +67,8 @@ def _model(post: Posterior) -> Iterator[str]:
     target = post.run.target
     if score := target.get("score"):
         named = _SCORES[score].format(ess=target["ess"])
+        if score == "mlik" and "continuous" in target["kinds"].values():
+            named += " and gamma priors (shape 1, rate 0.00005) on the Gaussian precisions"
         yield f"Directed acyclic graphs were scored by {named}."
     else:
         yield (

@@ -10,8 +10,18 @@ import mcmcdag as md
 def local_cluster(workers):
     distributed = pytest.importorskip("distributed")
     return distributed.LocalCluster(
-        n_workers=workers, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
+        n_workers=workers,
+        threads_per_worker=2,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
     )
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with local_cluster(1) as started:
+        yield started
 
 
 @pytest.fixture
@@ -19,10 +29,9 @@ def impatient(monkeypatch):
     monkeypatch.setattr("mcmcdag.cli.cluster.PATIENCE_SECONDS", 1)
 
 
-def test_a_cluster_gives_the_local_draws(run, table, blank_plots):
-    with local_cluster(1) as cluster:
-        run(f"sample t.csv --out o --seed 5 --scheduler {cluster.scheduler_address}")
-        assert cluster.scheduler.n_tasks > 4
+def test_a_cluster_gives_the_local_draws(run, table, blank_plots, cluster):
+    run(f"sample t.csv --out o --seed 5 --scheduler {cluster.scheduler_address}")
+    assert cluster.scheduler.n_tasks > 4
     assert np.array_equal(md.load("o/posterior.nc").scores, md.sample(table, seed=5).scores)
 
 
@@ -44,3 +53,8 @@ def test_a_scheduler_that_does_not_answer(refused, impatient):
 def test_without_dask(refused, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert "pip install" in refused("best t.csv --scheduler unused")
+
+
+def test_workers_with_another_version(refused, cluster, monkeypatch):
+    monkeypatch.setattr("mcmcdag.cli.cluster.__version__", "99")
+    assert "needs mcmcdag 99" in refused(f"best t.csv --scheduler {cluster.scheduler_address}")

@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 import mcmcdag as md
-from mcmcdag.plots.sweep import sweep as draw
 from mcmcdag.sampling import sweep as module
 
 
@@ -83,7 +82,7 @@ def test_unconverged_runs_give_one_warning_and_no_limit():
     with pytest.warns(md.ConvergenceWarning) as caught:
         result = md.parent_limit_sweep(collider(2), method="sample", max_time=1e-6)
     assert (len(caught), result.converged, result.limit) == (1, False, None)
-    assert draw(result).get_suptitle() == "Not converged."
+    assert md.plots.sweep(result).get_suptitle() == "Not converged."
 
 
 def test_ctrl_c_ends_the_whole_sweep(monkeypatch):
@@ -131,7 +130,7 @@ def test_bad_options(scored, options, words):
 @pytest.mark.filterwarnings("error")
 def test_the_plot_shows_the_table_and_keeps_names_as_text():
     result = md.parent_limit_sweep(collider(2).rename(columns={"y": r"$\bad$", "x0": "_x"}))
-    figure = draw(result)
+    figure = md.plots.sweep(result)
     figure.canvas.draw()
     score, edges, change = figure.axes
     assert np.allclose(score.lines[0].get_ydata(), result.table["best_score"])
@@ -140,4 +139,4 @@ def test_the_plot_shows_the_table_and_keeps_names_as_text():
     path = [result.edge_probabilities(limit).at["_x", r"$\bad$"] for limit in range(1, 5)]
     assert np.allclose(edges.images[0].get_array()[row], path)
     with pytest.raises(md.InputError, match="parent_limit_sweep"):
-        draw(result.table)
+        md.plots.sweep(result.table)
