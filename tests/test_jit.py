@@ -1,0 +1,59 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import mcmcdag
+
+CALLEE = "from mcmcdag.jit import kernel\n@kernel\ndef inner():\n    return {}\n"
+CALLER = (
+    "from mcmcdag.callee import inner\nfrom mcmcdag.jit import kernel\n"
+    "@kernel\ndef outer():\n    return inner()\n"
+)
+
+
+@pytest.fixture
+def package(tmp_path):
+    folder = tmp_path / "mcmcdag"
+    folder.mkdir()
+    shutil.copy(Path(mcmcdag.__file__).with_name("jit.py"), folder)
+    for name, source in {"__init__": "", "callee": CALLEE.format(1), "caller": CALLER}.items():
+        (folder / f"{name}.py").write_text(source)
+    return folder
+
+
+def run(package, **environment):
+    inherited = {name: value for name, value in os.environ.items() if "NUMBA" not in name}
+    done = subprocess.run(
+        [sys.executable, "-B", "-c", "from mcmcdag.caller import outer; print(outer())"],
+        cwd=package.parent,
+        env=inherited | environment,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    return int(done.stdout), done.stderr.count("compiling")
+
+
+def test_code_is_cached_until_a_callee_in_another_file_changes(package):
+    assert run(package) == (1, 1)
+    assert run(package) == (1, 0)
+    (package / "callee.py").write_text(CALLEE.format(22))
+    assert run(package) == (22, 1)
+
+
+def test_no_writable_cache_folder_is_no_obstacle(package):
+    blocker = package / "__pycache__"
+    blocker.touch()
+    for _ in range(2):
+        assert run(package, HOME=str(blocker), XDG_CACHE_HOME=str(blocker)) == (1, 1)
+
+
+def test_importing_the_package_leaves_the_slow_libraries_alone():
+    slow = {"arviz", "matplotlib", "networkx", "xarray", "scipy.stats", "scipy.optimize"}
+    program = f"import sys, mcmcdag; print(sorted({slow} & set(sys.modules)))"
+    root = Path(__file__).parents[1]
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=root).strip() == b"[]"
