@@ -14,6 +14,7 @@ from mcmcdag.mcmc.moves.block import Links, plan_block
 from mcmcdag.mcmc.moves.mbr import plan_mbr
 from mcmcdag.mcmc.moves.mc3 import try_mc3
 from mcmcdag.mcmc.moves.redraw import FORWARD, redraw
+from mcmcdag.mcmc.moves.reorder import LANES, Tables, draw_orders, log_order_fit, plan_reorder
 from mcmcdag.mcmc.moves.rev import log_edge_ratio, plan_rev
 from mcmcdag.mcmc.random import accepts, uniform
 from mcmcdag.mcmc.state import Graph, Proposal, Reach, set_family, toggle_family
@@ -21,8 +22,8 @@ from mcmcdag.mcmc.sums import Scan
 from mcmcdag.mcmc.target import Target
 from mcmcdag.mcmc.tempering import Walk, swap_pieces
 
-MOVES = ("mc3", "rev", "mbr", "block")
-_MC3, _REV, _MBR, _BLOCK = range(len(MOVES))
+MOVES = ("mc3", "rev", "mbr", "block", "reorder")
+_MC3, _REV, _MBR, _BLOCK, _REORDER = range(len(MOVES))
 
 
 class Chain(NamedTuple):
@@ -64,9 +65,11 @@ class Leg(NamedTuple):
     ladder : numpy.ndarray
         The rungs' powers.
     shares : numpy.ndarray
-        The cumulative probabilities of `MOVES`.
+        The cumulative probabilities of `MOVES`: a row for the first rung, and one for the rest.
     links : Links
         What blocks grow along.
+    largest : int
+        The most nodes in a reorder move, from `USUAL_LARGEST` to `LANES`.
     """
 
     start: int
@@ -78,6 +81,7 @@ class Leg(NamedTuple):
     ladder: np.ndarray
     shares: np.ndarray
     links: Links
+    largest: int
 
 
 class Stride(NamedTuple):
@@ -95,6 +99,7 @@ class _Room(NamedTuple):
     reach: Reach
     scan: Scan
     walk: Walk
+    tables: Tables
 
 
 def new_chain(families: np.ndarray, stream: np.ndarray) -> Chain:
@@ -115,6 +120,13 @@ def run_leg(target: Target, chain: Chain, leg: Leg) -> Stride:
         Reach(*_unshared((2, words))),
         Scan(np.empty(longest + 32, np.int64), np.empty(longest + 32)),
         Walk(*_unshared((len(Walk._fields), nodes))),
+        Tables(
+            _unshared((LANES,)),
+            _unshared((nodes + 1,)),
+            np.empty(LANES << leg.largest, np.float32),
+            np.empty(1 << leg.largest, np.float32),
+            _unshared((LANES,), float),
+        ),
     )
     noted = leg.stop // leg.thin - leg.start // leg.thin
     stride = Stride(chain, np.empty((noted, nodes), np.int32), np.empty(noted, np.int8))
@@ -150,26 +162,45 @@ def _take_steps(
     power: float,
 ) -> None:
     graph = Graph(chain.families[rung], room.children[rung], room.edges[rung])
-    proposal, stream = room.proposal, chain.stream
+    proposal, stream, shares = room.proposal, chain.stream, leg.shares[min(rung, 1)]
     for _ in range(steps):
         chance = uniform(stream)
-        if chance < leg.shares[_MC3]:
+        if chance < shares[_MC3]:
             move = _MC3
             size = try_mc3(target, graph, proposal, power, room.reach, stream)
         else:
-            hub = -1
-            if chance < leg.shares[_REV]:
+            hub, log_ratio = -1, 0.0
+            if chance < shares[_REV]:
                 move, size = _REV, plan_rev(target.parents, graph, proposal, stream)
-            elif chance < leg.shares[_MBR]:
+            elif chance < shares[_MBR]:
                 move, size = _MBR, plan_mbr(graph, proposal, stream)
                 hub = proposal.order[FORWARD, 0]
-            else:
+            elif chance < shares[_BLOCK]:
                 move, size = _BLOCK, plan_block(leg.links, proposal, stream)
-            log_ratio = redraw(
-                target, graph, proposal, size, hub, power, room.reach, room.scan, stream
+            else:
+                move = _REORDER
+                size = plan_reorder(
+                    target, graph, leg.links, leg.largest, room.reach, room.tables, stream
+                )
+                log_ratio = draw_orders(
+                    target.parents, graph, proposal, size, power, room.tables, stream
+                )
+            log_ratio += redraw(
+                target,
+                graph,
+                proposal,
+                size,
+                hub,
+                move == _REORDER,
+                power,
+                room.reach,
+                room.scan,
+                stream,
             )
             if move == _REV and log_ratio > -math.inf:
                 log_ratio += log_edge_ratio(target.parents, graph, proposal)
+            if move == _REORDER and log_ratio > -math.inf:
+                log_ratio += log_order_fit(target.parents, proposal, size, room.tables, stream)
             if not accepts(stream, log_ratio):
                 size = 0
         for turn in range(size):

@@ -32,7 +32,7 @@ class Proposal(NamedTuple):
 
 
 class Reach(NamedTuple):
-    """Bit sets for a search: the nodes reached, and those whose children are still to visit."""
+    """Bit sets for a search: the nodes reached, and those still to visit (none between searches)."""
 
     reached: np.ndarray
     pending: np.ndarray
@@ -77,21 +77,23 @@ def set_family(graph: Graph, parents: np.ndarray, node: int, family: int) -> Non
 
 
 @kernel(inline=True)
-def reach_descendants(graph: Graph, node: int, reach: Reach) -> None:
-    """Set ``reach.reached`` to `node` and its descendants."""
+def reach_descendants(graph: Graph, node: int, reach: Reach, extend: bool) -> None:
+    """Set ``reach.reached`` to `node` and its descendants, or `extend` it with them."""
     words = len(reach.reached)
     if words == 1:
-        reached = pending = 1 << node
+        pending = 1 << node
+        reached = pending | (reach.reached[0] if extend else 0)
         while pending:
             fresh = graph.children[unsigned(lowest_bit(pending)), 0] & ~reached
             reached |= fresh
             pending = (pending & (pending - 1)) | fresh
         reach.reached[0] = reached
         return
-    for word in range(words):
-        reach.reached[word] = reach.pending[word] = 0
+    for word in range(0 if extend else words):
+        reach.reached[word] = 0
     first = node >> 6
-    reach.reached[first] = reach.pending[first] = 1 << (node & 63)
+    reach.pending[first] = 1 << (node & 63)
+    reach.reached[first] |= reach.pending[first]
     while first < words:
         pending = reach.pending[first]
         if pending == 0:

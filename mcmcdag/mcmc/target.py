@@ -69,7 +69,7 @@ def build_target(families: Families, log_weights: np.ndarray, cores: np.ndarray)
 
 
 def _build_lists(families: Families, gains: np.ndarray, penalties: np.ndarray) -> Lists:
-    nodes, (count, width) = len(families.offsets) - 1, families.parents.shape
+    nodes = len(families.offsets) - 1
     ranked = np.concatenate(
         [
             start + np.lexsort((-penalties[start:stop], -gains[start:stop]))
@@ -96,13 +96,10 @@ def _build_lists(families: Families, gains: np.ndarray, penalties: np.ndarray) -
     _sum_backwards(starts, remaining)
 
     head_rows = members[bundles[:-1]]
-    masks = np.zeros(count if nodes <= 64 else 0, np.int64)
-    if nodes <= 64:
-        for column in families.parents.T:
-            masks |= (column >= 0).astype(np.int64) << (column & 63)
-        masks, heads = masks[head_rows], np.empty((0, width), np.int16)
-    else:
-        heads = families.parents[head_rows]
+    heads = families.parents[head_rows]
+    masks = np.zeros(len(heads) if nodes <= 64 else 0, np.int64)
+    for column in heads.T if nodes <= 64 else ():
+        masks |= (column >= 0).astype(np.int64) << (column & 63)
     return Lists(
         starts, masks, heads, gains[head_rows], masses, remaining, bundles, members, cumulative
     )

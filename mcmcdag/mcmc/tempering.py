@@ -43,8 +43,8 @@ def _trade(
     log_ratio = 0.0
     for node in piece:
         log_ratio += gap * (target.gains[hot.families[node]] - target.gains[cold.families[node]])
-    # Pieces of one node say nothing about barriers, and would flatter the rate.
-    if len(piece) > 1:
+    # Single nodes and equivalent pieces say nothing of barriers, and would flatter the rate.
+    if len(piece) > 1 and abs(log_ratio) > 1e-6:
         tally[0] += len(piece)
         tally[1] += len(piece) * math.exp(min(log_ratio, 0.0))
     if accepts(stream, log_ratio):

@@ -15,7 +15,7 @@ from mcmcdag.sampling.options import Options
 from mcmcdag.sampling.problem import Problem
 from mcmcdag.scores.cache import ScoreCache
 
-_COUNTERS = ("stage", "step", "stop", "thin", "burn_in", "rounds", "patience")
+_COUNTERS = ("stage", "step", "stop", "thin", "burn_in", "rounds", "patience", "largest")
 _AXES = {
     "chain_families": ("chain", "rung", "node"),
     "chain_stream": ("chain", "stream_word"),

@@ -35,6 +35,8 @@ class Course:
         Rounds of tuning still to come after this stage.
     patience : int
         The length of sampling after which disagreement between chains calls for a fresh start.
+    largest : int
+        The most nodes in a reorder move.
     chains : tuple of Chain
         The chains.
     ladder : numpy.ndarray
@@ -54,6 +56,7 @@ class Course:
     burn_in: int
     rounds: int
     patience: int
+    largest: int
     chains: tuple[Chain, ...]
     ladder: np.ndarray
     linked: np.ndarray

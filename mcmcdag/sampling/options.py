@@ -9,7 +9,7 @@ from mcmcdag.errors import InputError, check_choice, check_count, check_positive
 from mcmcdag.graph.dag import DAG
 from mcmcdag.mcmc.chain import MOVES
 
-DEFAULT_MOVES = {"mc3": 0.5, "rev": 0.15, "mbr": 0.05, "block": 0.3}
+DEFAULT_MOVES = {"mc3": 0.4, "rev": 0.2, "mbr": 0.05, "block": 0.28, "reorder": 0.07}
 _STARTS = ("random", "empty", "hill_climb")
 _MOST_CHAINS = 1000
 _MOST_RUNGS = 100
@@ -60,6 +60,11 @@ class Options:
             raise InputError("draws times thin is more steps than can be counted. Lower either.")
         return options
 
+    @property
+    def redraws_freely(self) -> bool:
+        """Whether some move can give a node any parent set in one step."""
+        return "block" in self.moves or "reorder" in self.moves
+
     def check_memory(self, nodes: int) -> None:
         """Refuse a number of draws that is too large to hold."""
         size = 4 * nodes * self.chains * (self.draws or 0)
@@ -84,8 +89,9 @@ def _shares(weights: Any) -> dict[str, float]:
         else check_positive(f"The weight of the move {name!r}", weight)
         for name, weight in weights.items()
     }
-    if not (used.get("mc3") or used.get("block")):
+    if not (used.get("mc3") or used.get("block") or used.get("reorder")):
         raise InputError(
-            "moves must give some weight to 'mc3' or 'block': REV and MBR cannot reach every DAG."
+            "moves must give some weight to 'mc3', 'block' or 'reorder': "
+            "REV and MBR cannot reach every DAG."
         )
     return {name: used[name] / sum(used.values()) for name in MOVES if used.get(name)}

@@ -39,7 +39,7 @@ class Problem:
     relief : float
         The most that one node's log weight varies, which limits the height of a barrier.
     shares : numpy.ndarray
-        The cumulative probabilities of the moves.
+        The cumulative probabilities of the moves, as `Leg` takes them.
     sweep : int
         The steps in which each node is offered about one new parent set.
     """
@@ -98,8 +98,8 @@ def prepare(cache: ScoreCache, options: Options) -> Problem:
 
     heated = options.heating * cache.log_weights
     cores = find_cores(cache.families, cache.index, heated)
-    # Without block moves a chain may need a light set as a stepping stone, so all stay.
-    bound = min(options.precision, 0.01) / 10 if "block" in options.moves else 0.0
+    # With single-edge steps a chain may need a light set as a stepping stone, so all stay.
+    bound = min(options.precision, 0.01) / 10 if options.redraws_freely else 0.0
     kept = prune(cache.families, heated, cores, bound)
     kept = np.union1d(kept, optimum if start is None else [optimum, start])
     families = cache.families.select(kept)
@@ -112,7 +112,6 @@ def prepare(cache: ScoreCache, options: Options) -> Problem:
     firsts = families.offsets[:-1]
     spans = np.maximum.reduceat(target.gains, firsts) - np.minimum.reduceat(target.gains, firsts)
     single_edge = options.moves.get("mc3", 0.0)
-    shares = np.cumsum([options.moves.get(name, 0.0) for name in MOVES])
     return Problem(
         options=options,
         nodes=cache.nodes,
@@ -126,7 +125,14 @@ def prepare(cache: ScoreCache, options: Options) -> Problem:
         start=None if start is None else np.searchsorted(kept, start),
         pruning_bound=bound,
         relief=max(float(spans.max()), 1.0),
-        shares=shares / shares[-1],
+        shares=_shares(options.moves),
         # MC3 tries one of a node's possible parents; the other moves redraw about three nodes.
         sweep=max(round(nodes / (single_edge / nodes + 3 * (1 - single_edge))), 1),
     )
+
+
+def _shares(moves: dict[str, float]) -> np.ndarray:
+    # Reorder moves cost the most and need no heat, so hot rungs do without them if they can.
+    hot = moves | {"reorder": 0.0} if "mc3" in moves or "block" in moves else moves
+    sums = np.cumsum([[mix.get(name, 0.0) for name in MOVES] for mix in (moves, hot)], axis=1)
+    return sums / sums[:, -1:]

@@ -16,13 +16,14 @@ from mcmcdag.graph.dag import DAG
 from mcmcdag.jit import clock
 from mcmcdag.mcmc.chain import MOVES
 from mcmcdag.posterior.posterior import Posterior
-from mcmcdag.posterior.record import Run
+from mcmcdag.posterior.record import Run, Verdict
 from mcmcdag.sampling.checkpoint import Checkpoint
 from mcmcdag.sampling.course import FINISHED, Course
 from mcmcdag.sampling.options import Options
 from mcmcdag.sampling.problem import Problem, prepare
 from mcmcdag.sampling.runner import Runner
 from mcmcdag.sampling.stages import cooling_steps, first_course, most_draws
+from mcmcdag.sampling.stopping import Agreement
 from mcmcdag.scores.build import score_cache
 from mcmcdag.scores.cache import ScoreCache
 from mcmcdag.version import __version__
@@ -76,7 +77,7 @@ def sample(
     max_time : float
         Seconds, not counting compilation, after which the run returns what it has.
     moves : mapping, optional
-        Relative weights of "mc3", "rev", "mbr" and "block".
+        Relative weights of "mc3", "rev", "mbr", "block" and "reorder".
     temperatures : int or "auto"
         The rungs of each chain's tempering ladder. 1 is a plain chain.
     heating : float
@@ -139,33 +140,41 @@ def sample(
 
     cut_short = None
     if course.stage != FINISHED:
-        timed_out = f"the run reached max_time ({max_time:g} s)"
-        cut_short = "the run was interrupted" if runner.interrupted else timed_out
-    remedy = _remedy(problem, agreement.is_stuck(), bool(cut_short), bool(store))
-    verdict = agreement.verdict(cut_short, remedy)
+        cut_short = (
+            "was interrupted" if runner.interrupted else f"reached max_time ({max_time:g} s)"
+        )
+    verdict = _judge(problem, agreement, cut_short, resumable=bool(store))
     timing = {"max_time": max_time, "seconds": clock() - began}
     if not verdict.converged:
         warnings.warn(verdict.message, ConvergenceWarning, stacklevel=2)
     return Posterior(agreement.draws, _record(problem, course, cache, timing), verdict)
 
 
-def _remedy(problem: Problem, stuck: bool, cut_short: bool, resumable: bool) -> str:
-    options = problem.options
-    if stuck and (options.temperatures or "block" not in options.moves):
-        return "Leave temperatures and moves at their defaults, which are made to escape traps."
-    if not cut_short:
-        return (
-            "Leave out draws, so that the run goes on until it converges; or raise draws or thin."
-        )
-    floor = 0.5 / math.sqrt(options.chains * most_draws(problem))
-    if options.draws is None and options.precision < floor:
-        return f"Raise precision: the draws that fit in memory cannot go far below {floor:.1g}."
+def _judge(
+    problem: Problem, agreement: Agreement, cut_short: str | None, resumable: bool
+) -> Verdict:
+    """Give the verdict, with the remedy that suits how the run was set up and how it ended."""
+    options, stuck = problem.options, agreement.is_stuck()
+    objections = [f"the run {cut_short}"] if cut_short else []
     longer = "Repeat the call to resume from the checkpoint" if resumable else "Raise max_time"
-    if stuck:
-        return (
-            f"{longer}, or ease the problem: fewer variables, or bans or tiers for what you know."
-        )
-    return f"{longer}, or accept a larger precision."
+    floor = 0.5 / math.sqrt(options.chains * most_draws(problem))
+    if options.chains == 1:
+        objections.append("a single chain cannot show that it is not stuck")
+        remedy = "Run at least two chains."
+    elif options.temperatures == 1 and options.start != "random":
+        objections.append("plain chains that begin at the same graph can be stuck together")
+        remedy = "Leave start or temperatures at its default."
+    elif stuck and (options.temperatures or not options.redraws_freely):
+        remedy = "Leave temperatures and moves at their defaults, which are made to escape traps."
+    elif not cut_short:
+        remedy = "Leave out draws, to run until convergence; or raise draws or thin."
+    elif options.draws is None and options.precision < floor:
+        remedy = f"Raise precision: the draws that fit in memory cannot go far below {floor:.1g}."
+    elif stuck:
+        remedy = f"{longer}, or ease the problem: fewer variables, or bans or tiers."
+    else:
+        remedy = f"{longer}, or accept a larger precision."
+    return agreement.verdict(objections, remedy)
 
 
 def _record(problem: Problem, course: Course, cache: ScoreCache, timing: dict[str, float]) -> Run:

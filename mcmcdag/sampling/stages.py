@@ -11,6 +11,7 @@ import numpy as np
 
 from mcmcdag.mcmc.chain import Leg, new_chain, power_at
 from mcmcdag.mcmc.moves.block import link_nodes
+from mcmcdag.mcmc.moves.reorder import LANES, USUAL_LARGEST
 from mcmcdag.mcmc.tempering import respace
 from mcmcdag.sampling.course import COOLING, FINISHED, SAMPLING, TUNING, Course, Trace
 from mcmcdag.sampling.problem import Problem
@@ -23,9 +24,9 @@ _PATIENCE = 4096
 _THIN_OF_FIXED_RUN = 25
 
 _TUNING_ROUNDS = 2
-_RUNG_RATIO = 0.4
+_RUNG_RATIO = 0.33
 # The first ladder ends where a node's log weight varies by this much, and the deepest at 1.
-_FIRST_RELIEF = 80.0
+_FIRST_RELIEF = 120.0
 _FEWEST_RUNGS = 3
 _NOTED_IN_WARMUP = 500
 _MOST_DRAWS = 2**19
@@ -53,6 +54,7 @@ def first_course(problem: Problem) -> Course:
         burn_in=0,
         rounds=_TUNING_ROUNDS,
         patience=_PATIENCE * problem.sweep,
+        largest=USUAL_LARGEST,
         chains=tuple(chains),
         ladder=ladder,
         linked=problem.optimum[None],
@@ -76,6 +78,7 @@ def next_leg(problem: Problem, course: Course, steps: int) -> Leg:
         ladder=course.ladder,
         shares=problem.shares,
         links=link_nodes(problem.families.parents, course.linked),
+        largest=course.largest,
     )
 
 
@@ -120,7 +123,7 @@ def cooling_steps(problem: Problem) -> int:
     if options.heating_steps is not None:
         return options.heating_steps
     # Heat would erase a chosen start, and the classic chain has none unless asked.
-    if options.start != "random" or (options.temperatures == 1 and "block" not in options.moves):
+    if options.start != "random" or (options.temperatures == 1 and not options.redraws_freely):
         return 0
     return _COOLING * problem.sweep if options.burn_in is None else options.burn_in // 2
 
@@ -155,7 +158,8 @@ def _after_sampling(problem: Problem, course: Course, agreement: Agreement) -> C
 
 
 def _deepened(problem: Problem, course: Course) -> Course:
-    """Add a hotter rung or two, each starting from the hottest graph so far."""
+    """Allow larger blocks, and add a hotter rung or two that start from the hottest graph."""
+    course = replace(course, largest=min(course.largest + 2, LANES))
     hotter = course.ladder[-1] * _RUNG_RATIO ** np.arange(1, 3)
     hotter = hotter[hotter >= _melting(problem)]
     if problem.options.temperatures or not len(hotter):

@@ -7,6 +7,7 @@ from mcmcdag.posterior.diagnostics import (
     R_HAT_LIMIT,
     diagnose,
     diagnose_batches,
+    r_hat_limit,
     settled_scores,
 )
 from mcmcdag.posterior.edges import count_edges, indicators
@@ -42,7 +43,7 @@ class Agreement:
             or self.length < 2 * BATCHES
             or self.chains * self.length < min(1 / precision, 100)
         )
-        self.r_hat_limit = min(1 + max(precision, 0.01), R_HAT_LIMIT)
+        self.r_hat_limit = r_hat_limit(precision)
         self.edges = count_edges(draws)
         self.mcse, self.r_hat, _ = diagnose_batches(self.edges.counts, self.length)
         self.score_r_hat = _split_r_hat(settled_scores(sum_over_nodes(draws, draws.log_weights)))
@@ -63,23 +64,20 @@ class Agreement:
             self._refine()
         return self._passes()
 
-    def verdict(self, cut_short: str | None, remedy: str) -> Verdict:
-        """Judge a run. `cut_short` says why it ended early, if it did."""
-        if not cut_short and not self.too_short and not self.is_stuck():
+    def verdict(self, objections: list[str], remedy: str) -> Verdict:
+        """Judge a run. `objections` are reasons for doubt that the draws cannot show."""
+        if not objections and not self.too_short and not self.is_stuck():
             self._refine()
         failing = self._failing()
-        if not cut_short and self._passes() and self.chains > 1:
+        if not objections and self._passes():
             return Verdict(
                 True,
                 f"Converged: the {self.chains} chains agree on the score and on every edge, and "
                 f"each edge's Monte Carlo error is under {self.precision:g}.",
             )
-        faults = [cut_short] if cut_short else []
+        faults = list(objections)
         if self.too_short:
             faults.append("the run is too short to judge")
-        if self.chains == 1:
-            faults.append("a single chain cannot show that it is not stuck")
-            remedy = "Run at least two chains."
         if self.score_r_hat > self.r_hat_limit:
             faults.append("the chains disagree on the score")
         if len(failing):

@@ -25,6 +25,7 @@ SAMPLERS = {
     "rev": {"moves": {"mc3": 1, "rev": 9}, "temperatures": 1},
     "mbr": {"moves": {"mc3": 1, "mbr": 9}, "temperatures": 1},
     "block": {"moves": {"block": 1}, "temperatures": 1},
+    "reorder": {"moves": {"reorder": 1}, "temperatures": 1},
     "ladder": {"moves": {"mc3": 1}, "temperatures": 3},
     "default": {},
 }
@@ -88,7 +89,7 @@ def test_wrong_acceptance_ratios_fail_the_harness(tmp_path):
         (copy / "mcmc" / name).write_text(source.replace(right, wrong), encoding="utf-8")
     program = (
         "from tests.mcmc.test_moves import harness\n"
-        "print(*(harness(name, 'uniform') for name in ('mc3', 'rev', 'mbr', 'block', 'ladder')))"
+        "print(*(harness(name, 'uniform') for name in ('mc3', 'rev', 'mbr', 'block', 'reorder', 'ladder')))"
     )
     path = os.pathsep.join([str(tmp_path), str(Path(__file__).parents[2])])
     printed = subprocess.check_output(

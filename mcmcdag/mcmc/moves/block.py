@@ -36,25 +36,32 @@ def link_nodes(parents: np.ndarray, graphs: np.ndarray) -> Links:
 
 
 @kernel(inline=True)
-def plan_block(links: Links, proposal: Proposal, stream: np.ndarray) -> int:
-    """Choose the block, and return its size."""
-    order, nodes = proposal.order[FORWARD], len(proposal.families)
-    wanted = 2 + below(stream, LARGEST_BLOCK - 1)
-    order[0], size = below(stream, nodes), 1
-    for _ in range(3 * wanted):
-        member = order[below(stream, size)]
+def grow_block(links: Links, block: np.ndarray, wanted: int, stream: np.ndarray) -> int:
+    """Put up to `wanted` linked nodes in `block`, and return how many."""
+    nodes = len(links.starts) - 1
+    block[0], size = below(stream, nodes), 1
+    for _ in range(wanted * wanted):
+        if size == wanted:
+            break
+        member = block[below(stream, size)]
         start, count = links.starts[member], links.starts[member + 1] - links.starts[member]
         # One ticket more than there are links lets any two nodes meet.
         ticket = below(stream, count + 1)
         node = links.neighbours[start + ticket] if ticket < count else below(stream, nodes)
         fresh = True
         for turn in range(size):
-            fresh &= order[turn] != node
+            fresh &= block[turn] != node
         if fresh:
-            order[size] = node
+            block[size] = node
             size += 1
-            if size == wanted:
-                break
+    return size
+
+
+@kernel(inline=True)
+def plan_block(links: Links, proposal: Proposal, stream: np.ndarray) -> int:
+    """Choose the block, and return its size."""
+    order = proposal.order[FORWARD]
+    size = grow_block(links, order, 2 + below(stream, LARGEST_BLOCK - 1), stream)
     shuffle(stream, order, 0, size)
     for turn in range(size):
         proposal.order[BACKWARD, size - 1 - turn] = order[turn]

@@ -53,7 +53,7 @@ def try_mc3(
         return 0
     if reverses:
         toggle_edge(graph, child, parent)
-    reach_descendants(graph, child, reach)
+    reach_descendants(graph, child, reach, False)
     if reverses:
         toggle_edge(graph, child, parent)
     if contains(reach.reached, parent):

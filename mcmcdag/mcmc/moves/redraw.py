@@ -1,4 +1,4 @@
-"""What REV, MBR and block moves share: strip some nodes, and redraw their parents in turn.
+"""What every move but MC3 shares: strip some nodes, and redraw their parents in turn.
 
 Each node draws from the sets that close no cycle in the graph built so far, with normaliser
 ``F``. The way back strips the same nodes and restores their old sets, with normalisers ``B``.
@@ -18,9 +18,10 @@ FORWARD, BACKWARD = 0, 1
 
 
 @kernel(inline=True)
-def _toggle(
+def toggle_families(
     graph: Graph, parents: np.ndarray, nodes: np.ndarray, count: int, rows: np.ndarray, hub: int
 ) -> None:
+    """Strip or restore the families in `rows` of the first `count` nodes, but edges from `hub`."""
     for turn in range(count):
         toggle_family(graph, parents, nodes[turn], rows[nodes[turn]], hub)
 
@@ -32,6 +33,7 @@ def redraw(
     proposal: Proposal,
     size: int,
     hub: int,
+    ordered: bool,
     power: float,
     reach: Reach,
     scan: Scan,
@@ -39,17 +41,18 @@ def redraw(
 ) -> float:
     """Fill ``proposal.families`` for the first `size` nodes, and return the log ratio.
 
-    Edges from `hub`, unless it is -1, are not stripped. The graph is left as it was. A proposal
-    that fails or changes nothing gives minus infinity.
+    Edges from `hub`, unless it is -1, are not stripped. If `ordered`, no node may rest on one
+    redrawn before it. The graph is left as it was. A proposal that fails or changes nothing gives
+    minus infinity.
     """
     parents, nodes = target.parents, proposal.order[FORWARD]
-    _toggle(graph, parents, nodes, size, graph.families, hub)
+    toggle_families(graph, parents, nodes, size, graph.families, hub)
     log_ratio, changed = 0.0, False
     for direction in range(2):
         done = 0
         while done < size:
             node, required = proposal.order[direction, done], proposal.required[direction, done]
-            reach_descendants(graph, node, reach)
+            reach_descendants(graph, node, reach, ordered and done > 0)
             number = node * (len(graph.families) + 1) + required + 1
             found = envelope(target.lists, number, reach.reached, power, scan)
             family = graph.families[node]
@@ -69,8 +72,8 @@ def redraw(
         if direction == FORWARD:
             if done == size and not changed:
                 return -math.inf
-            _toggle(graph, parents, nodes, done, proposal.families, hub)
+            toggle_families(graph, parents, nodes, done, proposal.families, hub)
             if done < size:
-                _toggle(graph, parents, nodes, size, graph.families, hub)
+                toggle_families(graph, parents, nodes, size, graph.families, hub)
                 return -math.inf
     return log_ratio
