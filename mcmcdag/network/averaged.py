@@ -1,5 +1,6 @@
 """Answers averaged over a posterior of graphs and parameters."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -113,12 +114,9 @@ class AveragedNetwork(Directed):
         return asked._replace(keep_draws=True)
 
     def _answer(self, asked: Question) -> Answer:
-        if asked.keep_draws:
-            width = np.prod([len(self.states[node]) or 1 for node in asked.targets], dtype=object)
-            entries = width * asked.cases * len(self._picks)
-            check_size(
-                entries, "An interval", "Ask about fewer nodes at once, or take fewer draws."
-            )
+        width = math.prod(len(self.states[node]) or 1 for node in asked.targets)
+        entries = width * len(self._picks) * (asked.cases if asked.keep_draws else 1)
+        check_size(entries, "This average", "Ask about fewer nodes at once, or take fewer draws.")
         mixture, kept = _Mixture(), []
         for at, (network, count) in enumerate(zip(*self._predictive, strict=True)):
             answer = network._answer(asked._replace(seed=(*asked.seed, at)))

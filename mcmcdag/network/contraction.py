@@ -65,7 +65,7 @@ def check_size(entries: int, what: str, remedy: str = "Use fewer variables or st
     """Refuse tables that would not fit in memory."""
     if entries > MAX_ENTRIES:
         power = math.log10(entries)
-        size = f"{entries:,}" if power < 15 else f"about 10^{power:.0f}"
+        size = f"{entries:,}" if power < 15 else f"over 10^{math.floor(power)}"
         memory = f" ({entries * 8 / 1e9:,.1f} GB)" if power < 15 else ""
         raise InputError(
             f"{what} needs tables of {size} entries{memory}, and the limit is "
@@ -173,7 +173,7 @@ def _plan(
     rank = {name: step for step, name in enumerate(first)}
     phases = {name: (name in keep, rank.get(name, len(rank))) for name in sizes}
 
-    def greedy(by_fill: bool) -> Plan:
+    def greedy(by_fill: bool, hopeless: int) -> Plan:
         links: dict[str, set[str]] = {name: set() for name in sizes}
         for scope, _ in shapes:
             for name in scope:
@@ -181,14 +181,15 @@ def _plan(
 
         def cost(name: str) -> tuple[tuple[bool, int], int, int, str]:
             near = links[name]
-            fill = sum([len(near - links[other]) for other in near]) if by_fill else 0
-            return phases[name], fill, math.prod(map(sizes.__getitem__, near)), name
+            size, fill = math.prod(map(sizes.__getitem__, near)), 0
+            if by_fill:
+                fill = size if size > MAX_ENTRIES else sum([len(near - links[u]) for u in near])
+            return phases[name], fill, size, name
 
         costs = {name: cost(name) for name in sizes if last or name not in keep}
         heap, order = sorted(costs.values()), []
         entries = 0 if last else math.prod(sizes[name] for name in keep)
-        # An order that is hopeless already is not worth finishing.
-        while costs and entries < MAX_ENTRIES**2:
+        while costs and entries < hopeless:
             *_, size, name = best = heapq.heappop(heap)
             if costs.get(name) != best:
                 continue
@@ -205,7 +206,8 @@ def _plan(
                 heapq.heappush(heap, costs[other])
         return Plan(tuple(order), entries)
 
-    smallest = greedy(by_fill=False)
-    if smallest.entries < CHEAP:
+    smallest = greedy(by_fill=False, hopeless=MAX_ENTRIES**2)
+    if not CHEAP <= smallest.entries < MAX_ENTRIES**2:
         return smallest
-    return min(smallest, greedy(by_fill=True), key=lambda each: each.entries)
+    fewest_links = greedy(by_fill=True, hopeless=smallest.entries)
+    return fewest_links if fewest_links.entries < smallest.entries else smallest

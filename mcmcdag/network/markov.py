@@ -56,7 +56,8 @@ class MarkovNetwork(Model):
                 f"The partition function is exp({self._log_partition:.6g}), which no float can "
                 "hold. Ask for it with log=True."
             )
-        return math.exp(self._log_partition)
+        # The last digits are only the rounding of the logarithms, which would spoil a whole number.
+        return float(f"{math.exp(self._log_partition):.13g}")
 
     @cached_property
     def _log_partition(self) -> float:

@@ -23,7 +23,7 @@ def test_student():
 
 def test_four_friends():
     network = friends()
-    assert network.partition_function() == pytest.approx(7_201_840, rel=1e-13)
+    assert network.partition_function() == 7_201_840
     assert list(map(repr, network.independencies())) == ["(A _|_ C | B, D)", "(B _|_ D | A, C)"]
     assert len(network.local_independencies()) == 4
     assert network.separated("A", "C", ["B", "D"]) and not network.separated("A", "C", "B")
@@ -178,7 +178,7 @@ def test_what_would_not_fit_is_refused_with_its_size():
             ask()
     assert dense.query(0, dict.fromkeys(range(5, 40), 1)).sum() == pytest.approx(1)
     apart = md.BayesianNetwork(md.CPD(node, BINARY, [0.4, 0.6]) for node in range(300))
-    with pytest.raises(md.InputError, match=r"about 10\^90 entries"):
+    with pytest.raises(md.InputError, match=r"over 10\^90 entries"):
         apart.query(apart.nodes)
     assert set(apart.map_query().values()) == {1}
 

@@ -100,5 +100,5 @@ def test_bad_input_is_named(graph, options, message):
 
 def test_a_huge_table_is_refused():
     data = pd.DataFrame(np.random.default_rng(0).integers(5, size=(99, 30)))
-    with pytest.raises(md.InputError, match="Fitting '0' needs tables of about 10\\^21"):
+    with pytest.raises(md.InputError, match="Fitting '0' needs tables of over 10\\^20"):
         md.fit(md.DAG([(parent, 0) for parent in range(1, 30)]), data)
