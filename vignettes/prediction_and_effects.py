@@ -93,7 +93,7 @@ pd.Series({"best graph": best.log_likelihood(new), "average": average.log_likeli
 
 # %%
 effect = average.effect("exercise", "pressure")
-effect
+print(effect)
 
 # %%
 md.plots.effect(effect)

@@ -16,15 +16,8 @@ from mcmcdag.network.effect import Directed
 from mcmcdag.network.factor import check_level
 from mcmcdag.network.model import Values
 from mcmcdag.network.question import Answer, Question
-from mcmcdag.posterior.graphs import family_rows, flat_choices, graph_labels, has_path
+from mcmcdag.posterior.graphs import has_path
 from mcmcdag.posterior.record import Draws
-
-
-def spread_draws(graphs: Draws, count: int) -> np.ndarray:
-    """Pick `count` graphs, each as often as its frequency asks. Return their rows of families."""
-    order = np.argsort(graph_labels(graphs), kind="stable")
-    picks = order[(2 * np.arange(count) + 1) * len(order) // (2 * count)]
-    return family_rows(graphs, flat_choices(graphs)[picks])
 
 
 class AveragedNetwork(Directed):
@@ -34,9 +27,10 @@ class AveragedNetwork(Directed):
     ----------
     graphs : Draws
         Every draw of the run.
+    picks : numpy.ndarray
+        The graphs that are averaged, draw by node, as positions in `cpds`.
     cpds, parameters : list
-        Each distinct family of the graphs that were picked, and a row of its parameters for each
-        of them that has it.
+        Each distinct family, and a row of its parameters for each time that it was picked.
     audit : Audit
     caution : str or None
         Why the run is not to be trusted, if it is not.
@@ -49,18 +43,17 @@ class AveragedNetwork(Directed):
     def __init__(
         self,
         graphs: Draws,
+        picks: np.ndarray,
         cpds: Sequence[Any],
         parameters: Sequence[np.ndarray],
         audit: Audit | None,
         caution: str | None,
     ) -> None:
-        self.graphs, self.cpds, self.parameters = graphs, cpds, parameters
+        self.graphs, self.picks, self.cpds, self.parameters = graphs, picks, cpds, parameters
         self.audit, self.caution = audit, caution
         self._any_cpd = {cpd.node: cpd for cpd in cpds}
         states = {node: cpd.states for node, cpd in self._any_cpd.items()}
         super().__init__({node: cpd.kind for node, cpd in self._any_cpd.items()}, states)
-        rows = spread_draws(graphs, sum(map(len, parameters)) // len(self.nodes))
-        self._picks = np.searchsorted(np.unique(rows), rows)
 
     @cached_property
     def networks(self) -> list[BayesianNetwork]:
@@ -68,7 +61,7 @@ class AveragedNetwork(Directed):
         rows = [iter(own) for own in self.parameters]
         return [
             BayesianNetwork([self.cpds[at].with_parameters(next(rows[at])) for at in pick])
-            for pick in self._picks
+            for pick in self.picks
         ]
 
     @cached_property
@@ -78,8 +71,8 @@ class AveragedNetwork(Directed):
         A case's probability is linear in each table, so mean tables sum out the parameters exactly.
         """
         if not self._categorical:
-            return self.networks, np.ones(len(self._picks))
-        picks, counts = np.unique(self._picks, axis=0, return_counts=True)
+            return self.networks, np.ones(len(self.picks))
+        picks, counts = np.unique(self.picks, axis=0, return_counts=True)
         return [BayesianNetwork([self.cpds[at] for at in pick]) for pick in picks], counts
 
     def simulate(self, n: int, *, seed: int | None = None, do: Values = None) -> pd.DataFrame:
@@ -99,9 +92,9 @@ class AveragedNetwork(Directed):
         return labelled_rows(self, columns)
 
     def __repr__(self) -> str:
-        distinct = len(np.unique(self._picks, axis=0))
+        distinct = len(np.unique(self.picks, axis=0))
         return (
-            f"AveragedNetwork: {len(self.nodes)} nodes, {len(self._picks):,} draws of {distinct:,} "
+            f"AveragedNetwork: {len(self.nodes)} nodes, {len(self.picks):,} draws of {distinct:,} "
             f"graphs with {len(self.cpds):,} families{rows_note(self.audit)}\n{self.caution or ''}"
         ).strip()
 
@@ -115,7 +108,7 @@ class AveragedNetwork(Directed):
 
     def _answer(self, asked: Question) -> Answer:
         width = math.prod(len(self.states[node]) or 1 for node in asked.targets)
-        entries = width * len(self._picks) * (asked.cases if asked.keep_draws else 1)
+        entries = width * len(self.picks) * (asked.cases if asked.keep_draws else 1)
         check_size(entries, "This average", "Ask about fewer nodes at once, or take fewer draws.")
         mixture, kept = _Mixture(), []
         for at, (network, count) in enumerate(zip(*self._predictive, strict=True)):

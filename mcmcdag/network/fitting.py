@@ -13,12 +13,14 @@ from mcmcdag.data.prepare import prepare_table
 from mcmcdag.data.table import Table
 from mcmcdag.errors import ConvergenceWarning, InputError, check_count, check_positive
 from mcmcdag.graph.dag import DAG
-from mcmcdag.network.averaged import AveragedNetwork, spread_draws
+from mcmcdag.network.averaged import AveragedNetwork
 from mcmcdag.network.bayesian import BayesianNetwork
 from mcmcdag.network.contraction import check_size
 from mcmcdag.network.estimation import Regressions, Tables
 from mcmcdag.network.model import Data
+from mcmcdag.posterior.graphs import family_rows, flat_choices, graph_labels
 from mcmcdag.posterior.posterior import Posterior
+from mcmcdag.posterior.record import Draws
 
 
 def fit(
@@ -119,11 +121,19 @@ def _fitter(table: Table, ess: float, pseudo_counts: Any, standardize: bool) -> 
     return Regressions(table, standardize)
 
 
+def _spread_draws(graphs: Draws, count: int) -> np.ndarray:
+    """Pick `count` graphs, each as often as its frequency asks. Return their rows of families."""
+    order = np.argsort(graph_labels(graphs), kind="stable")
+    picks = order[(2 * np.arange(count) + 1) * len(order) // (2 * count)]
+    return family_rows(graphs, flat_choices(graphs)[picks])
+
+
 def _average(
     post: Posterior, table: Table, audit: Audit, fitter: Any, draws: int, seed: int
 ) -> AveragedNetwork:
     """Fit each distinct family once, and draw its parameters for each graph that has it."""
-    rows, counts = np.unique(spread_draws(post.draws, draws), return_counts=True)
+    picked = _spread_draws(post.draws, draws)
+    rows, counts = np.unique(picked, return_counts=True)
     children, parents = post.draws.families.children, post.draws.families.parents
     families = [(int(children[row]), [int(u) for u in parents[row] if u >= 0]) for row in rows]
     if isinstance(fitter, Tables):
@@ -135,4 +145,5 @@ def _average(
         fitter.draw(*family, cpd, int(count), generator)
         for family, cpd, count in zip(families, cpds, counts, strict=True)
     ]
-    return AveragedNetwork(post.draws, cpds, parameters, audit, post.caution)
+    picks = np.searchsorted(rows, picked)
+    return AveragedNetwork(post.draws, picks, cpds, parameters, audit, post.caution)

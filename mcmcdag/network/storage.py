@@ -59,6 +59,7 @@ def to_stored(model: Any) -> Stored:
                 "parents": (("family", "slot"), model.graphs.families.parents),
                 "log_weights": ("family", model.graphs.log_weights),
                 "choices": (("chain", "draw", "node"), model.graphs.choices),
+                "picks": (("pick", "node"), model.picks),
             }
         )
     starts = np.cumsum([0, *map(len, arrays)])
@@ -105,4 +106,4 @@ def _rebuilt(saved: dict[str, Any], groups: Any) -> Any:
     families = Families(held["offsets"], held["parents"])
     graphs = Draws(tuple(saved["kinds"]), families, held["log_weights"], held["choices"])
     parameters = [get(place) for place in saved["parameters"]]
-    return AveragedNetwork(graphs, cpds, parameters, audit, saved["caution"])
+    return AveragedNetwork(graphs, held["picks"], cpds, parameters, audit, saved["caution"])
