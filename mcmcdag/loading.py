@@ -1,30 +1,42 @@
 """Opening anything that has a `save`."""
 
+import re
 from typing import Any
 
 from mcmcdag.errors import InputError
-from mcmcdag.formats.files import PathLike
-from mcmcdag.formats.netcdf import read_netcdf
+from mcmcdag.formats.files import PathLike, read_bytes
+from mcmcdag.formats.netcdf import SIGNATURE, read_netcdf
+from mcmcdag.network.files import load_network
+from mcmcdag.network.model import Model
 from mcmcdag.posterior.posterior import Posterior
 from mcmcdag.scores.cache import ScoreCache
 
+# After any comments, the number of nodes alone on its line.
+_JKL = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\n]*+)*+\d++[ \t]*+[\r\n]")
+
 
 def load(path: PathLike) -> Any:
-    """Open a saved score cache or posterior. Nothing in the file is ever run.
+    """Open a saved score cache, posterior or network. Nothing in the file is ever run.
 
     Parameters
     ----------
     path : path
-        A netCDF file from `save`, or scores in a .jkl file.
+        A netCDF file from `save`, scores in the .jkl format, or a network in BIF, XMLBIF, XBN,
+        ProbModelXML or PomdpX. The content tells which, whatever the file's name.
 
     Returns
     -------
-    ScoreCache or Posterior
-        Whatever the file holds.
+    ScoreCache, Posterior or a network
+        Whatever the file holds. A `UserWarning` names any part of it that a network has no place
+        for, such as the rewards of a PomdpX model.
     """
-    if str(path).lower().endswith(".jkl"):
+    start = read_bytes(path, 2**16)
+    if _JKL.match(start):
         return ScoreCache.from_jkl(path)
+    if not start.startswith(SIGNATURE):
+        return load_network(path)
     stored = read_netcdf(path)
     if stored.kind == "checkpoint":
         raise InputError(f"{path} is a checkpoint. Resume it with sample(..., checkpoint=path).")
-    return (Posterior if stored.kind == "posterior" else ScoreCache).from_stored(stored)
+    kinds: dict[str, Any] = {"posterior": Posterior, "network": Model}
+    return kinds.get(stored.kind, ScoreCache).from_stored(stored)
