@@ -31,6 +31,8 @@ _MOVES = {
     "rev": "edge reversals with new parents (REV; Grzegorczyk and Husmeier 2008)",
     "mbr": "Markov blanket resampling (MBR; Su and Borsuk 2016)",
     "block": "joint redraws of the parents of several nodes (block moves)",
+    "reorder": "joint redraws under a new order of several nodes, guided by dynamic programming "
+    "(reorder moves)",
 }
 _STARTS = {
     "random": "random graphs",
@@ -107,7 +109,7 @@ def _run(post: Posterior) -> Iterator[str]:
     )
     yield (
         f"We sampled graphs by Markov chain Monte Carlo with mcmcdag {settings['version']} "
-        f"(seed {settings['seed']}), proposing {moves}."
+        f"(seed {settings['seed']}). The proposals behind the kept draws were {moves}."
     )
     if settings["pruning_bound"] and settings["families_kept"] < run.target["families"]:
         yield (
@@ -160,7 +162,7 @@ def _checks(post: Posterior) -> Iterator[str]:
         )
     else:
         yield (
-            "The run did NOT pass its convergence checks, which ask that several chains agree on "
+            "The run did NOT pass its convergence checks, which ask that dispersed chains agree on "
             f"the score and on every edge, with Monte Carlo standard errors under {precision:g}."
         )
     yield (

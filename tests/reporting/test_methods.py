@@ -6,6 +6,7 @@ import pytest
 
 import mcmcdag as md
 from mcmcdag.datasets import asia
+from mcmcdag.mcmc.chain import MOVES
 from mcmcdag.reporting.methods import methods_paragraph
 from mcmcdag.scores.build import SCORES
 
@@ -97,3 +98,8 @@ def test_every_score_is_named(score):
     continuous = score in ("bge", "mlik") or score.startswith("glm")
     post = md.sample(md.score_cache(numbers if continuous else TABLE, score=score), draws=1)
     assert score in methods_paragraph(post).lower()
+
+
+def test_every_move_is_described_and_not_just_named():
+    text = methods_paragraph(md.sample(TABLE, moves=dict.fromkeys(MOVES, 1), draws=1)).lower()
+    assert [move for move in MOVES if f"({move}" not in text] == []
