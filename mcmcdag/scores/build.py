@@ -24,7 +24,7 @@ from mcmcdag.scores.planning import describe_plan, parse_candidates, plan_scorin
 from mcmcdag.scores.priors import Prior, check_prior
 from mcmcdag.scores.refining import search_all
 from mcmcdag.scores.scorer import Scorer
-from mcmcdag.workers import Workers, progress_bar
+from mcmcdag.workers import Workers, check_workers, progress_bar
 
 SCORES = ("auto", *DISCRETE_SCORES, "bge", "mlik", "glm-bic", "glm-aic", "glm-mdl")
 _MOST_VARIABLES = 5000
@@ -99,6 +99,7 @@ def score_cache(
     ScoreCache
     """
     check_choice("score", score, SCORES)
+    check_workers(threads, executor, progress)
     ess = check_positive("ess", ess)
     if not isinstance(standardize, bool | np.bool_):
         raise InputError(f"standardize must be True or False, not {standardize!r}.")
@@ -140,6 +141,7 @@ def score_cache(
         "kinds": dict(zip(nodes, table.kinds, strict=True)),
         "missing": missing,
         "interventions": None if interventions is None else str(interventions),
+        "intervened": _intervened(table),
         "ban": [list(edge) for edge in constraints.ban],
         "retain": [list(edge) for edge in constraints.retain],
         "tiers": [list(group) for group in constraints.tiers],
@@ -147,6 +149,11 @@ def score_cache(
     }
     families, scores, audit = _without_failures(nodes, families, scores, audit)
     return ScoreCache(nodes, families, scores, prior, audit, settings)
+
+
+def _intervened(table: Table) -> list[str]:
+    targets = () if table.intervened is None else np.unique(table.intervened)
+    return [table.names[target] for target in targets if target >= 0]
 
 
 def _suitable_score(score: str, table: Table) -> str:

@@ -1,7 +1,6 @@
 """Checking scores that come from a table or a file."""
 
-import ast
-import contextlib
+import csv
 import math
 from typing import Any
 
@@ -94,7 +93,8 @@ def check_acyclic(nodes: tuple[str, ...], families: Families, remedy: str) -> No
 def imported_settings(families: Families) -> dict[str, Any]:
     """Describe scores of which nothing is known but the families that they list."""
     unknown = ("score", "ess", "standardize", "max_parents", "kinds", "missing", "interventions")
-    settings: dict[str, Any] = dict.fromkeys((*unknown, "ban", "retain", "tiers", "candidates"))
+    absent = ("intervened", "ban", "retain", "tiers", "candidates")
+    settings: dict[str, Any] = dict.fromkeys((*unknown, *absent))
     count, largest = len(families.offsets) - 1, families.parents.shape[1]
     if len(families.parents) < count * count_subsets(count - 1, largest):
         settings["candidates"] = (
@@ -129,8 +129,9 @@ def _parent_names(cell: Any, position: dict[str, int]) -> tuple[str, ...]:
     names = tuple(cell.split(":")) if cell else ()
     if cell.startswith(("(", "[")) and names[0] not in position:
         # What a tuple becomes in a CSV file.
-        with contextlib.suppress(ValueError, TypeError, SyntaxError, RecursionError):
-            return as_names(ast.literal_eval(cell))
+        quote = '"' if cell[1:2] == '"' else "'"
+        quoted = next(csv.reader([cell[1:-1]], quotechar=quote, skipinitialspace=True), [])
+        return tuple(filter(None, quoted))
     return names
 
 
