@@ -21,21 +21,21 @@ _STRING = r'"[^"\n]*+"'
 _COMMENT = r"//[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)"
 _GAP = re.compile(rf"(?:\s++|{_COMMENT})*+")
 _STATEMENT = re.compile(rf'((?:[^{{}};"/]++|{_STRING}|{_COMMENT}|["/])*+)([{{}};])')
-_PROPERTY = re.compile(rf"property\b(?:{_STRING}|[^;])*+;")
+_PROPERTY = re.compile(rf"property\b(?:{_STRING}|[^;])*+;?")
 _UNCOMMENT = re.compile(rf"({_STRING})|{_COMMENT}")
-_BLOCK = re.compile(r"(network|variable|probability)\b(.*)", re.DOTALL)
+_KEYWORD = re.compile(r"^[ \t]*+(network|variable|probability)\b", re.MULTILINE)
 _TYPE = re.compile(r"type\s+discrete\s*\[\s*(\d+)\s*\]")
 _BARS = re.compile(rf"({_STRING})|\|")
 # The specification separates by blanks or commas. bnlearn and pgmpy leave blanks inside a name
 # unquoted, and pgmpy the comma of an interval too.
 _LISTS = [
     re.compile(rf"{_STRING}|{word}")
-    for word in (r"[^\s,]+", r"[^\s,][^,]*", r"[\[(][^,\[(]*+,[^,\[(\])]*+[\])]|[^\s,][^,]*")
+    for word in (r"[^\s,][^,]*", r"[^\s,]+", r"[\[(][^,\[(]*+,[^,\[(\])]*+[\])]|[^\s,][^,]*")
 ]
 # What the files in common use leave unquoted, such as <5 and Asy/Patch.
 _PLAIN = re.compile(r"(?!.*//)[\w.+<>=/-]+")
 
-START = re.compile(rf"{_GAP.pattern}(?:network|variable|probability)\b[^{{}};]*+\{{")
+START = re.compile(r"(?m)(?:^|\*/)[ \t]*+(?:network|variable|probability)\b[^{};]{0,200}+\{")
 
 
 class _Statements:
@@ -53,6 +53,12 @@ class _Statements:
         self.line += self._text.count("\n", self._counted, self._at)
         self._counted = self._at
         return self._at == len(self._text)
+
+    def has_block(self) -> bool:
+        """Tell whether more than free text is left."""
+        return not self.ended() and bool(
+            _STATEMENT.match(self._text, self._at) or _KEYWORD.match(self._text[self._at :])
+        )
 
     def take(self, ends: str) -> tuple[str, str]:
         self.ended()
@@ -81,14 +87,18 @@ class _Statements:
 def read_bif(text: str) -> Draft:
     """Read the variables, and then the tables, wherever in the file they stand."""
     draft, source, blocks, networks = Draft(), _Statements(text), [], 0
-    while not source.ended():
+    while source.has_block():
         heading, end = source.take("{;")
-        if not heading and end == ";":
+        keywords = list(_KEYWORD.finditer(heading))
+        if end == ";" and not keywords:
             continue
-        if not (found := _BLOCK.fullmatch(heading)) or end == ";":
+        if end == ";" or not keywords:
             expected = "a network, variable or probability block"
             raise fault(source.line, f"expected {expected}, not {quoted(heading)}")
-        line, name = source.line, found[2].strip()
+        # Free text may stand between blocks.
+        found = keywords[-1]
+        line = source.line + heading.count("\n", 0, found.start())
+        name = heading[found.end() :].strip()
         if found[1] == "variable":
             draft.declare(_unquoted(name), _states(source, name), line)
         elif found[1] == "probability":
@@ -108,8 +118,8 @@ def _unquoted(word: str) -> str:
 
 
 def _split(text: str, fits: Callable[[list[str]], bool]) -> list[str]:
-    """Return the names in a list by the first dialect that `fits`, or else by the specification."""
-    for pattern in [*_LISTS, _LISTS[0]]:
+    """Return the names in a list by the first dialect that `fits`, or else by the likeliest."""
+    for pattern in [*_LISTS, _LISTS["," not in text]]:
         if fits(names := [_unquoted(word.rstrip()) for word in pattern.findall(text)]):
             break
     return names

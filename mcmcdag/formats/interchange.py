@@ -5,13 +5,15 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from mcmcdag.errors import InputError
-from mcmcdag.formats import bif
+from mcmcdag.formats import bif, pomdpx, probmodelxml, xbn, xmlbif
 from mcmcdag.formats.files import PathLike, read_bytes, replacing
 from mcmcdag.formats.labels import restored
-from mcmcdag.formats.tables import MAX_ENTRIES, MAX_PARENTS, MAX_STATES, Table, fault, quoted
+from mcmcdag.formats.markup import parse
+from mcmcdag.formats.tables import MAX_ENTRIES, MAX_PARENTS, MAX_STATES, Draft, Table, fault, quoted
 
 MAX_BYTES = 250_000_000
 
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]{0,80}?encoding\s*=\s*["']([\w.:-]+)""")
 
 
@@ -25,6 +27,16 @@ class Format(NamedTuple):
 
 FORMATS = {
     "bif": Format("BIF", (".bif",), bif.write_bif),
+    "xmlbif": Format("XMLBIF", (".xmlbif", ".bifxml", ".xml"), xmlbif.write_xmlbif),
+    "xbn": Format("XBN", (".xbn",), xbn.write_xbn),
+    "probmodelxml": Format("ProbModelXML", (".pgmx",), probmodelxml.write_probmodelxml),
+    "pomdpx": Format("PomdpX", (".pomdpx",), pomdpx.write_pomdpx),
+}
+_XML_READERS = {
+    "bif": xmlbif.read_xmlbif,
+    "analysisnotebook": xbn.read_xbn,
+    "probmodelxml": probmodelxml.read_probmodelxml,
+    "pomdpx": pomdpx.read_pomdpx,
 }
 
 
@@ -54,21 +66,46 @@ def read_tables(path: PathLike) -> tuple[list[Table], list[str]]:
         if len(raw) > MAX_BYTES:
             raise InputError(f"It is past the limit of {MAX_BYTES:,} bytes for a network as text.")
         text = _decoded(raw)
-        if bif.START.match(text):
-            draft = bif.read_bif(text)
-        else:
-            raise fault(1, f"{quoted(text)} starts no file that mcmcdag saved")
+        draft = _draft(text)
         return restored(draft.finish(), text), draft.notices
     except InputError as error:
         raise InputError(f"Cannot read {path}. {error}") from error
 
 
+def _draft(text: str) -> Draft:
+    if re.match(r"\s*<", text):
+        root = parse(text)
+        if (tag := root.tag.lower()) in _XML_READERS:
+            return _XML_READERS[tag](root)
+        found = "a GeNIe .xdsl model" if tag == "smile" else f"the element {quoted(root.tag)}"
+        raise _foreign(root.line, f"it holds {found}")
+    if bif.START.search(text):
+        return bif.read_bif(text)
+    start = text[:200].strip().partition("\n")[0]
+    raise _foreign(1, f"it starts with {quoted(start)}" if start else "it is empty")
+
+
+def _foreign(line: int, cause: str) -> InputError:
+    titles = ", ".join(each.title for each in FORMATS.values())
+    return fault(
+        line,
+        f"{cause}, so it is not a file that mcmcdag saved, scores in .jkl, or a network in one of "
+        f"{titles}. For a table of data, use read_table",
+    )
+
+
 def _decoded(raw: bytes) -> str:
+    """Return a file's text with Unix line ends. Only XML can declare its encoding."""
     import chardet
 
-    usual = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
     if declared := _DECLARED.match(raw):
         encoding = declared[1].decode()
     else:
-        encoding = chardet.detect(raw, include_encodings=usual, max_bytes=len(raw) + 1)["encoding"]
-    return raw.decode(encoding or "utf-8", errors="replace")
+        found = chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=len(raw) + 1)
+        encoding = found["encoding"] or "utf-8"
+    try:
+        text = raw.decode(encoding)
+    except (LookupError, ValueError) as error:
+        line = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise _foreign(line, f"it is not text in the encoding {quoted(encoding)}") from error
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

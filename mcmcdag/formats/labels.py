@@ -9,10 +9,11 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from mcmcdag.errors import InputError
 from mcmcdag.formats.tables import Table, fault
 
 _MARK = "mcmcdag labels "
-_COMMENT = re.compile(rf"^(?://|<!--) {_MARK}(\S*)", re.MULTILINE)
+_COMMENT = re.compile(rf"^[ \t]*+(?://|<!--) {_MARK}(\S*)", re.MULTILINE)
 # Within JSON strings: whatever could end a comment, or pass for syntax in a lax reader.
 _UNSAFE = re.compile(r"(\\.)|[ /*;<>]|-(?=-)")
 
@@ -22,6 +23,11 @@ def spelled(tables: Sequence[Table], plain: re.Pattern[str]) -> tuple[list[Table
     names = _stand_ins([table.node for table in tables], plain)
     written, changes = [], {}
     for node, states, parents, values, _ in tables:
+        if odd := [state for state in states if not isinstance(state, str | int | float)]:
+            raise InputError(
+                f"The state {odd[0]!r} of {node!r} cannot be saved. Give it a label that is text, "
+                "a number or a truth value."
+            )
         own = _stand_ins(states, plain)
         changed = {word: state for state, word in own.items() if word != state}
         if changed or names[node] != node:
