@@ -56,7 +56,8 @@ def _edge(link: Element) -> tuple[str, str, int]:
 def _family(potential: Element) -> list[str]:
     if not (names := [each.get("name") for each in potential.all("Variables", "Variable")]):
         raise fault(potential.line, "a potential names no variable")
-    return names
+    # OpenMarkov has written noisy potentials with the whole list twice.
+    return list(dict.fromkeys(names))
 
 
 def _fill(draft: Draft, potential: Element) -> None:

@@ -1,0 +1,68 @@
+"""What the commands on a saved network share."""
+
+import sys
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+import mcmcdag as md
+from mcmcdag.cli.names import split_list
+from mcmcdag.errors import InputError, unknown_name
+
+do_option = click.option(
+    "--do", metavar="NODE=VALUE,...", multiple=True, help="Set nodes by intervention."
+)
+
+
+def note(text: object) -> None:
+    """Tell the user something, without touching the results on standard output."""
+    print(f"mcmcdag: note: {text}", file=sys.stderr)
+
+
+def open_network(path: Path) -> Any:
+    """Load a network, and pass on any notice of what the file holds beyond it."""
+    from mcmcdag.network.model import Model
+
+    with warnings.catch_warnings(record=True) as notices:
+        warnings.simplefilter("always", UserWarning)
+        network = md.load(path)
+    if not isinstance(network, Model):
+        raise InputError(
+            f"{path} holds a {type(network).__name__}, not a network. Fit one in Python, as in "
+            "md.fit(post, data).save('network.nc')."
+        )
+    for notice in notices:
+        note(notice.message)
+    return network
+
+
+def settings(network: Any, flag: str, values: Iterable[str]) -> dict[str, str]:
+    """Read values such as ``a=yes,b=no``. A node and a state may both hold = or a comma."""
+    from mcmcdag.data.levels import is_blank
+
+    labels = {node: set(map(str, states)) for node, states in network.states.items()}
+
+    def splits(item: str) -> list[tuple[str, str]]:
+        cuts = [(item[:at], item[at + 1 :]) for at, sign in enumerate(item) if sign == "="]
+        named = [(name if name in labels else name.strip(), rest) for name, rest in cuts]
+        return [(name, rest) for name, rest in named if name in labels]
+
+    def exact(item: str) -> list[tuple[str, str]]:
+        return [(node, state) for node, state in splits(item) if state in labels[node]]
+
+    found: dict[str, str] = {}
+    for value in values:
+        for item in [value] if exact(value) else split_list(value) or [value]:
+            if "=" not in item:
+                raise InputError(f"{flag} takes NODE=VALUE, not {item!r}.")
+            if not splits(item):
+                raise unknown_name(item.partition("=")[0], labels, f"node in {flag}:")
+            node, state = (exact(item) or splits(item))[0]
+            if is_blank(state) and not exact(item):
+                raise InputError(f"{flag} needs a value for {node!r}, not {state!r}.")
+            if found.setdefault(node, state) != state:
+                raise InputError(f"{flag} gives {node!r} two values. Keep one.")
+    return found

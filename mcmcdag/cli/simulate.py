@@ -1,0 +1,65 @@
+"""``mcmcdag simulate``."""
+
+import secrets
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+
+import click
+
+from mcmcdag.cli import options
+from mcmcdag.cli.folder import Folder
+from mcmcdag.cli.network import do_option, note, open_network, settings
+from mcmcdag.errors import InputError
+
+MAX_CELLS = 100_000_000
+
+
+@options.command()
+@click.argument("network", type=options.PATH)
+@click.option(
+    "--rows", "-n", metavar="N", type=options.POSITIVE_COUNT, default=1000, help="Default 1000."
+)
+@click.option("--seed", metavar="N", type=options.COUNT, help="By default a fresh one is shown.")
+@do_option
+@click.option("--out", metavar="FILE", type=options.PATH, help="Default: standard output.")
+@click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
+def simulate(
+    network: Path,
+    rows: int,
+    seed: int | None,
+    do: tuple[str, ...],
+    out: Path | None,
+    overwrite: bool,
+) -> None:
+    """Draw independent rows from a saved network, as CSV.
+
+    NETWORK is as for query.
+    """
+    from mcmcdag.cli.spreadsheet import _as_text, spreadsheet_text
+    from mcmcdag.network.markov import MarkovNetwork
+
+    model = open_network(network)
+    done = settings(model, "--do", do)
+    if done and isinstance(model, MarkovNetwork):
+        raise InputError("A Markov network has no directions, so it has no --do.")
+    if (cells := rows * len(model.nodes)) > MAX_CELLS:
+        raise InputError(
+            f"{rows:,} rows make {cells:,} cells, and the limit is {MAX_CELLS:,}. Lower --rows, "
+            "and run again with another --seed for more."
+        )
+    used = secrets.randbits(32) if seed is None else seed
+    folder = out and Folder(out.parent, (out.name,))
+    with folder.opened(overwrite, inputs=[network]) if folder else nullcontext():
+        table = model.simulate(rows, seed=used, **({"do": done} if done else {}))
+        text = spreadsheet_text(table.rename(columns=_as_text))
+        if folder:
+            folder.write(folder.names[0], text)
+            print(f"Wrote {rows:,} rows in {out}, with seed {used}.")
+        else:
+            sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+            if seed is None:
+                note(f"The seed was {used}.")
+    labels = [label for node, states in model.states.items() for label in (node, *states)]
+    if guarded := [label for label in labels if _as_text(label) != label]:
+        note(f"Labels such as {guarded[0]!r} gained an apostrophe, lest a spreadsheet run them.")
