@@ -199,6 +199,12 @@ class Model:
         logs = answer.log_evidence
         return pd.Series(logs, index, name="log_likelihood") if by_row else float(logs.sum())
 
+    def save(self, path: PathLike, *, format: str | None = None) -> None:
+        """Write a file that `load` opens, in the format of its suffix. A .nc holds any network."""
+        from mcmcdag.network.files import save_network
+
+        save_network(self, path, format)
+
     def to_stored(self) -> Stored:
         """Return the network as the contents of a netCDF file."""
         from mcmcdag.network.storage import to_stored

@@ -3,6 +3,7 @@
 from mcmcdag.plots.agreement import convergence
 from mcmcdag.plots.chains import autocorrelation, heating, trace
 from mcmcdag.plots.diagram import dag
+from mcmcdag.plots.effect import effect as effect
 from mcmcdag.plots.frequencies import diversity, edges
 from mcmcdag.plots.sweep import sweep as sweep
 

@@ -6,7 +6,6 @@ from scipy import stats
 import mcmcdag as md
 from mcmcdag.datasets import asia
 from mcmcdag.network.estimation import Tables
-from mcmcdag.plots.effect import effect as plot_effect
 from tests.network.models import CLINIC, COUNTS, clinic
 from tests.posterior.made import from_picks
 
@@ -98,7 +97,7 @@ def test_heated_and_unconverged_runs():
     with pytest.warns(md.ConvergenceWarning):
         average = md.fit(from_picks(GRAPHS, PICKS, converged=False), DATA, draws=20)
     effect = average.effect("smoke", "dysp")
-    for text in (repr(average), repr(effect), plot_effect(effect).get_suptitle()):
+    for text in (repr(average), repr(effect), md.plots.effect(effect).get_suptitle()):
         assert "Not converged" in text
 
 
@@ -150,17 +149,17 @@ def test_a_sampled_posterior_predicts_new_rows_better_than_its_best_graph():
 
 def test_the_plot(average):
     effect = average.effect("smoke", "dysp")
-    (axes,) = plot_effect(effect).axes
+    (axes,) = md.plots.effect(effect).axes
     assert axes.patches[0].get_data().values.sum() == pytest.approx(0.7, abs=0.005)
     interval = next(line for line in axes.lines if "interval" in line.get_label())
     assert list(interval.get_xdata()) == [effect.lower, effect.upper]
-    assert plot_effect(average.effect("dysp", "smoke"))._repr_png_()
+    assert md.plots.effect(average.effect("dysp", "smoke"))._repr_png_()
     with pytest.raises(md.InputError, match="fit\\(post"):
-        plot_effect(md.fit(GRAPHS[0], DATA).effect("smoke", "dysp"))
+        md.plots.effect(md.fit(GRAPHS[0], DATA).effect("smoke", "dysp"))
 
 
 def test_the_plot_takes_names_literally():
     data = clinic()[["site", "pressure"]].set_axis(["$\\x$", "年龄"], axis=1)
     average = md.fit(from_picks([md.DAG([data.columns])], [[0]]), data, draws=50)
-    figure = plot_effect(average.effect(*data.columns))
+    figure = md.plots.effect(average.effect(*data.columns))
     assert len(figure.axes) == 2 and figure._repr_png_()

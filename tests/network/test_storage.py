@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import mcmcdag as md
-from mcmcdag.formats.netcdf import read_netcdf, write_netcdf
 from tests.network.models import CLINIC, COUNTS, clinic, friends
 from tests.posterior.made import from_picks
 
@@ -13,8 +12,8 @@ LABELS = ("(0, 10]", "Asy/Patch", "年龄", "3", 3, 0.5, True)
 
 
 def reopened(network, folder):
-    write_netcdf(folder / "network.nc", network.to_stored())
-    return md.BayesianNetwork.from_stored(read_netcdf(folder / "network.nc"))
+    network.save(folder / "network.nc")
+    return md.load(folder / "network.nc")
 
 
 def test_labels_keep_their_types(tmp_path):
@@ -46,7 +45,7 @@ def test_fitted_networks_give_the_same_answers(source, tmp_path):
 def test_the_first_format_still_opens():
     path = Path(__file__).parents[1] / "saved" / "network_v1.nc"
     saved, fresh = (
-        md.BayesianNetwork.from_stored(read_netcdf(path)),
+        md.load(path),
         md.fit(CLINIC, clinic(), kinds=COUNTS),
     )
     assert (saved.dag, saved.kinds, saved.states) == (fresh.dag, fresh.kinds, fresh.states)
