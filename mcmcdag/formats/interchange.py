@@ -1,5 +1,6 @@
 """The text formats of networks: which there are, and telling them apart by content."""
 
+import codecs
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -14,6 +15,8 @@ from mcmcdag.formats.tables import MAX_ENTRIES, MAX_PARENTS, MAX_STATES, Draft, 
 MAX_BYTES = 250_000_000
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+# Python's codecs for other jobs, which take quadratic time or yield what is not Unicode.
+_NOT_ENCODINGS = {"idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-7"}
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]{0,80}?encoding\s*=\s*["']([\w.:-]+)""")
 
 
@@ -104,8 +107,13 @@ def _decoded(raw: bytes) -> str:
         found = chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=len(raw) + 1)
         encoding = found["encoding"] or "utf-8"
     try:
+        if codecs.lookup(encoding).name in _NOT_ENCODINGS:
+            raise LookupError(encoding)
         text = raw.decode(encoding)
     except (LookupError, ValueError) as error:
         line = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise _foreign(line, f"it is not text in the encoding {quoted(encoding)}") from error
+        if declared:
+            cause = f"it cannot be read in the declared encoding {quoted(encoding)}"
+            raise fault(line, f"{cause}. Correct the declaration") from error
+        raise _foreign(line, "it is not text in UTF-8, UTF-16 or Windows-1252") from error
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

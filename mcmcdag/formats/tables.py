@@ -87,7 +87,7 @@ class Draft:
         places: dict[str, int] = {}
         for place, state in enumerate(states):
             if places.setdefault(state, place) != place:
-                raise fault(line, f"{quoted(node)} has the state {quoted(state)} twice")
+                raise fault(line, f"{quoted(node)} has the state {quoted(state)} twice. Rename one")
             if self._state_count + place >= MAX_STATES:
                 raise fault(
                     line, f"{quoted(node)} passes the limit of {MAX_STATES:,} states in all"

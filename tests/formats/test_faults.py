@@ -35,6 +35,8 @@ FAULTS = [
     (XMLBIF, "]>", '<!ENTITY a "b">]>', "Line 5: an entity is declared"),
     (XMLBIF, "]>", '<!ENTITY a SYSTEM "absent.txt">]>', "Line 5: an entity is declared"),
     (XMLBIF, '"1.0"', '"1.0" encoding="klingon"', "Line 1: .*encoding 'klingon'"),
+    (XMLBIF, '"1.0"', '"1.0" encoding="punycode"', "Line 1: .*encoding 'punycode'"),
+    (XMLBIF.replace("low", "é"), '"1.0"', '"1.0" encoding="ASCII"', "Line 9: .*encoding 'ASCII'"),
     (XMLBIF, "garden", "<a>" * 100_000, "Line 6: .*limit of 100 levels"),
     (XBN, '<DIST TYPE="discrete"', '<DIST TYPE="ci"', "Line 14: .*causally independent.*'wet'"),
     (XBN, '<PRIVATE NAME="rain"', '<SHARED NAME="rain"', "Line 12: the element 'SHARED'"),
