@@ -10,6 +10,7 @@ import click
 
 import mcmcdag as md
 from mcmcdag.cli.names import split_list
+from mcmcdag.cli.program import UntrustedResultError
 from mcmcdag.errors import InputError, unknown_name
 
 do_option = click.option(
@@ -37,6 +38,12 @@ def open_network(path: Path) -> Any:
     for notice in notices:
         note(notice.message)
     return network
+
+
+def check_trust(network: Any) -> None:
+    """End with a warning if the network averages over a run that did not converge."""
+    if caution := getattr(network, "caution", None):
+        raise UntrustedResultError(caution)
 
 
 def settings(network: Any, flag: str, values: Iterable[str]) -> dict[str, str]:

@@ -8,7 +8,7 @@ import click
 
 from mcmcdag.cli import options
 from mcmcdag.cli.names import Names
-from mcmcdag.cli.network import do_option, open_network, settings
+from mcmcdag.cli.network import check_trust, do_option, open_network, settings
 from mcmcdag.cli.program import UntrustedResultError
 from mcmcdag.errors import ConvergenceWarning, InputError
 
@@ -63,6 +63,7 @@ def query(
         else:
             parts = [_shown([node], own) for node, own in model.marginals(seen, done).items()]
     print("\n\n".join(parts))
+    check_trust(model)
     for doubt in doubts:
         if doubt.category is ConvergenceWarning:
             raise UntrustedResultError(doubt.message)

@@ -9,7 +9,7 @@ import click
 
 from mcmcdag.cli import options
 from mcmcdag.cli.folder import Folder
-from mcmcdag.cli.network import do_option, note, open_network, settings
+from mcmcdag.cli.network import check_trust, do_option, note, open_network, settings
 from mcmcdag.errors import InputError
 
 MAX_CELLS = 100_000_000
@@ -63,3 +63,4 @@ def simulate(
     labels = [label for node, states in model.states.items() for label in (node, *states)]
     if guarded := [label for label in labels if _as_text(label) != label]:
         note(f"Labels such as {guarded[0]!r} gained an apostrophe, lest a spreadsheet run them.")
+    check_trust(model)

@@ -68,7 +68,7 @@ def restored(tables: list[Table], text: str) -> list[Table]:
             labels = tuple(changed.get(word, word) for word in states)
             if len(set(labels)) == len(labels):
                 found.append(
-                    Table(names[node], labels, tuple(map(names.get, parents)), values, line)
+                    Table(names[node], labels, tuple(names[p] for p in parents), values, line)
                 )
         if len(found) == len(set(names.values())) == len(names):
             return found

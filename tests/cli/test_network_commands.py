@@ -62,6 +62,16 @@ def test_a_mixed_network_reports_its_errors(run, mixed):
     assert "unlikely" in run("query m.nc g --evidence y=60", 3).stderr
 
 
+@pytest.mark.filterwarnings("ignore::mcmcdag.ConvergenceWarning")
+def test_an_average_has_intervals_and_is_untrusted_if_its_run_was(run, table):
+    md.fit(md.sample(table, seed=1, draws=20), table).save("a.nc")
+    result = run("query a.nc lung --interval 0.9", 3)
+    (lung,) = blocks(result)
+    assert lung.lower["yes"] < lung.probability["yes"] < lung.upper["yes"]
+    assert "converge" in result.stderr
+    assert len(run("simulate a.nc -n 2", 3).stdout.split()) == 3
+
+
 def test_a_notice_is_one_line_apart_from_the_results(run):
     Path("p.pomdpx").write_text(POMDPX)
     result = run("query p.pomdpx x1 --do act=go")
