@@ -14,7 +14,7 @@ import numpy as np
 from mcmcdag.jit import kernel, unsigned
 from mcmcdag.mcmc.random import accepts, uniform
 from mcmcdag.mcmc.state import contains
-from mcmcdag.mcmc.target import Lists
+from mcmcdag.mcmc.target import STRETCH_BITS, Lists
 
 # The scan ends when the bound on what is left is at most this share of the sum so far.
 _TAIL_SHARE = 0.05
@@ -52,38 +52,55 @@ def _avoids(rows: np.ndarray, row: int, blocked: np.ndarray) -> bool:
 
 
 @kernel(inline=True)
-def _next_admissible(lists: Lists, entry: int, stop: int, blocked: np.ndarray) -> int:
+def blocked_mask(lists: Lists, node: int, blocked: np.ndarray) -> int:
+    """Return the bit set `blocked` as a mask of this node's lists."""
     if len(blocked) == 1:
-        word = blocked[0]
-        while entry < stop and lists.masks[unsigned(entry)] & word:
-            entry += 1
-    else:
-        while entry < stop and not _avoids(lists.heads, entry, blocked):
-            entry += 1
-    return entry
+        return blocked[0]
+    mask = 0
+    for bit in range(lists.marked.shape[1]):
+        mask |= int(contains(blocked, lists.marked[node, bit])) << bit
+    return mask
 
 
 @kernel(inline=True)
-def envelope(lists: Lists, number: int, blocked: np.ndarray, power: float, scan: Scan) -> Envelope:
-    """Scan one list for the sets that have no parent in `blocked`."""
-    stop = lists.starts[number + 1]
-    entry = _next_admissible(lists, lists.starts[number], stop, blocked)
-    top = gain = lists.gains[entry] if entry < stop else 0.0
-    total, factor, count = 0.0, 1.0, 0
-    while entry < stop:
+def next_unmasked(lists: Lists, entry: int, stop: int, mask: int) -> int:
+    """Return the first entry from here that shares no bit with `mask`, or else `stop`."""
+    while entry < stop and lists.masks[unsigned(entry)] & mask:
+        stretch = entry >> STRETCH_BITS
+        skips = lists.common[unsigned(stretch)] & mask
+        entry = (stretch + 1) << STRETCH_BITS if skips else entry + 1
+    return min(entry, stop)
+
+
+@kernel(inline=True)
+def envelope(
+    lists: Lists, node: int, required: int, blocked: np.ndarray, power: float, scan: Scan
+) -> Envelope:
+    """Scan a node's sets that have the `required` parent (or -1), and none in `blocked`."""
+    number = node * (len(lists.marked) + 1) + required + 1
+    entry, stop = lists.starts[number] - 1, lists.starts[number + 1]
+    mask = blocked_mask(lists, node, blocked)
+    top, gain, total, factor, read = 0.0, 0.0, 0.0, 1.0, 0
+    while True:
+        entry = next_unmasked(lists, entry + 1, stop, mask)
+        if entry == stop:
+            break
+        if len(blocked) > 1 and not _avoids(lists.heads, entry, blocked):
+            continue
         at = unsigned(entry)
-        if lists.gains[at] != gain:
+        if read == 0:
+            top = gain = lists.gains[at]
+        elif lists.gains[at] != gain:
             gain = lists.gains[at]
             factor = math.exp(max(power * (gain - top), -600.0))
         if factor * lists.remaining[at] <= _TAIL_SHARE * total:
             total += factor * lists.remaining[at]
             break
         total += factor * lists.masses[at]
-        scan.entries[unsigned(count)] = entry
-        scan.sums[unsigned(count)] = total
-        count += 1
-        entry = _next_admissible(lists, entry + 1, stop, blocked)
-    return Envelope(top, total, count, entry, stop)
+        scan.entries[unsigned(read)] = entry
+        scan.sums[unsigned(read)] = total
+        read += 1
+    return Envelope(top, total, read, entry, stop)
 
 
 @kernel(inline=True)

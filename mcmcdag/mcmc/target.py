@@ -2,8 +2,8 @@
 
 A family's log weight is split into the *gain* of its core (see `mcmcdag.scores.pruning`) and
 the *penalty* for its other parents. At power ``b`` it has log weight ``b * gain + penalty``.
-Needless parents never help a chain across a barrier, so they stay as rare on a hot rung as in
-the posterior. That keeps hot graphs sparse, and neighbouring rungs alike.
+Moves that redraw whole sets need no needless parent to cross a barrier, so those stay as rare
+on a hot rung as in the posterior. That keeps hot graphs sparse, and neighbouring rungs alike.
 """
 
 from typing import NamedTuple
@@ -17,6 +17,8 @@ from mcmcdag.scores.families import Families, FamilyIndex, index_families
 _LOWEST_PENALTY = -50.0
 # What the light sets of a bundle may weigh together, as a share of its head.
 _BUNDLE_SHARE = 0.2
+_MARKED = 32
+STRETCH_BITS = 4
 
 
 class Lists(NamedTuple):
@@ -29,8 +31,13 @@ class Lists(NamedTuple):
     ----------
     starts : numpy.ndarray
         The list for `node` and `required` (or -1) begins at ``node * (n + 1) + required + 1``.
-    masks, heads : numpy.ndarray
-        The head's parents as one word (up to 64 nodes), and as a padded row.
+    heads : numpy.ndarray
+        The head's parents, as a padded row.
+    marked, masks : numpy.ndarray
+        The same as one word. Past 64 nodes, only the commonest parents of each node have a bit,
+        and `marked` lists them.
+    common : numpy.ndarray
+        The bits that all masks share, in each stretch of ``2 ** STRETCH_BITS`` entries.
     gains, masses, remaining : numpy.ndarray
         The bundle's gain, its sum of exp(penalty), and that sum from here to the list's end.
     bundles : numpy.ndarray
@@ -40,8 +47,10 @@ class Lists(NamedTuple):
     """
 
     starts: np.ndarray
-    masks: np.ndarray
     heads: np.ndarray
+    marked: np.ndarray
+    masks: np.ndarray
+    common: np.ndarray
     gains: np.ndarray
     masses: np.ndarray
     remaining: np.ndarray
@@ -97,12 +106,39 @@ def _build_lists(families: Families, gains: np.ndarray, penalties: np.ndarray) -
 
     head_rows = members[bundles[:-1]]
     heads = families.parents[head_rows]
-    masks = np.zeros(len(heads) if nodes <= 64 else 0, np.int64)
-    for column in heads.T if nodes <= 64 else ():
-        masks |= (column >= 0).astype(np.int64) << (column & 63)
+    marked, masks = _mark(heads, starts[:: nodes + 1])
+    common = np.bitwise_and.reduceat(masks, np.arange(0, len(masks), 1 << STRETCH_BITS))
     return Lists(
-        starts, masks, heads, gains[head_rows], masses, remaining, bundles, members, cumulative
+        starts,
+        heads,
+        marked,
+        masks,
+        common,
+        gains[head_rows],
+        masses,
+        remaining,
+        bundles,
+        members,
+        cumulative,
     )
+
+
+def _mark(heads: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Choose the parents that have a bit in each node's masks, and build the masks."""
+    nodes = len(bounds) - 1
+    marked = np.empty((nodes, _MARKED if nodes > 64 else 0), np.int16)
+    masks = np.empty(len(heads), np.int64)
+    for node in range(nodes):
+        own = heads[bounds[node] : bounds[node + 1]]
+        chosen = np.arange(nodes)
+        if nodes > 64:
+            counts = np.bincount(own[own >= 0], minlength=nodes)
+            marked[node] = chosen = np.argsort(-counts, kind="stable")[:_MARKED]
+        # The extra place answers for the padding of a row.
+        bits = np.zeros(nodes + 1, np.int64)
+        bits[chosen] = 1 << np.arange(len(chosen), dtype=np.int64)
+        masks[bounds[node] : bounds[node + 1]] = np.bitwise_or.reduce(bits[own.T])
+    return marked, masks
 
 
 @kernel(allocates=False)

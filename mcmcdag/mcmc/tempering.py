@@ -8,6 +8,7 @@ thus comes down without waiting for the rest of the graph to be good.
 """
 
 import math
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from mcmcdag.mcmc.state import Graph, set_family
 from mcmcdag.mcmc.target import Target
 
 _UNSEEN = -1
+_LOWEST_RATE = 0.15
 
 
 class Walk(NamedTuple):
@@ -105,10 +107,14 @@ def swap_pieces(
 
 
 def respace(ladder: np.ndarray, swap_rates: np.ndarray) -> np.ndarray:
-    """Move the inner rungs of `ladder` so that swaps fail equally often.
+    """Move the rungs so that swaps fail equally often, and none much more often than is useful.
 
-    After Syed, Bouchard-Côté, Deligiannidis and Doucet (2022).
+    After Syed, Bouchard-Côté, Deligiannidis and Doucet (2022). A rate is read as a distance
+    between normal distributions, which keeps growing where the rate has all but vanished.
     """
-    # The floor keeps the barrier rising where no swap failed.
-    barrier = np.concatenate([[0.0], np.cumsum(np.maximum(1 - swap_rates, 0.02))])
-    return np.exp(np.interp(np.linspace(0, barrier[-1], len(ladder)), barrier, np.log(ladder)))
+    *gaps, widest = (
+        -NormalDist().inv_cdf(rate / 2) for rate in [*swap_rates.clip(1e-4, 0.98), _LOWEST_RATE]
+    )
+    distances = np.cumsum([0.0, *gaps])
+    wanted = np.linspace(0, min(distances[-1], widest * len(gaps)), len(ladder))
+    return np.exp(np.interp(wanted, distances, np.log(ladder)))

@@ -28,6 +28,7 @@ _AXES = {
     "trace_jumps": ("chain", "noted"),
     "ladder": ("rung",),
     "linked": ("linked_graph", "node"),
+    "focus": ("node",),
     "graphs": ("chain", "draw", "node"),
     "jumps": ("chain", "draw"),
 }
@@ -79,6 +80,7 @@ class Checkpoint:
             chains=tuple(Chain(*fields) for fields in chains),
             ladder=arrays["ladder"],
             linked=arrays["linked"],
+            focus=arrays["focus"],
             graphs=(arrays["graphs"],),
             jumps=(arrays["jumps"],),
             trace=Trace(*(arrays[f"trace_{field}"] for field in Trace._fields)),
@@ -97,6 +99,7 @@ class Checkpoint:
             **{f"trace_{field}": array for field, array in course.trace._asdict().items()},
             "ladder": course.ladder,
             "linked": course.linked,
+            "focus": course.focus,
             "graphs": course.graphs[0],
             "jumps": course.jumps[0],
         }

@@ -34,7 +34,7 @@ class Course:
     rounds : int
         Rounds of tuning still to come after this stage.
     patience : int
-        The length of sampling after which disagreement between chains calls for a fresh start.
+        The length of sampling after which slow mixing calls for a fresh start.
     largest : int
         The most nodes in a reorder move.
     chains : tuple of Chain
@@ -43,6 +43,8 @@ class Course:
         The powers of the rungs.
     linked : numpy.ndarray
         The graphs whose edges blocks grow along.
+    focus : numpy.ndarray
+        How often blocks begin at each node, relative to the mean.
     graphs, jumps : tuple of numpy.ndarray
         What was noted in this stage, in pieces that are each chain by draw.
     trace : Trace
@@ -60,6 +62,7 @@ class Course:
     chains: tuple[Chain, ...]
     ladder: np.ndarray
     linked: np.ndarray
+    focus: np.ndarray
     graphs: tuple[np.ndarray, ...]
     jumps: tuple[np.ndarray, ...]
     trace: Trace

@@ -73,14 +73,18 @@ class Problem:
         return np.array([self.log_weights[chain].sum(axis=1) for chain in graphs])
 
     def compact(self, graphs: np.ndarray) -> tuple[Draws, np.ndarray]:
-        """Renumber graphs, and the optimum, by the families that they use."""
+        """Renumber graphs, and the best graph known, by the families that they use."""
         used = np.zeros(len(self.kept), bool)
         used[graphs] = used[self.optimum] = True
         families = self.families.select(np.flatnonzero(used))
         numbers = np.cumsum(used) - 1 - families.offsets[self.families.children]
         numbers = numbers.astype(np.min_scalar_type(np.diff(families.offsets).max()))
         draws = Draws(self.nodes, families, self.log_weights[used], numbers[graphs])
-        return draws, numbers[self.optimum]
+        scores, best = self.scores(graphs), self.optimum
+        # On a large problem the chains can beat the search.
+        if not self.proven and scores.max() > self.log_weights[best].sum():
+            best = graphs[np.unravel_index(scores.argmax(), scores.shape)]
+        return draws, numbers[best]
 
 
 def prepare(cache: ScoreCache, options: Options) -> Problem:
@@ -103,11 +107,14 @@ def prepare(cache: ScoreCache, options: Options) -> Problem:
     kept = prune(cache.families, heated, cores, bound)
     kept = np.union1d(kept, optimum if start is None else [optimum, start])
     families = cache.families.select(kept)
+    cores, whole = np.searchsorted(kept, cores[kept]), np.arange(len(kept))
+    # For the same reason, a ladder must then heat the light sets too.
+    spare_penalties = options.redraws_freely or options.temperatures == 1
     target = cooling_target = build_target(
-        families, heated[kept], np.searchsorted(kept, cores[kept])
+        families, heated[kept], cores if spare_penalties else whole
     )
-    if options.heating_steps:
-        cooling_target = build_target(families, heated[kept], np.arange(len(kept)))
+    if options.heating_steps and spare_penalties:
+        cooling_target = build_target(families, heated[kept], whole)
 
     firsts = families.offsets[:-1]
     spans = np.maximum.reduceat(target.gains, firsts) - np.minimum.reduceat(target.gains, firsts)

@@ -33,7 +33,7 @@ class Runner:
         self.workers, self.bar, self.checkpoint = workers, bar, checkpoint
         self.interrupted = False
         self._agreement: Agreement | None = None
-        # Draws given up for a deeper ladder still serve if the run ends before it has better.
+        # Draws given up for a fresh start still serve if the run ends before it has better.
         self._given_up = course
         self._steps_a_second = 100.0 * problem.sweep
         self._next_save = clock()

@@ -71,7 +71,7 @@ def sample(
         Steps for each kept draw. Without `draws` it doubles as needed, to bound the memory.
     burn_in : int, optional
         Steps to discard first; never fewer than `heating_steps`. By default the run also
-        discards its draws, and deepens the ladder, whenever the chains stay far apart.
+        discards its draws and tunes itself again whenever the chains stay far apart.
     precision : float
         The Monte Carlo error that every edge probability must be under.
     max_time : float

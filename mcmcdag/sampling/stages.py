@@ -1,7 +1,7 @@
-"""What a run does next: cool down, tune the ladder, sample, and start deeper if chains disagree.
+"""What a run does next: cool down, tune the ladder, sample, and start afresh if mixing is slow.
 
 Every decision rests on step counts and draws, never on the clock, so a seed settles the run.
-Nothing is tuned while draws are kept: a deeper ladder turns the draws so far into burn-in.
+Nothing is tuned while draws are kept: a fresh start turns the draws so far into burn-in.
 """
 
 import math
@@ -20,14 +20,16 @@ from mcmcdag.sampling.stopping import FEWEST_SWEEPS, Agreement
 # Lengths in sweeps.
 _COOLING = 400
 _TUNING = 150
-_PATIENCE = 4096
 _THIN_OF_FIXED_RUN = 25
 
 _TUNING_ROUNDS = 2
 _RUNG_RATIO = 0.33
-# The first ladder ends where a node's log weight varies by this much, and the deepest at 1.
+# Powers are set by how much a node's log weight still varies: by this much where the cool-down
+# begins and where the first ladder ends, and by 1 where the deepest ladder does.
+_COOLING_RELIEF = 30.0
 _FIRST_RELIEF = 120.0
 _FEWEST_RUNGS = 3
+_EVEN_SHARE = 0.3
 _NOTED_IN_WARMUP = 500
 _MOST_DRAWS = 2**19
 _MOST_CELLS = 2**25
@@ -53,11 +55,12 @@ def first_course(problem: Problem) -> Course:
         thin=cooling // (2 * _NOTED_IN_WARMUP) + 1,
         burn_in=0,
         rounds=_TUNING_ROUNDS,
-        patience=_PATIENCE * problem.sweep,
+        patience=FEWEST_SWEEPS * problem.sweep,
         largest=USUAL_LARGEST,
         chains=tuple(chains),
         ladder=ladder,
         linked=problem.optimum[None],
+        focus=np.ones(len(problem.nodes)),
         graphs=(np.empty((options.chains, 0, len(problem.nodes)), np.int32),),
         jumps=(nothing,),
         trace=Trace(np.empty(0, np.int64), np.empty(0), nothing.astype(float), nothing),
@@ -74,10 +77,10 @@ def next_leg(problem: Problem, course: Course, steps: int) -> Leg:
         # The power changes once a sweep, and should rise smoothly.
         sweep=min(problem.sweep, course.thin) if cooling else problem.sweep,
         cooling=cooling,
-        hottest=_melting(problem),
+        hottest=min(_COOLING_RELIEF / problem.relief, 0.1),
         ladder=course.ladder,
         shares=problem.shares,
-        links=link_nodes(problem.families.parents, course.linked),
+        links=link_nodes(problem.families.parents, course.linked, course.focus),
         largest=course.largest,
     )
 
@@ -90,7 +93,7 @@ def decide(problem: Problem, course: Course) -> tuple[Course, Agreement | None]:
         return _after_sampling(problem, course, agreement), agreement
     if course.stage == COOLING:
         course = _with_witness(problem, course)
-    elif course.step >= _TUNING * problem.sweep and len(course.ladder) > 2:
+    elif course.step >= _TUNING * problem.sweep and len(course.ladder) > 1:
         rates = course.swap_rates.mean(axis=0)
         course = replace(course, ladder=respace(course.ladder, rates))
     if course.rounds:
@@ -149,12 +152,24 @@ def _after_sampling(problem: Problem, course: Course, agreement: Agreement) -> C
     options = problem.options
     if course.draws == options.draws or (options.draws is None and agreement.is_settled()):
         return replace(course, stage=FINISHED)
-    if options.burn_in is None and course.step >= course.patience and agreement.is_stuck():
-        course = replace(course, rounds=_TUNING_ROUNDS, patience=2 * course.step)
-        return _tune(problem, _deepened(problem, course))
+    stuck = agreement.is_stuck()
+    if (
+        options.burn_in is None
+        and course.step >= course.patience
+        and (stuck or agreement.is_slow())
+    ):
+        focus = _refocused(course.focus, agreement.node_errors())
+        course = replace(course, rounds=_TUNING_ROUNDS, patience=3 * course.step, focus=focus)
+        return _tune(problem, _deepened(problem, course) if stuck else course)
     if options.draws is None and course.draws == most_draws(problem):
         course = course.halved()
     return replace(course, stop=_next_check(problem, course))
+
+
+def _refocused(focus: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Share out the blocks so that the nodes' errors come out even, leaving none idle."""
+    needed = focus * errors**2 + 1e-12
+    return _EVEN_SHARE + (1 - _EVEN_SHARE) * needed / needed.mean()
 
 
 def _deepened(problem: Problem, course: Course) -> Course:

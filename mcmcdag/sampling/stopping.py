@@ -54,6 +54,17 @@ class Agreement:
         """The largest Monte Carlo error of an edge."""
         return float(self.mcse.max(initial=0))
 
+    def node_errors(self) -> np.ndarray:
+        """Return the largest error of an edge at each node."""
+        errors = np.zeros(len(self.draws.nodes))
+        for ends in (self.edges.parents, self.edges.children):
+            np.maximum.at(errors, ends, self.mcse)
+        return errors
+
+    def is_slow(self) -> bool:
+        """Say whether the run needs over four times its length, so that a fresh start is cheap."""
+        return self.largest_error > 2 * max(self.precision, 0.01)
+
     def is_stuck(self) -> bool:
         """Say whether the chains differ so much that running on is unlikely to help."""
         return max(self.r_hat.max(initial=1), self.score_r_hat) > R_HAT_LIMIT

@@ -107,7 +107,7 @@ def test_moves_are_right_across_the_boundary_between_words(sampler):
     cache = as_cache(idle[0] | scores | idle[1])
     assert cache.nodes[62:66] == NODES
     # Only one MC3 step in 400 concerns the live nodes.
-    thin = 2_000 if sampler in ("mc3", "ladder") else 300
+    thin = {"mc3": 2_000, "ladder": 2_000, "reorder": 40, "default": 100}.get(sampler, 300)
     post = sample_quietly(cache, **SAMPLERS[sampler], draws=2_500, thin=thin, seed=1)
     assert misfit(post, enumerate_posterior(scores)) < 1
 

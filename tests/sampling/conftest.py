@@ -17,7 +17,7 @@ def trapped():
     Whichever of them is the child of the other two, the graph gains thousands.
     """
     rows = [
-        (node, parents, 3000.0 + extra if len(parents) == 2 else -float(len(parents)))
+        (node, parents, 3000.0 + extra if len(parents) == 2 else -60.0 * len(parents))
         for node, others, extra in [("a", "bc", 0.0), ("b", "ac", 0.5), ("c", "ab", 1.0)]
         for parents in [(), (others[0],), (others[1],), tuple(others)]
     ]

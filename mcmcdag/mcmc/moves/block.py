@@ -18,28 +18,33 @@ LARGEST_BLOCK = 6
 
 
 class Links(NamedTuple):
-    """Node v's neighbours are ``neighbours[starts[v]:starts[v + 1]]``, repeated by strength."""
+    """Where blocks begin, and what they grow along. A node is repeated to make it likelier.
 
+    Node v's neighbours are ``neighbours[starts[v]:starts[v + 1]]``.
+    """
+
+    seeds: np.ndarray
     starts: np.ndarray
     neighbours: np.ndarray
 
 
-def link_nodes(parents: np.ndarray, graphs: np.ndarray) -> Links:
-    """Link the nodes that are adjacent in `graphs`, given as rows of families, cyclic or not."""
+def link_nodes(parents: np.ndarray, graphs: np.ndarray, focus: np.ndarray) -> Links:
+    """Link the nodes that are adjacent in `graphs`, and seed them in proportion to `focus`."""
     nodes = graphs.shape[-1]
     sources = parents[graphs.reshape(-1, nodes)]
     present = sources >= 0
     sources, children = sources[present], np.nonzero(present)[1]
     owners, neighbours = np.concatenate([sources, children]), np.concatenate([children, sources])
     order = np.argsort(owners, kind="stable")
-    return Links(np.searchsorted(owners[order], np.arange(nodes + 1)), neighbours[order])
+    seeds = np.repeat(np.arange(nodes), np.ceil(8 * focus / focus.mean()).astype(int))
+    return Links(seeds, np.searchsorted(owners[order], np.arange(nodes + 1)), neighbours[order])
 
 
 @kernel(inline=True)
 def grow_block(links: Links, block: np.ndarray, wanted: int, stream: np.ndarray) -> int:
     """Put up to `wanted` linked nodes in `block`, and return how many."""
     nodes = len(links.starts) - 1
-    block[0], size = below(stream, nodes), 1
+    block[0], size = links.seeds[below(stream, len(links.seeds))], 1
     for _ in range(wanted * wanted):
         if size == wanted:
             break

@@ -53,8 +53,7 @@ def redraw(
         while done < size:
             node, required = proposal.order[direction, done], proposal.required[direction, done]
             reach_descendants(graph, node, reach, ordered and done > 0)
-            number = node * (len(graph.families) + 1) + required + 1
-            found = envelope(target.lists, number, reach.reached, power, scan)
+            found = envelope(target.lists, node, required, reach.reached, power, scan)
             family = graph.families[node]
             if direction == FORWARD:
                 if found.read == 0:

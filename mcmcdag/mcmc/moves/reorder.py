@@ -18,6 +18,7 @@ from mcmcdag.mcmc.moves.block import Links, grow_block
 from mcmcdag.mcmc.moves.redraw import BACKWARD, FORWARD, toggle_families
 from mcmcdag.mcmc.random import below, uniform
 from mcmcdag.mcmc.state import Graph, Proposal, Reach, reach_descendants
+from mcmcdag.mcmc.sums import blocked_mask, next_unmasked
 from mcmcdag.mcmc.target import Target
 
 # The most nodes in a block: one row of a table, and a whole number of vector registers.
@@ -65,15 +66,20 @@ def _base(tables: Tables, parents: np.ndarray, family: int) -> int:
 
 
 @kernel(inline=True)
-def _find_best_families(target: Target, tables: Tables, size: int) -> None:
+def _find_best_families(
+    target: Target, graph: Graph, reach: Reach, tables: Tables, size: int
+) -> None:
     lists, best, nodes = target.lists, tables.best_family, len(tables.rests_on) - 1
     for cell in range(LANES << size):
         best[unsigned(cell)] = _IMPOSSIBLE
     near = (1 << min(size, _NEAR)) - 1
     for place in range(size):
-        number = tables.block[place] * (nodes + 1)
-        first = lists.starts[number]
-        for entry in range(first, lists.starts[number + 1]):
+        node = tables.block[place]
+        reach_descendants(graph, node, reach, False)
+        mask = blocked_mask(lists, node, reach.reached)
+        first, stop = lists.starts[node * (nodes + 1)], lists.starts[node * (nodes + 1) + 1]
+        entry = next_unmasked(lists, first, stop, mask)
+        while entry < stop:
             base = _base(tables, lists.heads, entry)
             gain = lists.gains[entry] - lists.gains[first]
             if best[base * LANES + place] < gain:
@@ -82,6 +88,7 @@ def _find_best_families(target: Target, tables: Tables, size: int) -> None:
                     best[cell] = max(best[cell], np.float32(gain))
             if base == 0:
                 break
+            entry = next_unmasked(lists, entry + 1, stop, mask)
     for place in range(_NEAR, size):
         stride = LANES << place
         for start in range(0, LANES << size, 2 * stride):
@@ -173,8 +180,8 @@ def plan_reorder(
             while reached:
                 tables.rests_on[64 * word + lowest_bit(reached)] |= 1 << place
                 reached &= reached - 1
+    _find_best_families(target, graph, reach, tables, size)
     toggle_families(graph, target.parents, tables.block, size, graph.families, -1)
-    _find_best_families(target, tables, size)
     _find_best_parts(tables, size)
     return size
 
