@@ -1,42 +1,76 @@
 """Sample the posterior over Bayesian-network structures."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from mcmcdag import datasets
+from mcmcdag.data.read import read_table
 from mcmcdag.errors import ConvergenceWarning, InputError
+from mcmcdag.graph.compare import compare
+from mcmcdag.graph.dag import DAG
+from mcmcdag.loading import load
+from mcmcdag.network.bayesian import BayesianNetwork
+from mcmcdag.network.cpd import CPD
+from mcmcdag.network.factor import Factor
+from mcmcdag.network.fitting import fit
+from mcmcdag.network.markov import MarkovNetwork
+from mcmcdag.posterior.posterior import Posterior
+from mcmcdag.sampling.sample import sample
+from mcmcdag.sampling.sweep import parent_limit_sweep
+from mcmcdag.scores.build import score_cache
+from mcmcdag.scores.cache import ScoreCache
+from mcmcdag.scores.priors import EdgePrior
+from mcmcdag.search.enumeration import all_dags
+from mcmcdag.search.exact import exact_posterior
+from mcmcdag.search.hill_climb import hill_climb
+from mcmcdag.search.k2 import k2_search
+from mcmcdag.search.optimum import best_dag
+from mcmcdag.search.pc import pc
 from mcmcdag.version import __version__
 
-_HOMES = {
-    "DAG": "graph.dag",
-    "compare": "graph.compare",
-    "read_table": "data.read",
-    "score_cache": "scores.build",
-    "ScoreCache": "scores.cache",
-    "EdgePrior": "scores.priors",
-    "best_dag": "search.optimum",
-    "exact_posterior": "search.exact",
-    "all_dags": "search.enumeration",
-    "hill_climb": "search.hill_climb",
-    "k2_search": "search.k2",
-    "pc": "search.pc",
-    "Posterior": "posterior.posterior",
-    "sample": "sampling.sample",
-    "parent_limit_sweep": "sampling.sweep",
-    "fit": "network.fitting",
-    "BayesianNetwork": "network.bayesian",
-    "MarkovNetwork": "network.markov",
-    "CPD": "network.cpd",
-    "Factor": "network.factor",
-    "load": "loading",
-    "report": "reporting.page",
-}
+if TYPE_CHECKING:
+    from mcmcdag import plots
+    from mcmcdag.reporting.page import report
 
-__all__ = ["ConvergenceWarning", "InputError", "__version__"]
+__all__ = [
+    "CPD",
+    "DAG",
+    "BayesianNetwork",
+    "ConvergenceWarning",
+    "EdgePrior",
+    "Factor",
+    "InputError",
+    "MarkovNetwork",
+    "Posterior",
+    "ScoreCache",
+    "__version__",
+    "all_dags",
+    "best_dag",
+    "compare",
+    "datasets",
+    "exact_posterior",
+    "fit",
+    "hill_climb",
+    "k2_search",
+    "load",
+    "parent_limit_sweep",
+    "pc",
+    "plots",
+    "read_table",
+    "report",
+    "sample",
+    "score_cache",
+]
 
 
 def __getattr__(name: str) -> Any:
+    # These two need matplotlib, which would double the time that the import takes.
     if name == "plots":
         return importlib.import_module("mcmcdag.plots")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'mcmcdag' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"mcmcdag.{_HOMES[name]}"), name)
+    if name == "report":
+        return importlib.import_module("mcmcdag.reporting.page").report
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
