@@ -12,7 +12,7 @@ import numpy as np
 from mcmcdag.jit import kernel
 from mcmcdag.mcmc.moves.block import Links, plan_block
 from mcmcdag.mcmc.moves.mbr import plan_mbr
-from mcmcdag.mcmc.moves.mc3 import try_mc3
+from mcmcdag.mcmc.moves.mc3 import MEMO_SLOTS, Memo, try_mc3
 from mcmcdag.mcmc.moves.redraw import FORWARD, redraw
 from mcmcdag.mcmc.moves.reorder import LANES, Tables, draw_orders, log_order_fit, plan_reorder
 from mcmcdag.mcmc.moves.rev import log_edge_ratio, plan_rev
@@ -100,6 +100,7 @@ class _Room(NamedTuple):
     scan: Scan
     walk: Walk
     tables: Tables
+    memo: Memo
 
 
 def new_chain(families: np.ndarray, stream: np.ndarray) -> Chain:
@@ -127,6 +128,7 @@ def run_leg(target: Target, chain: Chain, leg: Leg) -> Stride:
             np.empty(1 << leg.largest, np.float32),
             _unshared((LANES,), float),
         ),
+        Memo(np.full(MEMO_SLOTS, -1), np.empty(MEMO_SLOTS, np.int32), np.empty((MEMO_SLOTS, 2))),
     )
     noted = leg.stop // leg.thin - leg.start // leg.thin
     stride = Stride(chain, np.empty((noted, nodes), np.int32), np.empty(noted, np.int8))
@@ -167,7 +169,7 @@ def _take_steps(
         chance = uniform(stream)
         if chance < shares[_MC3]:
             move = _MC3
-            size = try_mc3(target, graph, proposal, power, room.reach, stream)
+            size = try_mc3(target, graph, proposal, power, room.reach, room.memo, stream)
         else:
             hub, log_ratio = -1, 0.0
             if chance < shares[_REV]:

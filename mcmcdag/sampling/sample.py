@@ -138,16 +138,14 @@ def sample(
         runner = Runner(problem, course, workers, bar, store)
         course, agreement = runner.run(began + _SAMPLING_SHARE * max_time)
 
-    cut_short = None
-    if course.stage != FINISHED:
-        cut_short = (
-            "was interrupted" if runner.interrupted else f"reached max_time ({max_time:g} s)"
-        )
-    verdict = _judge(problem, agreement, cut_short, resumable=bool(store))
-    timing = {"max_time": max_time, "seconds": clock() - began}
+    stopped = "interrupted" if runner.interrupted else "max_time"
+    stopped = "finished" if course.stage == FINISHED else stopped
+    cut_short = {"interrupted": "was interrupted", "max_time": f"reached max_time ({max_time:g} s)"}
+    verdict = _judge(problem, agreement, cut_short.get(stopped), resumable=bool(store))
+    ending = {"stopped": stopped, "max_time": max_time, "seconds": clock() - began}
     if not verdict.converged:
         warnings.warn(verdict.message, ConvergenceWarning, stacklevel=2)
-    return Posterior(agreement.draws, _record(problem, course, cache, timing), verdict)
+    return Posterior(agreement.draws, _record(problem, course, cache, ending), verdict)
 
 
 def _judge(
@@ -177,7 +175,7 @@ def _judge(
     return agreement.verdict(objections, remedy)
 
 
-def _record(problem: Problem, course: Course, cache: ScoreCache, timing: dict[str, float]) -> Run:
+def _record(problem: Problem, course: Course, cache: ScoreCache, ending: dict[str, Any]) -> Run:
     options = problem.options
     used = [MOVES.index(name) for name in options.moves]
     counts = np.array([chain.moves[:, used] for chain in course.chains])
@@ -195,7 +193,7 @@ def _record(problem: Problem, course: Course, cache: ScoreCache, timing: dict[st
         "pruning_bound": problem.pruning_bound,
     }
     return Run(
-        settings=options.plain() | settled | timing,
+        settings=options.plain() | settled | ending,
         target=cache.description,
         move_names=tuple(options.moves),
         proposed=counts[:, 0],
