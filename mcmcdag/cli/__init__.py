@@ -1,4 +1,4 @@
-"""The command line. Each command has a module, and imports what is slow only when it runs."""
+"""The command line. Each command has a module."""
 
 from mcmcdag.cli.best import best
 from mcmcdag.cli.demo import demo

@@ -5,12 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import click
+import pandas as pd
 
 import mcmcdag as md
 from mcmcdag.cli import options
 from mcmcdag.cli.cluster import open_workers
 from mcmcdag.cli.folder import Folder
 from mcmcdag.cli.program import UntrustedResultError
+from mcmcdag.cli.spreadsheet import spreadsheet_text
+from mcmcdag.cli.target import build_cache
 
 
 @options.command(*options.STUDY, options.WORKERS, options.OUTPUT)
@@ -28,11 +31,6 @@ def best(table: Path, out: Path | None, max_time: float, **values: Any) -> None:
 
     TABLE is as for sample. DIR receives best.csv (the edges), best.dot and a picture.
     """
-    import pandas as pd
-
-    from mcmcdag.cli.spreadsheet import spreadsheet_text
-    from mcmcdag.cli.target import build_cache
-
     picture = f"best.{values['plot_format'] or 'png'}"
     folder = out and Folder(out, ("best.csv", "best.dot", picture))
     inputs = table, values["beliefs"]

@@ -10,6 +10,9 @@ import mcmcdag as md
 from mcmcdag.cli import options
 from mcmcdag.cli.folder import Folder
 from mcmcdag.cli.program import UntrustedResultError
+from mcmcdag.cli.results import result_names, write_results
+from mcmcdag.cli.spreadsheet import spreadsheet_text
+from mcmcdag.datasets import ASIA, asia
 
 _FOLDER = "mcmcdag-demo"
 
@@ -22,10 +25,6 @@ def demo(out: Path | None, seed: int, **values: Any) -> None:
 
     It replaces only files that an earlier demo wrote, and that nobody has changed since.
     """
-    from mcmcdag.cli.results import result_names, write_results
-    from mcmcdag.cli.spreadsheet import spreadsheet_text
-    from mcmcdag.datasets import ASIA, asia
-
     plot_format = values["plot_format"] or "png"
     names = "asia.csv", *result_names(plot_format)
     folder = Folder(out, names, "demo") if out else _free_folder(names)

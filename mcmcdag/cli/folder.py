@@ -13,11 +13,10 @@ from typing import TYPE_CHECKING
 
 from mcmcdag.errors import InputError
 from mcmcdag.formats.files import read_bytes, replacing
+from mcmcdag.posterior.posterior import Posterior
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from mcmcdag.posterior.posterior import Posterior
 
 _RECEIPT = ".mcmcdag-checksums"
 

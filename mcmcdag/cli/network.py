@@ -11,7 +11,9 @@ import click
 import mcmcdag as md
 from mcmcdag.cli.names import split_list
 from mcmcdag.cli.program import UntrustedResultError
+from mcmcdag.data.levels import is_blank
 from mcmcdag.errors import InputError, unknown_name
+from mcmcdag.network.model import Model
 
 do_option = click.option(
     "--do", metavar="NODE=VALUE,...", multiple=True, help="Set nodes by intervention."
@@ -25,8 +27,6 @@ def note(text: object) -> None:
 
 def open_network(path: Path) -> Any:
     """Load a network, and pass on any notice of what the file holds beyond it."""
-    from mcmcdag.network.model import Model
-
     with warnings.catch_warnings(record=True) as notices:
         warnings.simplefilter("always", UserWarning)
         network = md.load(path)
@@ -46,10 +46,8 @@ def check_trust(network: Any) -> None:
         raise UntrustedResultError(caution)
 
 
-def settings(network: Any, flag: str, values: Iterable[str]) -> dict[str, str]:
+def node_values(network: Any, flag: str, values: Iterable[str]) -> dict[str, str]:
     """Read values such as ``a=yes,b=no``. A node and a state may both hold = or a comma."""
-    from mcmcdag.data.levels import is_blank
-
     labels = {node: set(map(str, states)) for node, states in network.states.items()}
 
     def splits(item: str) -> list[tuple[str, str]]:

@@ -1,14 +1,21 @@
 """The options that commands share. One that is not given is left to the library's default."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import click
 
+from mcmcdag.errors import InputError
+from mcmcdag.mcmc.chain import MOVES
+
 COUNT, POSITIVE_COUNT = click.IntRange(min=0), click.IntRange(min=1)
 POSITIVE = click.FloatRange(min=0, min_open=True)
+
+# How the library's messages spell an option: max_parents, score='mlik', or "in kinds".
+_KEYWORD = re.compile(r"\b[a-z]+_[a-z]+\b|\b[a-z]+(?==)|\bkinds\b")
 
 
 class _Path(click.ParamType):
@@ -38,9 +45,20 @@ class Section:
 
 
 class Command(click.Command):
-    """A command whose help lists its options by section."""
+    """A command whose help lists its options by section, and whose errors name its own flags."""
 
     sections: tuple[Section, ...] = ()
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Run, and add the flags for any Python options that an error names."""
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            flags, message = {each.name: each.opts[0] for each in self.params}, str(error)
+            named = dict.fromkeys(flags.get(word, "") for word in _KEYWORD.findall(message))
+            if wanted := [flag for flag in named if flag.startswith("--") and flag not in message]:
+                raise InputError(f"{message} (Here: {', '.join(wanted)}.)") from error
+            raise
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """List the command's own options, and then each section."""
@@ -132,8 +150,7 @@ CHAINS = Section(
     option("--draws", "N", "Keep this many draws a chain, converged or not.", type=POSITIVE_COUNT),
     option("--thin", "N", "Steps for each kept draw.", type=POSITIVE_COUNT),
     option("--burn-in", "N", "Steps to discard first.", type=COUNT),
-    option("--moves", "MOVE=X,...", "Weights of mc3, rev, mbr, block and reorder.",
-           multiple=True),
+    option("--moves", "MOVE=X,...", f"Weights of any of {', '.join(MOVES)}.", multiple=True),
     option("--temperatures", "N", "Rungs of the ladder; 1 is a plain chain.", type=POSITIVE_COUNT),
     option("--heating", "X", "Sample the posterior raised to this power.", type=POSITIVE),
     option("--heating-steps", "N", "Raise the power over this many steps of burn-in.", type=COUNT),

@@ -1,7 +1,6 @@
 """What every command shares: exit statuses, one-line errors and output for any terminal."""
 
 import io
-import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -12,9 +11,6 @@ import click
 from mcmcdag.errors import ConvergenceWarning, InputError
 
 INPUT_FAULT, UNTRUSTED, INTERRUPTED = 2, 3, 130
-
-# How the library's messages spell an option: max_parents, score='mlik', or "in kinds".
-_KEYWORD = re.compile(r"\b[a-z]+_[a-z]+\b|\b[a-z]+(?==)|\bkinds\b")
 
 
 class UntrustedResultError(Exception):
@@ -50,22 +46,13 @@ class Program(click.Group):
             status = 0
         except click.ClickException as error:
             _leave(INPUT_FAULT, f"error: {error.format_message()}")
-        except InputError as error:
-            _leave(INPUT_FAULT, f"error: {error}{self._spellings(str(error))}")
-        except OSError as error:
+        except (InputError, OSError) as error:
             _leave(INPUT_FAULT, f"error: {error}")
         except UntrustedResultError as error:
             _leave(UNTRUSTED, f"warning: {error}")
         except click.Abort:
             _leave(INTERRUPTED, "interrupted.")
         sys.exit(status or 0)
-
-    def _spellings(self, message: str) -> str:
-        """Give the flags for the Python options that a message names, leaving its words alone."""
-        flags = {p.name: p.opts[0] for command in self.commands.values() for p in command.params}
-        named = dict.fromkeys(flags.get(word, "") for word in _KEYWORD.findall(message))
-        wanted = [flag for flag in named if flag.startswith("--") and flag not in message]
-        return f" (Here: {', '.join(wanted)}.)" if wanted else ""
 
 
 def _leave(status: int, message: str) -> NoReturn:

@@ -8,7 +8,7 @@ import click
 
 from mcmcdag.cli import options
 from mcmcdag.cli.names import Names
-from mcmcdag.cli.network import check_trust, do_option, open_network, settings
+from mcmcdag.cli.network import check_trust, do_option, node_values, open_network
 from mcmcdag.cli.program import UntrustedResultError
 from mcmcdag.errors import ConvergenceWarning, InputError
 
@@ -47,7 +47,7 @@ def query(
     if most_probable and given:
         raise InputError(f"--most-probable takes no --{next(iter(given))}. Drop one of them.")
     model = open_network(network)
-    seen, done = settings(model, "--evidence", evidence), settings(model, "--do", do)
+    seen, done = node_values(model, "--evidence", evidence), node_values(model, "--do", do)
     free = [node for node in model.nodes if node not in seen and node not in done]
     if not (nodes := Names(model.nodes).listed("TARGETS", *targets) or free):
         raise InputError("Every node is observed or set. Leave one free to ask about.")

@@ -12,6 +12,9 @@ from mcmcdag.cli.cluster import open_workers
 from mcmcdag.cli.folder import Folder
 from mcmcdag.cli.names import Names, as_number
 from mcmcdag.cli.program import UntrustedResultError
+from mcmcdag.cli.results import result_names, write_results
+from mcmcdag.cli.target import build_cache
+from mcmcdag.mcmc.chain import MOVES
 
 
 @options.command(*options.STUDY, options.STOPPING, options.CHAINS, options.WORKERS, options.OUTPUT)
@@ -30,12 +33,10 @@ def sample(table: Path, out: Path, checkpoint: Path | None, reweight: bool, **va
     TABLE is CSV, TSV, blank-separated text, a workbook, or saved scores (.nc, .jkl). DIR receives
     edges.csv, posterior.nc, the plots and report.html.
     """
-    from mcmcdag.cli.results import result_names, write_results
-    from mcmcdag.cli.target import build_cache
-
     run = options.STOPPING.given(values) | options.CHAINS.given(values)
     if "moves" in run:
-        run["moves"] = _moves(run["moves"])
+        weights = Names(MOVES).assigned("--moves", run["moves"])
+        run["moves"] = {move: as_number("--moves", weight) for move, weight in weights.items()}
     plot_format = values["plot_format"] or "png"
     # The checkpoint itself refuses other data or settings, so its path and these name the run.
     study = [section.given(values) for section in options.STUDY]
@@ -56,10 +57,3 @@ def sample(table: Path, out: Path, checkpoint: Path | None, reweight: bool, **va
         raise UntrustedResultError(
             f"The run has NOT converged. The results in {out} cannot be trusted yet."
         )
-
-
-def _moves(values: tuple[str, ...]) -> dict[str, float]:
-    from mcmcdag.mcmc.chain import MOVES
-
-    weights = Names(MOVES).assigned("--moves", values)
-    return {move: as_number("--moves", weight) for move, weight in weights.items()}

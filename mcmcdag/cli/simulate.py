@@ -9,8 +9,10 @@ import click
 
 from mcmcdag.cli import options
 from mcmcdag.cli.folder import Folder
-from mcmcdag.cli.network import check_trust, do_option, note, open_network, settings
+from mcmcdag.cli.network import check_trust, do_option, node_values, note, open_network
+from mcmcdag.cli.spreadsheet import guarded, spreadsheet_text
 from mcmcdag.errors import InputError
+from mcmcdag.network.markov import MarkovNetwork
 
 MAX_CELLS = 100_000_000
 
@@ -36,11 +38,8 @@ def simulate(
 
     NETWORK is as for query.
     """
-    from mcmcdag.cli.spreadsheet import _as_text, spreadsheet_text
-    from mcmcdag.network.markov import MarkovNetwork
-
     model = open_network(network)
-    done = settings(model, "--do", do)
+    done = node_values(model, "--do", do)
     if done and isinstance(model, MarkovNetwork):
         raise InputError("A Markov network has no directions, so it has no --do.")
     if (cells := rows * len(model.nodes)) > MAX_CELLS:
@@ -52,7 +51,7 @@ def simulate(
     folder = out and Folder(out.parent, (out.name,))
     with folder.opened(overwrite, inputs=[network]) if folder else nullcontext():
         table = model.simulate(rows, seed=used, **({"do": done} if done else {}))
-        text = spreadsheet_text(table.rename(columns=_as_text))
+        text = spreadsheet_text(table)
         if folder:
             folder.write(folder.names[0], text)
             print(f"Wrote {rows:,} rows in {out}, with seed {used}.")
@@ -61,6 +60,6 @@ def simulate(
             if seed is None:
                 note(f"The seed was {used}.")
     labels = [label for node, states in model.states.items() for label in (node, *states)]
-    if guarded := [label for label in labels if _as_text(label) != label]:
-        note(f"Labels such as {guarded[0]!r} gained an apostrophe, lest a spreadsheet run them.")
+    if changed := [label for label in labels if guarded(label) != label]:
+        note(f"Labels such as {changed[0]!r} gained an apostrophe, lest a spreadsheet run them.")
     check_trust(model)

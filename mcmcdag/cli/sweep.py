@@ -11,6 +11,9 @@ from mcmcdag.cli import options
 from mcmcdag.cli.cluster import open_workers
 from mcmcdag.cli.folder import Folder
 from mcmcdag.cli.program import UntrustedResultError
+from mcmcdag.cli.spreadsheet import spreadsheet_text
+from mcmcdag.cli.target import build_cache
+from mcmcdag.sampling.sweep import HIGHEST_DEFAULT
 
 
 @options.command(*options.STUDY, options.STOPPING, options.WORKERS, options.OUTPUT)
@@ -21,10 +24,6 @@ def sweep(table: Path, out: Path | None, **values: Any) -> None:
 
     Tries every limit from 1 to --max-parents, which here is 5 by default. TABLE is as for sample.
     """
-    from mcmcdag.cli.spreadsheet import spreadsheet_text
-    from mcmcdag.cli.target import build_cache
-    from mcmcdag.sampling.sweep import HIGHEST_DEFAULT
-
     picture = f"sweep.{values['plot_format'] or 'png'}"
     folder = out and Folder(out, ("sweep.csv", picture))
     inputs = table, values["beliefs"]

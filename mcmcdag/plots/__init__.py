@@ -3,8 +3,18 @@
 from mcmcdag.plots.agreement import convergence
 from mcmcdag.plots.chains import autocorrelation, heating, trace
 from mcmcdag.plots.diagram import dag
-from mcmcdag.plots.effect import effect as effect
+from mcmcdag.plots.effect import effect
 from mcmcdag.plots.frequencies import diversity, edges
-from mcmcdag.plots.sweep import sweep as sweep
+from mcmcdag.plots.sweep import sweep
 
-__all__ = ["autocorrelation", "convergence", "dag", "diversity", "edges", "heating", "trace"]
+__all__ = [
+    "autocorrelation",
+    "convergence",
+    "dag",
+    "diversity",
+    "edges",
+    "effect",
+    "heating",
+    "sweep",
+    "trace",
+]

@@ -13,6 +13,7 @@ from matplotlib.path import Path
 from mcmcdag.errors import InputError
 from mcmcdag.graph.dag import DAG
 from mcmcdag.graph.equivalence import CPDAG
+from mcmcdag.network.bayesian import BayesianNetwork
 from mcmcdag.plots import style
 from mcmcdag.plots.layout import Route, lay_out
 from mcmcdag.posterior.posterior import Posterior
@@ -34,7 +35,9 @@ class _Arrow(NamedTuple):
 
 
 @style.styled()
-def dag(graph: Posterior | DAG | CPDAG, *, threshold: float = 0.5, nodes: Any = None) -> Figure:
+def dag(
+    graph: Posterior | DAG | CPDAG | BayesianNetwork, *, threshold: float = 0.5, nodes: Any = None
+) -> Figure:
     """Draw a graph, an equivalence class, or the consensus of a run.
 
     In a consensus, an edge's width and label give the probability of a link either way. It is
@@ -43,13 +46,14 @@ def dag(graph: Posterior | DAG | CPDAG, *, threshold: float = 0.5, nodes: Any = 
 
     Parameters
     ----------
-    graph : Posterior, DAG or CPDAG
+    graph : Posterior, DAG, CPDAG or BayesianNetwork
         What to draw.
     threshold : float
         For a run, the least probability of a link that is drawn.
     nodes : iterable of str, optional
         Draw only these nodes, and the edges among them.
     """
+    graph = graph.dag if isinstance(graph, BayesianNetwork) else graph
     arrows = _arrows(graph, threshold)
     chosen = style.chosen_nodes(graph.nodes, nodes)
     if not chosen:
@@ -85,7 +89,7 @@ def dag(graph: Posterior | DAG | CPDAG, *, threshold: float = 0.5, nodes: Any = 
     for (x, y), name in zip(layout.centres, names, strict=True):
         axes.text(x, y, name, ha="center", va="center", in_layout=False, **look)
     if weighted:
-        _explain(figure, axes, threshold, len(arrows))
+        _explain(figure, axes, threshold, len(arrows), bool(getattr(graph, "class_note", None)))
     return figure
 
 
@@ -136,8 +140,9 @@ def _draw_arrows(axes: Axes, arrows: list[_Arrow], routes: list[Route]) -> None:
             axes.add_collection(PolyCollection(heads, facecolor=colour, linewidth=0))
 
 
-def _explain(figure: Figure, axes: Axes, threshold: float, edges: int) -> None:
-    axes.plot([], color=style.BLUE, linewidth=1.5, label="Direction supported")
+def _explain(figure: Figure, axes: Axes, threshold: float, edges: int, constrained: bool) -> None:
+    settled = "Direction supported or imposed" if constrained else "Direction supported"
+    axes.plot([], color=style.BLUE, linewidth=1.5, label=settled)
     axes.plot([], color=style.ORANGE, linewidth=1.5, linestyle=_DASHES, label="Direction open")
     for probability in sorted({threshold, 1}):
         label = f"Link probability {probability:g}"

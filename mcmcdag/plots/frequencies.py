@@ -10,25 +10,28 @@ from matplotlib.ticker import MaxNLocator
 
 from mcmcdag.plots import style
 from mcmcdag.posterior.posterior import Posterior
+from mcmcdag.search.exact import ExactPosterior
 
 _MOST_NAMED = 80
 _MOST_NUMBERED = 14
 
 
 @style.styled()
-def edges(post: Posterior, *, nodes: Any = None) -> Figure:
+def edges(post: Posterior | ExactPosterior, *, nodes: Any = None) -> Figure:
     """Draw the probability of each edge as a heat map, with parents as rows.
 
     Parameters
     ----------
-    post : Posterior
-        The run.
+    post : Posterior or ExactPosterior
+        The result of `sample` or of `exact_posterior`.
     nodes : iterable of str, optional
         The nodes to show, in order. Of more than 80, only some are named on the axes.
     """
-    style.check_posterior(post)
-    chosen = style.chosen_nodes(post.nodes, nodes)
-    matrix = post.edge_probabilities().loc[chosen, chosen].to_numpy()
+    if not isinstance(post, ExactPosterior):
+        style.check_posterior(post)
+    probabilities = post.edge_probabilities()
+    chosen = style.chosen_nodes(list(probabilities.index), nodes)
+    matrix = probabilities.loc[chosen, chosen].to_numpy()
     count = len(chosen)
     every = math.ceil(count / _MOST_NAMED)
     names = style.display_names(chosen)[::every]
@@ -37,7 +40,7 @@ def edges(post: Posterior, *, nodes: Any = None) -> Figure:
     side = max(0.135 * len(names), min(0.42 * count, 5), 1.8) if every == 1 else 10.8
     upright = longest > 0.85 * side / len(names)
     height = side + 0.55 + (longest if upright else 0.12)
-    figure = style.new_figure(side + longest + 1.35, height, post.caution)
+    figure = style.new_figure(side + longest + 1.35, height, getattr(post, "caution", None))
     axes = figure.subplots()
     colours = colormaps["Blues"].with_extremes(bad="#DDDDDD", under="white")
     cells = np.ma.masked_array(matrix, np.eye(count, dtype=bool))
@@ -61,9 +64,7 @@ def edges(post: Posterior, *, nodes: Any = None) -> Figure:
         axes.scatter(children, parents, s=area, c=shades, marker="s", linewidths=0)
     if count <= _MOST_NUMBERED:
         for parent, child in np.argwhere(matrix >= 0.005):
-            value = matrix[parent, child]
-            ink = "white" if value > 0.6 else style.INK
-            axes.text(child, parent, f"{value:.2f}", ha="center", va="center", color=ink, size=7)
+            style.write_probability(axes, parent, child, matrix[parent, child])
     bar = axes.inset_axes((1 + 0.12 / side, 0, 0.13 / side, min(3 / side, 1)))
     figure.colorbar(
         image, cax=bar, label="Edge probability", ticks=[1e-12, 0.25, 0.5, 0.75, 1], format="%.2f"
@@ -83,6 +84,7 @@ def diversity(post: Posterior, n: int = 20, *, by_class: bool = False) -> Figure
         How many graphs to show.
     by_class : bool
         Count equivalent graphs as one, and measure distances between their classes.
+        Equivalence ignores bans, tiers and parent limits.
     """
     style.check_posterior(post)
     top = post.top_dags(n, by_class=by_class)
@@ -90,7 +92,7 @@ def diversity(post: Posterior, n: int = 20, *, by_class: bool = False) -> Figure
     figure = style.new_figure(5.4, 5.2, post.caution)
     frequency, score, size, distance = figure.subplots(4, sharex=True, height_ratios=[3, 2, 2, 2])
     frequency.bar(ranks, top["frequency"], 0.7, color=style.BLUE)
-    frequency.yaxis.set_major_formatter(_percent)
+    frequency.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
     kind = "Equivalence classes" if by_class else "DAGs"
     title = f"{kind} drawn most often: {100 * top['frequency'].sum():.3g}% of the draws"
     if top["frequency"].iloc[0] * len(post.dags) < 1.5 < len(post.dags):
@@ -113,7 +115,3 @@ def diversity(post: Posterior, n: int = 20, *, by_class: bool = False) -> Figure
     style.count_ticks(distance.xaxis, 21 if len(top) <= 20 else 10)
     figure.align_ylabels()
     return figure
-
-
-def _percent(share: float, _: int) -> str:
-    return f"{100 * share:.3g}%"

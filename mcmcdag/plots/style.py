@@ -18,6 +18,7 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from mcmcdag.errors import InputError, unknown_name
+from mcmcdag.graph.constraints import as_names
 from mcmcdag.posterior.posterior import Posterior
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -98,7 +99,7 @@ def chosen_nodes(known: Sequence[str], nodes: Any) -> list[str]:
     """Return the nodes that the user asks to see, or all of them."""
     if nodes is None:
         return list(known)
-    chosen = list(dict.fromkeys(map(str, [nodes] if isinstance(nodes, str) else nodes)))
+    chosen = list(dict.fromkeys(as_names(nodes)))
     for node in chosen:
         if node not in known:
             raise unknown_name(node, known, "node")
@@ -133,6 +134,12 @@ def count_ticks(axis: Any, most: int = 5) -> None:
 def _short(value: float, _: int) -> str:
     size, unit = (1e6, "M") if value >= 1e6 else (1e3, "k") if value >= 1e3 else (1, "")
     return f"{value / size:g}{unit}"
+
+
+def write_probability(axes: Axes, row: int, column: int, value: float) -> None:
+    """Number a cell of a heat map, in an ink that shows on it."""
+    ink = "white" if value > 0.6 else INK
+    axes.text(column, row, f"{value:.2f}", ha="center", va="center", color=ink, size=7)
 
 
 def say_instead(axes: Axes, message: str) -> None:

@@ -76,5 +76,4 @@ def _heat_map(axes: Axes, paths: np.ndarray) -> None:
     axes.spines[:].set_visible(False)
     if paths.shape[1] <= _MOST_NUMBERED:
         for (row, column), value in np.ndenumerate(paths):
-            ink = "white" if value > 0.6 else style.INK
-            axes.text(column, row, f"{value:.2f}", ha="center", va="center", color=ink, size=7)
+            style.write_probability(axes, row, column, value)

@@ -2,6 +2,9 @@
 
 An experiment on a node compels the edges at that node (Hauser and Bühlmann 2012). It acts as
 a further, compelled parent that no other node shares.
+
+`DAG.cpdag` labels one graph in plain Python, which needs no compiling. This is its fast twin for
+tens of thousands of draws, and a test holds the two together.
 """
 
 from typing import NamedTuple

@@ -69,9 +69,8 @@ def diagnose_batches(counts: np.ndarray, draws: int) -> Diagnostics:
     if draws < BATCHES:
         return Diagnostics(*np.full((3, count), np.nan))
     sizes = np.bincount(batch_of_draw(draws))
-    halves = counts.reshape(count, chains, 2, BATCHES // 2).sum(axis=3) / sizes.reshape(2, -1).sum(
-        1
-    )
+    half_sizes = sizes.reshape(2, -1).sum(axis=1)
+    halves = counts.reshape(count, chains, 2, BATCHES // 2).sum(axis=3) / half_sizes
     length, total = draws / 2, chains * draws
     between = halves.var(axis=(1, 2), ddof=1)
     within = (halves * (1 - halves)).mean(axis=(1, 2)) * length / (length - 1)

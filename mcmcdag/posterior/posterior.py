@@ -87,6 +87,18 @@ class Posterior:
         return " ".join(filter(None, notes)) or None
 
     @property
+    def class_note(self) -> str | None:
+        """What a reader of compelled edges must know, if constraints rule out some directions."""
+        target = self.run.target
+        limits = set((target.get("max_parents") or {}).values())
+        if len(limits) > 1 or any(target.get(key) for key in ("ban", "retain", "tiers")):
+            return (
+                "Equivalence ignores the constraints: a ban, a tier, a retained edge or a node's "
+                "own parent limit can fix a direction that is not compelled."
+            )
+        return None
+
+    @property
     def audit(self) -> Audit | None:
         """What was done with the table; None for imported scores."""
         saved = self.run.target.get("audit")
@@ -158,7 +170,8 @@ class Posterior:
         `probability` is that of an edge either way between `a` and `b`. It is the sum of
         `forward` (a -> b, the likelier) and `backward`. `compelled_forward` and
         `compelled_backward` count only the draws in which every equivalent graph has that
-        direction; in the others, the data cannot tell it.
+        direction; in the others, the data alone cannot tell it. Equivalence ignores constraints,
+        which may fix a direction all the same.
         """
         present = self.seen_edges.matrix(len(self.nodes))
         return link_frame(self.nodes, present, self._classes.compelled)

@@ -58,8 +58,9 @@ class Run:
     settings : dict
         The options as they were settled, in values that JSON can carry: seed, chains, draws,
         thin, burn_in, precision, max_time, moves (name to share), temperatures (number of
-        rungs), heating, heating_steps and start; also version, seconds, families_kept and
-        pruning_bound (the most posterior mass that pruning can have lost).
+        rungs), heating, heating_steps and start; also version, seconds, stopped ("finished",
+        "max_time" or "interrupted"), families_kept and pruning_bound (the most posterior mass
+        that pruning can have lost).
     target : dict
         What was sampled, from `ScoreCache.description`.
     move_names : tuple of str

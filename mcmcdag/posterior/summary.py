@@ -21,10 +21,10 @@ from mcmcdag.posterior.graphs import family_sizes, own_rows
 if TYPE_CHECKING:
     from mcmcdag.posterior.posterior import Posterior
 
-_WIDTH = 100
+_WIDTH = 80
 _LAGS = 10
 _MOST_LINKS = 60
-_FIRST_LINKS = 20
+_OPEN_LINKS = 20
 _WEAKEST_LINK = 0.1
 _QUANTILES = (0.025, 0.25, 0.5, 0.75, 0.975)
 
@@ -63,6 +63,8 @@ class Summary:
         Proposed, accepted, rejected and acceptance, by move.
     edges, links : pandas.DataFrame
         `Posterior.edge_table` and `Posterior.link_table`.
+    class_note : str or None
+        Says that constraints may fix a direction that is not compelled, if there are any.
     """
 
     converged: bool
@@ -85,14 +87,15 @@ class Summary:
     moves: pd.DataFrame
     edges: pd.DataFrame
     links: pd.DataFrame
+    class_note: str | None
 
     def __repr__(self) -> str:
         opening = [*self.verdict.splitlines(), *self.notes]
         sections = [
-            [textwrap.fill(text, _WIDTH, break_on_hyphens=False) for text in opening],
+            [_wrapped(text, "") for text in opening],
             [str(self.audit)] if self.audit else [],
-            self._run_lines(),
-            self._score_lines(),
+            [_wrapped(text) for text in self._run_lines()],
+            [_wrapped(text) for text in self._score_lines()],
             self._move_lines(),
             self._link_lines(),
         ]
@@ -106,16 +109,15 @@ class Summary:
             model.append(f"prior {target['prior']}")
         if limits:
             model.append(f"parent limit {'up to ' * (len(limits) > 1)}{limits[-1]}")
-        if settings.get("pruning_bound"):
-            model.append(f"at most {100 * settings['pruning_bound']:.2g}% of the mass pruned")
-        cooling = settings.get("heating_steps")
+        pruned, cooling = settings.get("pruning_bound"), settings.get("heating_steps")
         return [
             f"Model: {', '.join(model)}",
+            *([f"  at most {100 * pruned:.2g}% of the mass pruned"] if pruned else []),
             f"Run: chains {self.chains}, draws a chain {self.draws:,}, temperatures "
-            f"{settings.get('temperatures')}, seed {settings.get('seed')}",
+            f"{settings['temperatures']}, seed {settings['seed']}",
             f"  burn-in {self.burn_in:,} steps"
-            + (f" ({cooling:,} of scheduled heating)" if cooling else "")
-            + f", then {self.steps:,} steps with thinning {self.thin:,}",
+            + (f" ({cooling:,} of scheduled heating)" if cooling else ""),
+            f"  then {self.steps:,} steps with thinning {self.thin:,}",
         ]
 
     def _score_lines(self) -> list[str]:
@@ -124,9 +126,10 @@ class Summary:
         quantiles = score.iloc[3 : 3 + len(_QUANTILES)]
         lines = [
             "Score plus log prior:",
-            f"  maximum {score['max']:.2f} ({optimum} {self.optimum_score:.2f}), "
-            f"mean {score['mean']:.2f}, standard deviation {score['sd']:.2f}",
-            "  quantiles " + ", ".join(f"{name} {value:.2f}" for name, value in quantiles.items()),
+            f"  maximum {score['max']:.2f} ({optimum} {self.optimum_score:.2f})",
+            f"  mean {score['mean']:.2f}, standard deviation {score['sd']:.2f}",
+            f"  quantiles at {', '.join(quantiles.index)}:",
+            "    " + "  ".join(f"{value:.2f}" for value in quantiles),
         ]
         if self.draws < BATCHES:
             return [*lines, "  Too few draws for R-hat, effective sample sizes or errors."]
@@ -135,7 +138,8 @@ class Summary:
             *lines,
             f"  R-hat {score['r_hat']:.3f}, effective sample size {score['ess']:,.0f}, "
             f"Monte Carlo error {score['mcse']:.3f}",
-            f"  autocorrelation at lags 1 to {len(lags)}: " + " ".join(f"{r:z.2f}" for r in lags),
+            f"  autocorrelation at lags 1 to {len(lags)}:",
+            "    " + "  ".join(f"{r:z.2f}" for r in lags),
         ]
 
     def _move_lines(self) -> list[str]:
@@ -153,13 +157,16 @@ class Summary:
             return ["Edges: none in any draw."]
         lines = [f"Edges: {len(edges):,} seen"]
         if self.draws >= BATCHES:
-            lines[0] += (
-                f"; largest Monte Carlo error {edges['mcse'].max():.3f}, largest R-hat "
-                f"{edges['r_hat'].max():.3f}, smallest effective size {edges['ess'].min():,.0f}"
+            lines.append(
+                f"  at worst: Monte Carlo error {edges['mcse'].max():.3f}, R-hat "
+                f"{edges['r_hat'].max():.3f}, effective sample size {edges['ess'].min():,.0f}"
             )
         shown = links[links["probability"] >= _WEAKEST_LINK]
         if len(shown) > _MOST_LINKS:
-            shown = shown.head(_FIRST_LINKS)
+            # The first links of a large run all read 1.000.
+            shown = shown.loc[(shown["forward"] - 0.5).abs().nsmallest(_OPEN_LINKS).index]
+            shown = shown.sort_index()
+            lines.append(f"  The {_OPEN_LINKS} links whose presence or direction is least certain:")
         errors = edges.set_index(["parent", "child"])["mcse"]
         rows = [
             [
@@ -171,15 +178,14 @@ class Summary:
             for link in shown.itertuples()
         ]
         if rows:
-            header = ["link", "either way", "as shown", "reversed", "compelled", "mcse"]
+            header = ["link", "either", "as shown", "reversed", "compelled", "mcse"]
             lines += _table(header, rows)
-            lines.append(
-                "  Compelled: all equivalent graphs share the direction. mcse: of 'as shown'."
-            )
+            key = "  Compelled: all equivalent graphs share the direction. mcse: of 'as shown'."
+            lines.append(_wrapped(f"{key} {self.class_note or ''}", "  "))
         if rest := len(links) - len(shown):
-            likely = (links["probability"].iloc[len(shown) :] >= 0.5).sum()
+            likely = (links["probability"].drop(shown.index) >= 0.5).sum()
             above = f" ({likely:,} of them at 0.5 or above)" if likely else ""
-            lines.append(f"  Links not shown: {rest:,}{above}. See link_table() and edge_table().")
+            lines.append(f"  Links not shown: {rest:,}{above}. See link_table().")
         return lines
 
 
@@ -216,6 +222,7 @@ def summarize(post: Posterior) -> Summary:
         moves=pd.DataFrame(moves, index=list(run.move_names)),
         edges=post.edge_table(),
         links=post.link_table(),
+        class_note=post.class_note,
     )
 
 
@@ -272,14 +279,16 @@ def _notes(post: Posterior, at_limit: dict[str, float]) -> tuple[str, ...]:
         )
     if candidates := post.run.target.get("candidates"):
         notes.append(candidates)
-    if post.run.target.get("interventions") and not post.intervened:
-        notes.append("The equivalence classes below leave the experiments out of account.")
     return tuple(notes)
+
+
+def _wrapped(text: str, indent: str = "    ") -> str:
+    return textwrap.fill(text, _WIDTH, subsequent_indent=indent, break_on_hyphens=False)
 
 
 def _table(header: list[str], rows: list[list[str]]) -> list[str]:
     """Align a column of names and some of figures. A very long name overflows its own line only."""
-    widths = [min(max(map(len, column)), 45) for column in zip(header, *rows, strict=True)]
+    widths = [min(max(map(len, column)), 32) for column in zip(header, *rows, strict=True)]
     return [
         "  ".join(["", name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])])
         for name, *figures in [header, *rows]

@@ -121,7 +121,14 @@ def _run(post: Posterior) -> Iterator[str]:
     if len(run.ladder) > 1:
         yield (
             f"Each chain was tempered on a ladder of {len(run.ladder)} rungs, down to a relative "
-            f"power of {run.ladder[-1]:.2g}, and only the coldest rung was kept."
+            f"power of {run.ladder[-1]:.2g}, and only the coldest rung was kept. Neighbouring "
+            "rungs swapped their graphs piece by piece, each piece being a strongly connected "
+            "component of the two graphs' union."
+        )
+    if {"block", "reorder"} & settings["moves"].keys():
+        yield (
+            "The nodes that were redrawn together were chosen along links found by the end of "
+            "the burn-in, and nothing was tuned while draws were kept."
         )
     if settings["heating_steps"]:
         yield (

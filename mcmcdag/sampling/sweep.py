@@ -111,7 +111,7 @@ class Sweep:
         shown = self.table.fillna({"parent": "", "child": ""}).round({"best_score": 2, "edges": 1})
         return "\n".join(
             [
-                *(textwrap.fill(note, 100) for note in notes if note),
+                *(textwrap.fill(note, 80) for note in notes if note),
                 f"Edge probabilities are {method}. Changes are from the highest limit.",
                 shown.round(3).to_string(index=False, na_rep=""),
             ]
@@ -241,7 +241,7 @@ def _sampled(cache: ScoreCache, options: dict[str, Any]) -> Answer:
         warnings.simplefilter("ignore", ConvergenceWarning)
         post = sample(cache, **options)
     # A run answers Ctrl-C with its draws so far, but the user means to stop the whole sweep.
-    if "run was interrupted" in post.verdict.message.partition("\n")[0]:
+    if post.settings["stopped"] == "interrupted":
         raise KeyboardInterrupt
     matrix = post.edge_probabilities().to_numpy()
     errors = np.zeros_like(matrix)

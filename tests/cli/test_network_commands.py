@@ -128,3 +128,12 @@ def test_simulated_labels_stay_text_in_a_spreadsheet(run):
     result = run("simulate n.bif -n 1")
     assert result.stdout.split() == ["'=1+1", "'@a"]
     assert "apostrophe" in result.stderr
+
+
+def test_an_error_offers_only_flags_that_the_command_has(refused):
+    md.BayesianNetwork(
+        [md.CPD("a", ["no", "yes"], [1, 0]), md.CPD("b", ["no", "yes"], [0.5, 0.5])]
+    ).save("sure.bif")
+    line = refused("query sure.bif b --evidence a=yes")
+    assert "ess=1" in line
+    assert "--ess" not in line

@@ -31,3 +31,7 @@ def test_no_cell_opens_with_a_formula_under_any_usual_separator(names):
     for separator in ",;\t":
         for row in csv.reader(io.StringIO(text, newline=""), delimiter=separator):
             assert not any(re.match(r"\s*[=+\-@]", cell) for cell in row)
+
+
+def test_headings_are_guarded_too():
+    assert spreadsheet_text(pd.DataFrame({"=1+1": [1], "a": [2]})) == "'=1+1,a\r\n1,2\r\n"

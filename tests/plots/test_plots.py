@@ -11,9 +11,11 @@ from matplotlib.text import Text
 
 import mcmcdag as md
 from mcmcdag import InputError, plots
+from mcmcdag.datasets import asia
 from tests.posterior.made import from_picks, from_shares, graphs, sparse
 
 pytestmark = pytest.mark.filterwarnings("error")
+OF_A_RUN = [name for name in plots.__all__ if name not in ("effect", "sweep")]
 
 NAMES = ["$x$", "_a", "<b>", "年龄", r"$\bad{$", "0", 'say "no"', "a+b"]
 every_plot = pytest.mark.parametrize("name", plots.__all__)
@@ -177,3 +179,16 @@ def test_a_wide_graph_is_turned_to_fit_a_page():
     figure = plots.dag(from_picks([md.DAG([("hub", child) for child in children])], [[0]]))
     assert figure.get_size_inches().max() < 9
     assert_legible(figure)
+
+
+def test_plots_take_a_network_an_exact_posterior_and_a_number_for_a_node():
+    table = asia(200)[["smoke", "bronc"]].set_axis([0, 1], axis=1)
+    exact = md.exact_posterior(md.score_cache(table))
+    shown = plots.edges(exact).axes[0].images[0].get_array()
+    assert shown[0, 1] == exact.edge_probabilities().at["0", "1"]
+    network = md.fit("[0][1|0]", table)
+    assert [text.get_text() for text in plots.dag(network, nodes=1).axes[0].texts] == ["1"]
+
+
+def test_every_plot_is_exported():
+    assert {name for name, value in vars(plots).items() if callable(value)} == set(plots.__all__)

@@ -20,7 +20,7 @@ def test_the_figures_are_attributes_and_are_printed():
     assert list(summary.autocorrelation.index) == list(range(11))
     text = str(summary)
     assert text == repr(summary)
-    assert max(map(len, text.splitlines())) <= 100
+    assert max(map(len, text.splitlines())) <= 80
     for part in (f"{scores.mean():.2f}", "R-hat", "autocorrelation", "MBR", "12.5%", "a -> b"):
         assert part in text
 
@@ -67,3 +67,26 @@ def test_tiny_and_unvarying_runs_print_cleanly(shape, edges, caplog):
         assert ("Too few draws" in text) == (shape[1] < 8)
         assert each.to_arviz()["posterior"]["score"].shape == shape
     assert not [record for record in caplog.records if record.levelname == "WARNING"]
+
+
+def test_a_large_run_fits_a_terminal():
+    lines = str(sparse([f"variable_{at}" for at in range(56)]).summary()).splitlines()
+    assert max(map(len, lines)) <= 80
+    assert len(lines) < 100
+    shown = [float(line.split()[4]) for line in lines if " -> " in line]
+    assert len(shown) == 20
+    assert max(shown) < 0.99
+
+
+@pytest.mark.parametrize(
+    ("target", "said"),
+    [
+        ({"max_parents": {"a": 1, "b": 1}}, False),
+        ({"max_parents": {"a": 0, "b": 1}}, True),
+        ({"ban": [["b", "a"]]}, True),
+        ({"tiers": [["a"], ["b"]]}, True),
+    ],
+)
+def test_compelled_is_explained_where_constraints_fix_directions(target, said):
+    text = str(from_shares("ab", {"ab": 9}, target=target).summary())
+    assert ("ignores the constraints" in text) == said

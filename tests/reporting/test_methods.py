@@ -32,6 +32,9 @@ def test_the_default_run():
         f"kept {post.scores.shape[1]:,} draws",
         "moved to the exact optimum",
         "The chains agreed",
+        "(reorder moves)",
+        "piece by piece",
+        "nothing was tuned",
     ]
     check(post, said, ["NOT", "dropped", "standardised", "resampling, which", "tier"])
 
@@ -40,7 +43,7 @@ def test_a_classic_chain_claims_none_of_the_defaults():
     options = {"moves": {"mc3": 9, "rev": 1}, "temperatures": 1, "start": "empty", "chains": 1}
     post = md.sample(TABLE, draws=50, thin=1, burn_in=0, **options)
     said = ["90% single-edge", "10% edge reversals", "1 chain,", "sparsest", "did NOT pass"]
-    check(post, said, ["MBR", "block", "ladder", "Pruning", "moved to", "rose", "agreed"])
+    check(post, said, ["MBR", "block", "ladder", "Pruning", "moved to", "rose", "agreed", "piece"])
 
 
 def test_a_run_stopped_while_it_cooled_had_no_chain_moved():
