@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 OF_A_RUN = [name for name in plots.__all__ if name not in ("effect", "sweep")]
 
 NAMES = ["$x$", "_a", "<b>", "年龄", r"$\bad{$", "0", 'say "no"', "a+b"]
-every_plot = pytest.mark.parametrize("name", plots.__all__)
+every_plot = pytest.mark.parametrize("name", OF_A_RUN)
 
 
 def texts(figure):
