@@ -6,8 +6,8 @@ from typing import Any
 from mcmcdag.errors import InputError
 from mcmcdag.formats.files import PathLike, read_bytes
 from mcmcdag.formats.netcdf import SIGNATURE, read_netcdf
+from mcmcdag.network import storage
 from mcmcdag.network.files import load_network
-from mcmcdag.network.model import Model
 from mcmcdag.posterior.posterior import Posterior
 from mcmcdag.scores.cache import ScoreCache
 
@@ -38,5 +38,6 @@ def load(path: PathLike) -> Any:
     stored = read_netcdf(path)
     if stored.kind == "checkpoint":
         raise InputError(f"{path} is a checkpoint. Resume it with sample(..., checkpoint=path).")
-    kinds: dict[str, Any] = {"posterior": Posterior, "network": Model}
-    return kinds.get(stored.kind, ScoreCache).from_stored(stored)
+    if stored.kind == "network":
+        return storage.from_stored(stored)
+    return (Posterior if stored.kind == "posterior" else ScoreCache).from_stored(stored)

@@ -9,7 +9,7 @@ import numpy as np
 from mcmcdag.formats.labels import spelled
 from mcmcdag.formats.tables import (
     Draft,
-    Table,
+    NodeTable,
     fault,
     quoted,
     read_count,
@@ -168,7 +168,7 @@ def _fill(draft: Draft, heading: str, line: int, entries: list[tuple[str, int]])
     np.copyto(values, general.get("table", general.get("default", np.nan)), where=np.isnan(values))
 
 
-def write_bif(tables: Sequence[Table]) -> str:
+def write_bif(tables: Sequence[NodeTable]) -> str:
     """Write labelled rows, on whose meaning all readers agree, in the layout that they expect."""
     tables, comment = spelled(tables, _PLAIN)
     states = {table.node: table.states for table in tables}

@@ -10,7 +10,15 @@ from mcmcdag.formats import bif, pomdpx, probmodelxml, xbn, xmlbif
 from mcmcdag.formats.files import PathLike, read_bytes, replacing
 from mcmcdag.formats.labels import restored
 from mcmcdag.formats.markup import parse
-from mcmcdag.formats.tables import MAX_ENTRIES, MAX_PARENTS, MAX_STATES, Draft, Table, fault, quoted
+from mcmcdag.formats.tables import (
+    MAX_ENTRIES,
+    MAX_PARENTS,
+    MAX_STATES,
+    Draft,
+    NodeTable,
+    fault,
+    quoted,
+)
 
 MAX_BYTES = 250_000_000
 
@@ -25,7 +33,7 @@ class Format(NamedTuple):
 
     title: str
     suffixes: tuple[str, ...]
-    write: Callable[[Sequence[Table]], str]
+    write: Callable[[Sequence[NodeTable]], str]
 
 
 FORMATS = {
@@ -43,7 +51,7 @@ _XML_READERS = {
 }
 
 
-def write_tables(path: PathLike, tables: Sequence[Table], format: Format) -> None:
+def write_tables(path: PathLike, tables: Sequence[NodeTable], format: Format) -> None:
     """Write a network atomically, unless it is past a limit on what `read_tables` reads."""
 
     def check(size: int, limit: int, what: str) -> None:
@@ -62,7 +70,7 @@ def write_tables(path: PathLike, tables: Sequence[Table], format: Format) -> Non
         scratch.write_bytes(content)
 
 
-def read_tables(path: PathLike) -> tuple[list[Table], list[str]]:
+def read_tables(path: PathLike) -> tuple[list[NodeTable], list[str]]:
     """Return the network in a file of any format, and notices of what else the file holds."""
     raw = read_bytes(path, MAX_BYTES + 1)
     try:

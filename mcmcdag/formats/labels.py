@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mcmcdag.errors import InputError
-from mcmcdag.formats.tables import Table, fault
+from mcmcdag.formats.tables import NodeTable, fault
 
 _MARK = "mcmcdag labels "
 _COMMENT = re.compile(rf"^[ \t]*+(?://|<!--) {_MARK}(\S*)", re.MULTILINE)
@@ -18,7 +18,7 @@ _COMMENT = re.compile(rf"^[ \t]*+(?://|<!--) {_MARK}(\S*)", re.MULTILINE)
 _UNSAFE = re.compile(r"(\\.)|[ /*;<>]|-(?=-)")
 
 
-def spelled(tables: Sequence[Table], plain: re.Pattern[str]) -> tuple[list[Table], str]:
+def spelled(tables: Sequence[NodeTable], plain: re.Pattern[str]) -> tuple[list[NodeTable], str]:
     """Return tables whose labels are all `plain` text, and the comment that undoes it, if any."""
     names = _stand_ins([table.node for table in tables], plain)
     written, changes = [], {}
@@ -33,7 +33,7 @@ def spelled(tables: Sequence[Table], plain: re.Pattern[str]) -> tuple[list[Table
         if changed or names[node] != node:
             changes[names[node]] = [node, changed]
         renamed = tuple(names[parent] for parent in parents)
-        written.append(Table(names[node], tuple(own.values()), renamed, values))
+        written.append(NodeTable(names[node], tuple(own.values()), renamed, values))
     text = json.dumps(changes, separators=(",", ":"))
     safe = _UNSAFE.sub(lambda found: found[1] or f"\\u{ord(found[0]):04x}", text)
     return written, _MARK + safe if changes else ""
@@ -54,7 +54,7 @@ def _stand_ins(labels: Sequence[Any], plain: re.Pattern[str]) -> dict[Any, str]:
     return words
 
 
-def restored(tables: list[Table], text: str) -> list[Table]:
+def restored(tables: list[NodeTable], text: str) -> list[NodeTable]:
     """Return tables with the labels that the comment in a file's `text` gives, if it has one."""
     if not (comment := _COMMENT.search(text)):
         return tables
@@ -68,7 +68,7 @@ def restored(tables: list[Table], text: str) -> list[Table]:
             labels = tuple(changed.get(word, word) for word in states)
             if len(set(labels)) == len(labels):
                 found.append(
-                    Table(names[node], labels, tuple(names[p] for p in parents), values, line)
+                    NodeTable(names[node], labels, tuple(names[p] for p in parents), values, line)
                 )
         if len(found) == len(set(names.values())) == len(names):
             return found

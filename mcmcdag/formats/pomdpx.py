@@ -16,7 +16,7 @@ from mcmcdag.formats.markup import MAX_DEPTH, PLAIN, Element, add, document
 from mcmcdag.formats.tables import (
     MAX_ENTRIES,
     Draft,
-    Table,
+    NodeTable,
     fault,
     quoted,
     read_count,
@@ -196,7 +196,7 @@ class _Filler:
             )
 
 
-def write_pomdpx(tables: Sequence[Table]) -> str:
+def write_pomdpx(tables: Sequence[NodeTable]) -> str:
     """Write the network as the initial belief, with the idle action that the format requires."""
     tables, comment = spelled(tables, _PLAIN)
     mark = "_"

@@ -10,7 +10,7 @@ import numpy as np
 
 from mcmcdag.formats.labels import spelled
 from mcmcdag.formats.markup import PLAIN, Element, add, document, position
-from mcmcdag.formats.tables import Draft, Table, fault, quoted, read_numbers, write_numbers
+from mcmcdag.formats.tables import Draft, NodeTable, fault, quoted, read_numbers, write_numbers
 
 _TABLES = ("Table", "ProbTable")
 # The direction in which each noisy model accumulates over the node's states.
@@ -99,7 +99,7 @@ def _noisy(draft: Draft, potential: Element, step: int) -> np.ndarray:
     return np.diff(below, axis=-1, prepend=0)[..., ::step]
 
 
-def write_probmodelxml(tables: Sequence[Table]) -> str:
+def write_probmodelxml(tables: Sequence[NodeTable]) -> str:
     """Write version 0.2."""
     tables, comment = spelled(tables, PLAIN)
     root = ElementTree.Element("ProbModelXML", formatVersion="0.2.0")

@@ -13,7 +13,7 @@ MAX_STATES = 1_000_000
 MAX_PARENTS = 30
 
 
-class Table(NamedTuple):
+class NodeTable(NamedTuple):
     """A node's probabilities, with one axis a parent and a last one for its own states."""
 
     node: str
@@ -77,7 +77,7 @@ class Draft:
         self.states: dict[str, dict[str, int]] = {}
         self.notices: list[str] = []
         self._lines: dict[str, int] = {}
-        self._tables: dict[str, Table] = {}
+        self._tables: dict[str, NodeTable] = {}
         self._entries = self._state_count = 0
 
     def declare(self, node: str, states: Iterable[str], line: int) -> None:
@@ -119,7 +119,7 @@ class Draft:
             size = f"{math.prod(shape):,} entries"
             raise fault(line, f"{owner} has {size}; the limit is {MAX_ENTRIES:,} for all tables")
         values = np.full(shape, np.nan)
-        self._tables[node] = Table(node, tuple(self.states[node]), tuple(parents), values, line)
+        self._tables[node] = NodeTable(node, tuple(self.states[node]), tuple(parents), values, line)
         return values
 
     def place(self, node: str, state: str, line: int) -> int:
@@ -136,7 +136,7 @@ class Draft:
                 edge = f"{quoted(parent)} -> {quoted(child)}"
                 raise fault(line, f"the edge {edge} is listed, but the child's table lacks it")
 
-    def finish(self) -> list[Table]:
+    def finish(self) -> list[NodeTable]:
         """Return the tables, in the order in which their variables were declared."""
         if not self.states:
             raise fault(1, "the network that starts here has no variables")

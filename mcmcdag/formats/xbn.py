@@ -9,7 +9,7 @@ from mcmcdag.formats.labels import spelled
 from mcmcdag.formats.markup import PLAIN, Element, add, document, position
 from mcmcdag.formats.tables import (
     Draft,
-    Table,
+    NodeTable,
     fault,
     quoted,
     read_count,
@@ -56,7 +56,7 @@ def _fill(draft: Draft, distribution: Element) -> None:
     np.copyto(values, default, where=np.isnan(values))
 
 
-def write_xbn(tables: Sequence[Table]) -> str:
+def write_xbn(tables: Sequence[NodeTable]) -> str:
     """Write version 0.2, with the last parent changing fastest for readers that skip indexes."""
     tables, comment = spelled(tables, PLAIN)
     root = ElementTree.Element("ANALYSISNOTEBOOK", NAME="Notebook.unknown", ROOT="unknown")

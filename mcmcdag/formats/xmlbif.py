@@ -7,7 +7,7 @@ import numpy as np
 
 from mcmcdag.formats.labels import spelled
 from mcmcdag.formats.markup import PLAIN, Element, add, document, position
-from mcmcdag.formats.tables import Draft, Table, fault, quoted, read_numbers, write_numbers
+from mcmcdag.formats.tables import Draft, NodeTable, fault, quoted, read_numbers, write_numbers
 
 
 def read_xmlbif(root: Element) -> Draft:
@@ -42,7 +42,7 @@ def _by_sums(rows: np.ndarray, line: int) -> np.ndarray:
     return other if errors[1] < errors[0] else rows
 
 
-def write_xmlbif(tables: Sequence[Table]) -> str:
+def write_xmlbif(tables: Sequence[NodeTable]) -> str:
     """Write version 0.3, in which the node changes fastest, and then its last parent."""
     tables, comment = spelled(tables, PLAIN)
     root = ElementTree.Element("BIF", VERSION="0.3")

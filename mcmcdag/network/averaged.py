@@ -13,9 +13,9 @@ from mcmcdag.errors import check_count
 from mcmcdag.network.bayesian import BayesianNetwork, labelled_rows, rows_note, seeded
 from mcmcdag.network.contraction import check_size
 from mcmcdag.network.effect import Directed
-from mcmcdag.network.factor import check_level
 from mcmcdag.network.model import Values
 from mcmcdag.network.question import Answer, Question
+from mcmcdag.network.states import check_interval
 from mcmcdag.posterior.graphs import has_path
 from mcmcdag.posterior.record import Draws
 
@@ -103,7 +103,7 @@ class AveragedNetwork(Directed):
         return False
 
     def _with_draws(self, asked: Question, interval: Any) -> Question:
-        check_level(interval)
+        check_interval(interval)
         return asked._replace(keep_draws=True)
 
     def _answer(self, asked: Question) -> Answer:

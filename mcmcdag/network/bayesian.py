@@ -16,10 +16,10 @@ from mcmcdag.network import gaussian, weighting
 from mcmcdag.network.contraction import Term
 from mcmcdag.network.cpd import CPD
 from mcmcdag.network.effect import Directed
-from mcmcdag.network.factor import known_nodes, merge_states, state_index
 from mcmcdag.network.model import Model, Values
 from mcmcdag.network.question import Answer, Columns, Question, requisite
 from mcmcdag.network.regression import Regression
+from mcmcdag.network.states import known_nodes, merge_states, state_index
 
 if TYPE_CHECKING:
     from mcmcdag.network.markov import MarkovNetwork

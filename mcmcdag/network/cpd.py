@@ -12,15 +12,10 @@ import pandas as pd
 
 from mcmcdag.errors import InputError
 from mcmcdag.network.contraction import Term
-from mcmcdag.network.factor import (
-    Factor,
-    Tabular,
-    checked_states,
-    checked_values,
-    placed,
-    state_index,
-)
+from mcmcdag.network.factor import Factor
 from mcmcdag.network.question import Columns
+from mcmcdag.network.states import checked_states, checked_values, in_order, placed, state_index
+from mcmcdag.network.tabular import Tabular
 
 # Rounding to two places moves a sum by up to 0.005 an entry; a slip of the pen moves it further.
 SUM_TOLERANCE = 0.0201
@@ -37,7 +32,8 @@ class CPD(Tabular):
     table : array-like or mapping
         One row of probabilities for each combination, with the last parent changing fastest;
         or one axis a parent and a last one for the node; or a mapping from each combination of
-        labels to its row. A row within 0.02 of summing to 1 is rescaled; any other is an error.
+        labels to its row. Any mapping, Series or DataFrame is placed by its labels. A row within
+        0.02 of summing to 1 is rescaled; any other is an error.
     parents : mapping, optional
         The labels of each parent.
     unseen : array-like of bool, optional
@@ -77,7 +73,8 @@ class CPD(Tabular):
             raise InputError(f"{self.node!r} cannot be its own parent.")
         shape = (*map(len, self.parent_states.values()), len(self.states))
         shapes = [shape, (math.prod(shape[:-1]), shape[-1])]
-        values = checked_values(self._rows(table), shapes, f"The table of {self.node!r}")
+        owner = f"The table of {self.node!r}"
+        values = checked_values(self._rows(table, owner), shapes, owner)
         sums = values.sum(axis=-1, keepdims=True)
         errors = abs(sums - 1)
         if errors.max() > SUM_TOLERANCE:
@@ -95,26 +92,20 @@ class CPD(Tabular):
         self.values.flags.writeable = False
         self.unseen = np.broadcast_to(np.asarray(unseen, bool), shape[:-1])
 
-    def _rows(self, table: Any) -> Any:
-        """Put labelled rows in order."""
-        if isinstance(table, pd.DataFrame) and set(self.states) <= set(table.columns):
-            rows = table[list(self.states)]
-            if not self.parents or set(table.index.names) != set(self.parents):
-                return rows
-            index = rows.index.reorder_levels(self.parents) if self.parents[1:] else rows.index
-            table = dict(zip(index, rows.to_numpy(), strict=True))
-        if not isinstance(table, Mapping | pd.Series):
+    def _rows(self, table: Any, owner: str) -> Any:
+        """Put rows in order, and the entries of each, wherever they have labels."""
+        own = {self.node: self.states}
+        if isinstance(table, pd.DataFrame) and str(table.index.name) == self.node:
+            table = table.T
+        if self.parents:
+            table = in_order(table, self.parent_states, owner)
+        elif isinstance(table, pd.DataFrame):
+            table = [row for _, row in table.iterrows()]
+        else:
+            return in_order(table, own, owner)
+        if not isinstance(table, list | tuple):
             return table
-        axes = list(self.parent_states.values()) or [self.states]
-        keys = list(itertools.product(*axes)) if axes[1:] else list(axes[0])
-        for key in [*table.keys(), *keys]:
-            if (key in table) != (key in keys):
-                fault = "lacks an entry for" if key in keys else "has an entry for the unknown"
-                raise InputError(
-                    f"The table of {self.node!r} {fault} {key!r}. Give one for each of the states "
-                    f"of {list(self.parents) or self.node!r}."
-                )
-        return [table[key] for key in keys]
+        return [in_order(row, own, owner) for row in table]
 
     @property
     def free_parameters(self) -> int:

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from mcmcdag.errors import InputError
-from mcmcdag.network.factor import Tabular, check_level, known_nodes, placed
 from mcmcdag.network.model import Model
 from mcmcdag.network.results import bounds
+from mcmcdag.network.states import check_interval, known_nodes, placed
+from mcmcdag.network.tabular import Tabular
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -141,7 +142,7 @@ class Directed(Model):
         asked = self._ask(outcome, {}, None, (), samples, seed)
         asked = asked._replace(cases=len(settings), done={cause: settings})
         if interval is not None or self._draws_parameters:
-            interval = check_level(0.9 if interval is None else interval)
+            interval = check_interval(0.9 if interval is None else interval)
         answer = self._checked(asked, interval)
 
         def contrasts(values: np.ndarray) -> np.ndarray:

@@ -7,8 +7,8 @@ import numpy as np
 
 from mcmcdag.network import contraction
 from mcmcdag.network.contraction import Clique, Plan, Term, eliminate, log_sum, multiply
-from mcmcdag.network.factor import States
 from mcmcdag.network.question import Answer, Question, in_chunks, in_groups
+from mcmcdag.network.states import States
 
 
 def answer(terms_for: Callable[[Question], list[Term]], states: States, asked: Question) -> Answer:

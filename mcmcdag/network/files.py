@@ -8,10 +8,11 @@ from mcmcdag.errors import InputError, check_choice
 from mcmcdag.formats.files import PathLike
 from mcmcdag.formats.interchange import FORMATS, read_tables, write_tables
 from mcmcdag.formats.netcdf import write_netcdf
-from mcmcdag.formats.tables import Table
+from mcmcdag.formats.tables import NodeTable
 from mcmcdag.network.bayesian import BayesianNetwork
 from mcmcdag.network.cpd import CPD
 from mcmcdag.network.markov import MarkovNetwork
+from mcmcdag.network.storage import to_stored
 
 _SUFFIXES = {".nc": "netcdf"} | {
     suffix: name for name, known in FORMATS.items() for suffix in known.suffixes
@@ -36,11 +37,11 @@ def save_network(network: Any, path: PathLike, format: str | None = None) -> Non
         "format", word, ["netcdf", *FORMATS]
     )
     if name == "netcdf":
-        write_netcdf(path, network.to_stored())
+        write_netcdf(path, to_stored(network))
     elif obstacle := _obstacle(network):
         raise InputError(f"{FORMATS[name].title} cannot hold {obstacle}. Save it as a .nc file.")
     else:
-        tables = [Table(cpd.node, cpd.states, cpd.parents, cpd.values) for cpd in network.cpds]
+        tables = [NodeTable(cpd.node, cpd.states, cpd.parents, cpd.values) for cpd in network.cpds]
         write_tables(path, tables, FORMATS[name])
 
 

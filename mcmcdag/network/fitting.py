@@ -16,8 +16,9 @@ from mcmcdag.graph.dag import DAG
 from mcmcdag.network.averaged import AveragedNetwork
 from mcmcdag.network.bayesian import BayesianNetwork
 from mcmcdag.network.contraction import check_size
-from mcmcdag.network.estimation import Regressions, Tables
 from mcmcdag.network.model import Data
+from mcmcdag.network.regression_fitter import RegressionFitter
+from mcmcdag.network.table_fitter import TableFitter
 from mcmcdag.posterior.graphs import family_rows, flat_choices, graph_labels
 from mcmcdag.posterior.posterior import Posterior
 from mcmcdag.posterior.record import Draws
@@ -109,7 +110,7 @@ def fit(
 def _fitter(table: Table, ess: float, pseudo_counts: Any, standardize: bool) -> Any:
     numeric = [name for name, levels in zip(table.names, table.levels, strict=True) if not levels]
     if not numeric:
-        return Tables(table, ess, pseudo_counts)
+        return TableFitter(table, ess, pseudo_counts)
     if pseudo_counts is not None:
         raise InputError(
             "pseudo_counts are for tables, but every node is a regression when a column is numeric "
@@ -118,7 +119,7 @@ def _fitter(table: Table, ess: float, pseudo_counts: Any, standardize: bool) -> 
     if table.intervened is not None and np.ptp(table.intervened) == 0:
         # A node that was set in every row, as in a trial, is described as it was assigned.
         table = replace(table, intervened=None)
-    return Regressions(table, standardize)
+    return RegressionFitter(table, standardize)
 
 
 def _spread_draws(graphs: Draws, count: int) -> np.ndarray:
@@ -136,7 +137,7 @@ def _average(
     rows, counts = np.unique(picked, return_counts=True)
     children, parents = post.draws.families.children, post.draws.families.parents
     families = [(int(children[row]), [int(u) for u in parents[row] if u >= 0]) for row in rows]
-    if isinstance(fitter, Tables):
+    if isinstance(fitter, TableFitter):
         sizes = [math.prod(len(table.levels[v]) for v in (c, *own)) for c, own in families]
         check_size(int(np.array(sizes, object) @ counts), "This average", "Take fewer draws.")
     generator = np.random.default_rng(seed)

@@ -17,9 +17,10 @@ from mcmcdag.network import exact
 from mcmcdag.network.bayesian import BayesianNetwork
 from mcmcdag.network.contraction import Term, conditional
 from mcmcdag.network.cpd import CPD
-from mcmcdag.network.factor import Factor, known_nodes, merge_states
+from mcmcdag.network.factor import Factor
 from mcmcdag.network.model import Model
 from mcmcdag.network.question import Answer, Question
+from mcmcdag.network.states import known_nodes, merge_states
 
 if TYPE_CHECKING:
     import networkx as nx

@@ -12,12 +12,11 @@ from mcmcdag.data.levels import level_key
 from mcmcdag.data.prepare import named_frame
 from mcmcdag.errors import ConvergenceWarning, InputError, check_count
 from mcmcdag.formats.files import PathLike
-from mcmcdag.formats.netcdf import Stored
 from mcmcdag.network import exact
 from mcmcdag.network.contraction import Term
-from mcmcdag.network.factor import blank_cells, coded, known_nodes, placed
 from mcmcdag.network.question import Answer, Columns, Question
 from mcmcdag.network.results import Labeller
+from mcmcdag.network.states import blank_cells, coded, known_nodes, placed
 from mcmcdag.network.weighting import FEW_EFFECTIVE
 
 Values = Mapping[Any, Any] | None
@@ -204,19 +203,6 @@ class Model:
         from mcmcdag.network.files import save_network
 
         save_network(self, path, format)
-
-    def to_stored(self) -> Stored:
-        """Return the network as the contents of a netCDF file."""
-        from mcmcdag.network.storage import to_stored
-
-        return to_stored(self)
-
-    @staticmethod
-    def from_stored(stored: Stored) -> Any:
-        """Restore whichever kind of network `to_stored` was called on."""
-        from mcmcdag.network.storage import from_stored
-
-        return from_stored(stored)
 
     def _ask(
         self,

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from mcmcdag.network.cpd import pick_state
-from mcmcdag.network.factor import Tabular, check_level
 from mcmcdag.network.question import Columns
+from mcmcdag.network.states import check_interval
+from mcmcdag.network.tabular import Tabular
 
 # numpy cannot draw a count with a mean much above this.
 LARGEST_RATE = 1e18
@@ -95,7 +96,7 @@ class Regression(Tabular):
         error = np.linalg.norm(self.root[: len(estimate)], axis=1)
         if freedom < math.inf:
             error *= math.sqrt(self.rows / freedom)
-        half = error * stdtrit(min(freedom, 1e9), (1 + check_level(interval)) / 2)
+        half = error * stdtrit(min(freedom, 1e9), (1 + check_interval(interval)) / 2)
         bounds = {"lower": estimate - half, "upper": estimate + half}
         return pd.DataFrame({"estimate": estimate, "se": error, **bounds}, index)
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from mcmcdag.network.exact import first_best
-from mcmcdag.network.factor import States, state_index
 from mcmcdag.network.question import Answer
+from mcmcdag.network.states import States, state_index
 
 
 def bounds(draws: Any, interval: float | None) -> dict[str, np.ndarray]:

@@ -14,8 +14,7 @@ from mcmcdag.network.cpd import CPD
 from mcmcdag.network.factor import Factor
 from mcmcdag.network.markov import MarkovNetwork
 from mcmcdag.network.regression import Regression
-from mcmcdag.posterior.record import Draws
-from mcmcdag.scores.families import Families
+from mcmcdag.posterior.storage import graphs_group, read_graphs
 
 _FIGURES = ("dispersion", "rows", "mean", "sd")
 
@@ -53,15 +52,7 @@ def to_stored(model: Any) -> Stored:
         saved["audit"] = model.audit and model.audit.to_dict()
     if isinstance(model, AveragedNetwork):
         saved |= {"parameters": [put(own) for own in model.parameters], "caution": model.caution}
-        groups["graphs"] = xr.Dataset(
-            {
-                "offsets": ("boundary", model.graphs.families.offsets),
-                "parents": (("family", "slot"), model.graphs.families.parents),
-                "log_weights": ("family", model.graphs.log_weights),
-                "choices": (("chain", "draw", "node"), model.graphs.choices),
-                "picks": (("pick", "node"), model.picks),
-            }
-        )
+        groups["graphs"] = graphs_group(model.graphs).assign(picks=(("pick", "node"), model.picks))
     starts = np.cumsum([0, *map(len, arrays)])
     numbers = {
         "values": ("entry", np.concatenate(arrays, dtype=float)),
@@ -102,8 +93,6 @@ def _rebuilt(saved: dict[str, Any], groups: Any) -> Any:
     audit = saved["audit"] and Audit.from_dict(saved["audit"])
     if "parameters" not in saved:
         return BayesianNetwork(cpds, audit=audit)
-    held = {name: array.to_numpy() for name, array in groups["graphs"].items()}
-    families = Families(held["offsets"], held["parents"])
-    graphs = Draws(tuple(saved["kinds"]), families, held["log_weights"], held["choices"])
+    graphs, picks = read_graphs(groups["graphs"]), groups["graphs"]["picks"].to_numpy()
     parameters = [get(place) for place in saved["parameters"]]
-    return AveragedNetwork(graphs, held["picks"], cpds, parameters, audit, saved["caution"])
+    return AveragedNetwork(graphs, picks, cpds, parameters, audit, saved["caution"])

@@ -55,16 +55,30 @@ def posterior_group(draws: Draws, edges: SeenEdges, caution: str | None) -> xr.D
     return group.assign_coords(edge=parents + " -> " + children)
 
 
-def to_stored(draws: Draws, run: Run, verdict: Verdict, posterior: xr.Dataset) -> Stored:
-    """Lay out a run for saving. The `posterior` group is for other programs to read."""
+def graphs_group(draws: Draws) -> xr.Dataset:
+    """Lay out every draw."""
     import xarray as xr
 
-    graphs = {
+    arrays = {
         "choices": (("chain", "draw", "node"), draws.choices),
         "offsets": (("boundary",), draws.families.offsets),
         "parents": (("family", "slot"), draws.families.parents),
         "log_weights": (("family",), draws.log_weights),
     }
+    return xr.Dataset(arrays, {"node": np.array(draws.nodes, object)})
+
+
+def read_graphs(group: xr.Dataset) -> Draws:
+    """Undo `graphs_group`."""
+    nodes = tuple(group["node"].values.tolist())
+    families = Families(group["offsets"].values, group["parents"].values)
+    return Draws(nodes, families, group["log_weights"].values, group["choices"].values)
+
+
+def to_stored(draws: Draws, run: Run, verdict: Verdict, posterior: xr.Dataset) -> Stored:
+    """Lay out a run for saving. The `posterior` group is for other programs to read."""
+    import xarray as xr
+
     history = {name: (dims, getattr(run, name)) for name, dims in _RUN_DIMENSIONS.items()}
     metadata = {
         "settings": run.settings,
@@ -76,7 +90,7 @@ def to_stored(draws: Draws, run: Run, verdict: Verdict, posterior: xr.Dataset) -
     }
     groups = {
         "posterior": posterior,
-        "graphs": xr.Dataset(graphs, {"node": np.array(draws.nodes, object)}),
+        "graphs": graphs_group(draws),
         "run": xr.Dataset(history, {"move": np.array(run.move_names, object)}),
     }
     return Stored(KIND, metadata, groups)
@@ -88,12 +102,7 @@ def from_stored(stored: Stored) -> tuple[Draws, Run, Verdict]:
         raise InputError(f"This file holds a {stored.kind}, not a posterior.")
     try:
         saved, graphs, history = stored.metadata, stored.groups["graphs"], stored.groups["run"]
-        draws = Draws(
-            tuple(graphs["node"].values.tolist()),
-            Families(graphs["offsets"].values, graphs["parents"].values),
-            graphs["log_weights"].values,
-            graphs["choices"].values,
-        )
+        draws = read_graphs(graphs)
         run = Run(
             settings=saved["settings"],
             target=saved["target"],

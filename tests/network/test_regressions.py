@@ -7,7 +7,7 @@ from scipy.special import expit
 
 import mcmcdag as md
 from mcmcdag.data.prepare import prepare_table
-from mcmcdag.network.estimation import Regressions
+from mcmcdag.network.regression_fitter import RegressionFitter
 from tests.network.models import CLINIC, COUNTS, clinic
 
 DIAMOND = md.DAG.from_string("[a][b|a][c|a][d|b:c][e|d]")
@@ -191,7 +191,7 @@ def test_a_node_set_in_every_row_and_a_constant_one():
 def test_draws_under_separation_follow_the_posterior_and_not_its_normal_approximation():
     x = np.repeat([0, 1], 30)
     data = pd.DataFrame({"x": x, "y": x * (np.arange(60) % 2)})
-    fitter = Regressions(prepare_table(data)[0])
+    fitter = RegressionFitter(prepare_table(data)[0])
     mode = fitter.estimate(1, [0])
     draws = fitter.draw(1, [0], mode, 4000, np.random.default_rng(0))
     base, treated = np.meshgrid(np.linspace(-120, 5, 2500), np.linspace(-3, 3, 61))

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import mcmcdag as md
+from mcmcdag.network.storage import from_stored, to_stored
 from tests.network.models import CLINIC, COUNTS, clinic, friends
 from tests.posterior.made import from_picks
 
@@ -24,7 +25,7 @@ def test_labels_keep_their_types(tmp_path):
     assert list(map(repr, again.cpds)) == list(map(repr, network.cpds))
     assert again.query("a/b").equals(network.query("a/b"))
     with pytest.raises(md.InputError, match="cannot be saved"):
-        md.BayesianNetwork([md.CPD("A", [(0, 1)], [1])]).to_stored()
+        reopened(md.BayesianNetwork([md.CPD("A", [(0, 1)], [1])]), tmp_path)
 
 
 def test_a_markov_network(tmp_path):
@@ -53,6 +54,6 @@ def test_the_first_format_still_opens():
 
 
 def test_an_incomplete_file_is_refused():
-    stored = friends().to_stored()
+    stored = to_stored(friends())
     with pytest.raises(md.InputError, match="whole network"):
-        md.BayesianNetwork.from_stored(stored._replace(groups={}))
+        from_stored(stored._replace(groups={}))

@@ -85,3 +85,42 @@ def test_results_do_not_share_memory_with_the_network():
     frame.iloc[0, 0] = 0
     assert network.query("G").index.name == "G"
     pd.testing.assert_series_equal(network.query("D"), student().query("D"))
+
+
+def test_labels_place_every_row_and_entry():
+    rows = {"lo": {"n": 0.7, "y": 0.3}, "hi": {"y": 0.9, "n": 0.1}}
+    upside_down = pd.DataFrame([[0.9, 0.1], [0.3, 0.7]], ["hi", "lo"], ["y", "n"])
+    for table in (
+        rows,
+        {(label,): pd.Series(row) for label, row in rows.items()},
+        upside_down,
+        upside_down.rename_axis(columns="Y").T,
+        pd.DataFrame([[0.7, 0.3], [0.1, 0.9]]),
+    ):
+        cpd = md.CPD("Y", ["n", "y"], table, {"P": ["lo", "hi"]})
+        assert cpd.values.tolist() == [[0.7, 0.3], [0.1, 0.9]]
+    for table, message in [
+        (upside_down.rename({"hi": "high"}), "unknown 'high'"),
+        (upside_down.rename(columns={"y": "yes"}), "unknown 'yes'"),
+        (upside_down.iloc[[0, 1, 1]], "twice"),
+    ]:
+        with pytest.raises(md.InputError, match=message):
+            md.CPD("Y", ["n", "y"], table, {"P": ["lo", "hi"]})
+    root = md.CPD("Y", ["n", "y"], [0.7, 0.3])
+    assert md.CPD("Y", ["y", "n"], root.to_frame()).values.tolist() == [0.3, 0.7]
+
+
+def test_labels_place_the_values_of_a_factor():
+    factor = md.Factor(PARENTS, [[1, 2], [3, 4]])
+    column = factor.to_frame().swaplevel().iloc[::-1]
+    two_way = pd.DataFrame([[4, 3], [2, 1]], ["b", "a"], [3, 2])
+    for values in (
+        column,
+        column["value"],
+        two_way,
+        two_way.rename_axis(index="P", columns="Q").T,
+        two_way.stack().to_dict(),
+        pd.DataFrame(factor.values),
+    ):
+        assert np.array_equal(md.Factor(PARENTS, values).values, factor.values)
+    assert md.Factor({"A": [0, 1]}, pd.Series({1: 5, 0: 1})).values.tolist() == [1, 5]
