@@ -50,7 +50,7 @@ class Audit:
 
     @property
     def columns(self) -> pd.DataFrame:
-        """One row a variable: kind, levels, blanks and notes."""
+        """One row a variable, with its kind, levels, blanks and notes."""
         rows = [(v.name, v.kind, v.levels, v.blanks, "; ".join(v.notes)) for v in self.variables]
         frame = pd.DataFrame(rows, columns=["column", "kind", "levels", "blanks", "notes"])
         return frame.set_index("column")
