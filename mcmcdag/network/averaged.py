@@ -163,9 +163,11 @@ class _Mixture:
 
     def answer(self) -> Answer:
         weight = np.maximum(self.weight, 1)
+        errors = np.sqrt(np.maximum(self.squares, 0)) / weight
         return Answer(
             self.mean,
-            np.sqrt(np.maximum(self.squares, 0)) / weight,
+            # Equivalent graphs give answers that differ by rounding alone.
+            errors * (errors > 1e-14 * abs(self.mean)),
             self.log_total - np.log(self.draws),
             self.effective / self.draws,
             None if self.covariance is None else self.covariance / weight[..., None],

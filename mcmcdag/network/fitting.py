@@ -7,9 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mcmcdag.data.audit import Audit, listed
-from mcmcdag.data.prepare import prepare_table
+from mcmcdag.data.prepare import named_frame, prepare_table
 from mcmcdag.data.table import Table
 from mcmcdag.errors import ConvergenceWarning, InputError, check_count, check_positive
 from mcmcdag.graph.dag import DAG
@@ -82,15 +83,19 @@ def fit(
         seed = check_count("seed", source.settings["seed"] if seed is None else seed)
     ess = target.get("ess", 0) if ess is None else ess
     ess = 0 if ess == 0 else check_positive("ess", ess)
-    if "kinds" in target and isinstance(kinds, Mapping | None):
-        kinds = target["kinds"] | {str(name): kind for name, kind in (kinds or {}).items()}
+    if "kinds" in target and isinstance(kinds, Mapping | pd.Series | None):
+        given = {} if kinds is None else {str(name): kind for name, kind in kinds.items()}
+        kinds = target["kinds"] | given
+    frame = named_frame(data)
+    if interventions is None and (interventions := target.get("interventions")):
+        _check_experiments(frame, interventions)
     table, audit = prepare_table(
-        data,
+        frame,
         columns=source.nodes,
         keep=source.nodes,
         kinds=kinds,
         missing=target.get("missing", "drop") if missing is None else missing,
-        interventions=target.get("interventions") if interventions is None else interventions,
+        interventions=interventions,
     )
     fitter = _fitter(table, ess, pseudo_counts, target.get("standardize", True))
     if isinstance(source, Posterior):
@@ -105,6 +110,14 @@ def fit(
     place = {node: at for at, node in enumerate(table.names)}
     cpds = [fitter.estimate(place[v], [place[u] for u in source.parents(v)]) for v in table.names]
     return BayesianNetwork(cpds, audit=audit)
+
+
+def _check_experiments(frame: pd.DataFrame, column: str) -> None:
+    if column not in frame.columns:
+        raise InputError(
+            f"The run took its interventions from the column {column!r}, which this table lacks. "
+            "Keep that column, with 'none' in the rows that were only observed."
+        )
 
 
 def _fitter(table: Table, ess: float, pseudo_counts: Any, standardize: bool) -> Any:

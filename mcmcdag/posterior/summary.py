@@ -172,7 +172,7 @@ class Summary:
             [
                 f"{link.a} -> {link.b}",
                 *(f"{p:.3f}" for p in (link.probability, link.forward, link.backward)),
-                f"{link.compelled_forward + link.compelled_backward:.3f}",
+                f"{link.compelled_forward:.3f}",
                 f"{errors[link.a, link.b]:.3f}".replace("nan", "-"),
             ]
             for link in shown.itertuples()
@@ -180,7 +180,7 @@ class Summary:
         if rows:
             header = ["link", "either", "as shown", "reversed", "compelled", "mcse"]
             lines += _table(header, rows)
-            key = "  Compelled: all equivalent graphs share the direction. mcse: of 'as shown'."
+            key = "  Compelled: as shown, and so in every equivalent graph. mcse: of 'as shown'."
             lines.append(_wrapped(f"{key} {self.class_note or ''}", "  "))
         if rest := len(links) - len(shown):
             likely = (links["probability"].drop(shown.index) >= 0.5).sum()

@@ -163,3 +163,19 @@ def test_the_plot_takes_names_literally():
     average = md.fit(from_picks([md.DAG([data.columns])], [[0]]), data, draws=50)
     figure = md.plots.effect(average.effect(*data.columns))
     assert len(figure.axes) == 2 and figure._repr_png_()
+
+
+def test_the_kinds_and_experiments_of_the_run_are_kept():
+    table = pd.DataFrame({"a": [0, 1, 2, 1] * 5, "b": [1, 3, 0, 2, 2] * 4, "set": "none"})
+    target = {"kinds": {"a": "poisson", "b": "poisson"}, "interventions": "set"}
+    post = from_picks([md.DAG([("a", "b")])], [[0]], target=target)
+    average = md.fit(post, table, kinds=pd.Series({"b": "continuous"}), draws=2)
+    assert average.kinds == {"a": "poisson", "b": "continuous"}
+    with pytest.raises(md.InputError, match="interventions from the column 'set'"):
+        md.fit(post, table[["a", "b"]])
+
+
+def test_equivalent_graphs_agree_without_error():
+    table = pd.DataFrame({"a": list("xyyxyxy"), "b": list("uvwwuvv")})
+    post = from_picks([md.DAG([("a", "b")]), md.DAG([("b", "a")], nodes="ab")], [[0, 1]])
+    assert not md.fit(post, table, draws=10).query("b", interval=0.9)["mcse"].any()

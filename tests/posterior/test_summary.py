@@ -90,3 +90,9 @@ def test_a_large_run_fits_a_terminal():
 def test_compelled_is_explained_where_constraints_fix_directions(target, said):
     text = str(from_shares("ab", {"ab": 9}, target=target).summary())
     assert ("ignores the constraints" in text) == said
+
+
+def test_a_link_that_is_compelled_both_ways_in_turn_does_not_look_settled():
+    text = str(from_shares("abcd", {"ab cb": 6, "ba da": 4}).summary())
+    line = next(line for line in text.splitlines() if "a -> b" in line)
+    assert line.split()[3:7] == ["1.000", "0.600", "0.400", "0.600"]
