@@ -49,8 +49,7 @@ toc_object_entries_show_parents = "hide"
 
 nb_execution_mode = "force"
 nb_execution_in_temp = True
-nb_execution_raise_on_error = True
-nb_execution_show_tb = True
+nb_execution_show_tb = True  # A failure is a warning with its traceback, which -W makes fatal.
 nb_execution_timeout = 900
 nb_output_stderr = "remove"  # Progress bars, and the notice of compilation.
 nb_merge_streams = True
