@@ -99,7 +99,7 @@ def step_rates(table, gibby, plain_gibby):
         row = {"move": label, "mcmcdag": ours[move] / 1e6}
         if program:
             # A few of the other moves bring its chain to a good graph, where ours starts.
-            flags = {name: 10 for name in MIX} | {flag: steps}
+            flags = dict.fromkeys(MIX, 10) | {flag: steps}
             run = run_gibby(program, table, iter=500, burnin=0, R=1, **flags)
             theirs = 500 * steps / run.sampling_seconds
             row |= {"Gibby": theirs / 1e6, "ratio": ours[move] / theirs}

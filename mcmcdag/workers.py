@@ -11,7 +11,7 @@ from mcmcdag.errors import InputError, check_count
 
 # What this process holds for remote callers, oldest first.
 _HELD: dict[str, Any] = {}
-_MOST_HELD = 4
+_MOST_HELD = 2
 
 
 class _Missing:

@@ -9,7 +9,7 @@ import mcmcdag as md
 
 data = md.datasets.asia()
 cache = md.score_cache(data, max_parents=2)
-cache
+print(cache)
 
 # %% [markdown]
 # ## A plain run
@@ -25,9 +25,9 @@ print(post.summary())
 md.plots.dag(post)
 
 # %% [markdown]
-# The edges into `either` and `dysp` are all but certain. The directions around `smoke` are not, since graphs
-# that turn those edges round fit equally well. The link between `asia` and `tub` is real,
-# but concerns too few patients to show.
+# The edges into `either` and `dysp` are all but certain. The directions around `smoke` are not,
+# since graphs that turn those edges round fit equally well. The link between `asia` and `tub` is
+# real, but concerns too few patients to show.
 #
 # ## The exact optimum, and the graphs beside it
 

@@ -32,7 +32,7 @@ class Proposal(NamedTuple):
 
 
 class Reach(NamedTuple):
-    """Bit sets for a search: the nodes reached, and those still to visit (none between searches)."""
+    """Bit sets for a search: the nodes reached, and those to visit (none between searches)."""
 
     reached: np.ndarray
     pending: np.ndarray

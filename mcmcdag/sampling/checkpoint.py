@@ -47,7 +47,8 @@ class Checkpoint:
 
     def __init__(self, path: PathLike, cache: ScoreCache, options: Options) -> None:
         self.path, self.fingerprint, self.options = path, cache.fingerprint, options
-        self._saved = read_netcdf(path) if Path(path).expanduser().exists() else None
+        file = Path(path).expanduser()
+        self._saved = read_netcdf(path) if file.exists() and file.stat().st_size else None
         if self._saved is None:
             return
         remedy = "Repeat the original call, or give another checkpoint path."

@@ -46,6 +46,7 @@ class Runner:
                     self._save()
                 if self.course.step < self.course.stop:
                     self.course = self._after_leg(self.course, deadline - clock())
+                    self._show()
                 else:
                     self._decide()
         except KeyboardInterrupt:
@@ -66,9 +67,20 @@ class Runner:
         if self.course.draws and not following.draws:
             self._given_up = self.course
         self.course = following
-        if self._agreement:
+
+    def _show(self) -> None:
+        """Move the bar, whose end is the length at which the errors should meet the precision."""
+        course, options = self.course, self.problem.options
+        end = course.stop
+        if course.draws and options.draws:
+            end = options.draws * course.thin
+        elif course.draws and self._agreement:
             error = self._agreement.largest_error
+            end = max(end, self._agreement.steps * min(error / options.precision, 1e3) ** 2)
             self.bar.set_postfix_str(f"largest error {error:.3f}", refresh=False)
+        self.bar.total = course.burn_in + int(end)
+        self.bar.set_description_str(course.stage, refresh=False)
+        self.bar.update(course.burn_in + course.step - self.bar.n)
 
     def _after_leg(self, course: Course, seconds_left: float) -> Course:
         seconds = _REMOTE_LEG_SECONDS if self.workers.remote else _LOCAL_LEG_SECONDS
@@ -79,8 +91,6 @@ class Runner:
         steps = leg.stop - leg.start
         if steps >= self.problem.sweep or course.step + steps < course.stop:
             self._steps_a_second = max(steps / max(clock() - began, 1e-4), self.problem.sweep)
-        self.bar.set_description_str(f"{course.stage}, {len(course.ladder)} rungs", refresh=False)
-        self.bar.update(steps)
         return course.after(steps, strides)
 
     def _save(self) -> None:

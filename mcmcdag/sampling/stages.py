@@ -112,7 +112,7 @@ def hurried(problem: Problem, course: Course) -> Course:
 def assess(problem: Problem, course: Course) -> Agreement:
     """Measure how well the chains of a joined course agree."""
     draws, _ = problem.compact(course.graphs[0])
-    return Agreement(draws, problem.options.precision, course.step / problem.sweep)
+    return Agreement(draws, problem.options.precision, course.step, problem.sweep)
 
 
 def _melting(problem: Problem) -> float:
@@ -153,11 +153,8 @@ def _after_sampling(problem: Problem, course: Course, agreement: Agreement) -> C
     if course.draws == options.draws or (options.draws is None and agreement.is_settled()):
         return replace(course, stage=FINISHED)
     stuck = agreement.is_stuck()
-    if (
-        options.burn_in is None
-        and course.step >= course.patience
-        and (stuck or agreement.is_slow())
-    ):
+    slow = stuck or (options.draws is None and agreement.is_slow())
+    if slow and options.burn_in is None and course.step >= course.patience:
         focus = _refocused(course.focus, agreement.node_errors())
         course = replace(course, rounds=_TUNING_ROUNDS, patience=3 * course.step, focus=focus)
         return _tune(problem, _deepened(problem, course) if stuck else course)
@@ -200,7 +197,7 @@ def _next_check(problem: Problem, course: Course) -> int:
     if options.draws is None:
         wanted = max(1.2 * course.step, FEWEST_SWEEPS * problem.sweep, 64 * course.thin)
     elif options.burn_in is None and 2 * course.patience <= options.draws * course.thin:
-        wanted = max(2 * course.step, course.patience)
+        wanted = max(2 * course.step, course.patience, 500 * course.thin)
     else:
         wanted = options.draws * course.thin
     return course.thin * min(-int(-wanted // course.thin), options.draws or most_draws(problem))

@@ -31,15 +31,15 @@ class Agreement:
         The draws so far.
     precision : float
         The largest Monte Carlo error allowed.
-    sweeps : float
-        The length of each chain.
+    steps, sweep : int
+        The length of each chain, and of a sweep.
     """
 
-    def __init__(self, draws: Draws, precision: float, sweeps: float) -> None:
-        self.draws, self.precision = draws, precision
+    def __init__(self, draws: Draws, precision: float, steps: int, sweep: int) -> None:
+        self.draws, self.precision, self.steps = draws, precision, steps
         self.chains, self.length, _ = draws.choices.shape
         self.too_short = (
-            sweeps < FEWEST_SWEEPS
+            steps < FEWEST_SWEEPS * sweep
             or self.length < 2 * BATCHES
             or self.chains * self.length < min(1 / precision, 100)
         )

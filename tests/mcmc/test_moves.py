@@ -88,8 +88,8 @@ def test_wrong_acceptance_ratios_fail_the_harness(tmp_path):
         assert source.count(right) == 1
         (copy / "mcmc" / name).write_text(source.replace(right, wrong), encoding="utf-8")
     program = (
-        "from tests.mcmc.test_moves import harness\n"
-        "print(*(harness(name, 'uniform') for name in ('mc3', 'rev', 'mbr', 'block', 'reorder', 'ladder')))"
+        "from tests.mcmc.test_moves import SAMPLERS, harness\n"
+        "print(*(harness(name, 'uniform') for name in SAMPLERS if name != 'default'))"
     )
     path = os.pathsep.join([str(tmp_path), str(Path(__file__).parents[2])])
     printed = subprocess.check_output(

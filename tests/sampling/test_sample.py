@@ -232,4 +232,4 @@ def test_bad_options_name_their_cause(cache, options, cause):
 @pytest.mark.parametrize("progress", [True, False, None])
 def test_the_progress_bar_shows_when_asked_for(cache, capsys, progress):
     sample_quietly(cache, draws=10, progress=progress)
-    assert ("steps" in capsys.readouterr().err) == bool(progress)
+    assert ("sampling" in capsys.readouterr().err) == bool(progress)

@@ -4,8 +4,8 @@ Strip a block's parents. Any parent set then rests on some of the block's nodes:
 above one of its members. Dynamic programming over subsets (Silander and Myllymäki 2006) finds
 the best gain of every part of the block. Draw an order s', last node first, favouring each node
 by the best gain that putting it last allows: call that law p. Redraw the parents to fit that
-order. The way back takes an order s from q, which picks evenly among the old graph's sinks. The ratio
-is ``redraw``'s times ``p(s) q(s' | new) / (p(s') q(s | old))``.
+order. The way back takes an order s from q, which picks evenly among the old graph's sinks. The
+ratio is ``redraw``'s times ``p(s) q(s' | new) / (p(s') q(s | old))``.
 """
 
 import math
