@@ -48,7 +48,7 @@ def cell_error(name: str, row: int, cell: Any, fault: str) -> InputError:
 def settle_column(name: str, cells: pd.Series, kind: str | None, find_missing: bool) -> Column:
     """Give a column its `kind`, or the one that its values suggest.
 
-    With `find_missing`, words such as NA are blanks. Otherwise the reader has seen to them.
+    With `find_missing`, words such as NA are blanks. Otherwise the user has listed their own.
     """
     if cells.dtype.kind == "c":
         raise InputError(f"Column {name!r} holds complex numbers. Keep their real part or size.")
@@ -67,7 +67,8 @@ def settle_column(name: str, cells: pd.Series, kind: str | None, find_missing: b
     notes = []
     if any(blanks):
         words = {tidy(cell) for cell, blank in zip(distinct, blanks, strict=True) if blank} - {""}
-        notes = [f"taken as missing: {listed(map(repr, sorted(words)))}"] * bool(words)
+        if words:
+            notes.append(f"taken as missing: {listed(map(repr, sorted(words)))}")
         codes = _recoded(codes, np.where(blanks, -1, np.cumsum(np.logical_not(blanks)) - 1))
         distinct = [cell for cell, blank in zip(distinct, blanks, strict=True) if not blank]
     column = _from_labels(name, codes, distinct, kind, declared)
@@ -100,11 +101,17 @@ def _from_numbers(name: str, numbers: np.ndarray, kind: str | None) -> Column:
     if kind is None and whole and unfit.is_running_number(name, distinct, len(filled)):
         return Column(name, "continuous", numbers, unfit="a running number or identifier")
     if kind is None and len(distinct) > most:
-        return Column(name, "continuous", numbers, notes=_number_notes(filled, kind))
+        notes = _number_notes(filled, kind)
+        if whole and unfit.looks_like_group_codes(name, distinct, filled):
+            notes.append(
+                "whole numbers that may be group codes, taken as continuous: "
+                "if they only label groups, declare the column 'categorical' in kinds"
+            )
+        return Column(name, "continuous", numbers, notes=notes)
     codes = _recoded(pd.Index(distinct).get_indexer(numbers), np.arange(len(distinct)))
     levels = [int(x) if whole else x for x in distinct.tolist()]
     reason = "two values" if len(levels) == 2 else "at most ten whole values"
-    notes = [f"numbers with {reason}, taken as categorical"] * (kind is None)
+    notes = [] if kind else [f"numbers with {reason}, taken as categorical"]
     return Column(name, "categorical", codes, levels, notes)
 
 

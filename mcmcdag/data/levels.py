@@ -76,11 +76,6 @@ def distinct_cells(values: Any, name: str) -> tuple[np.ndarray, list[Any]]:
     ]
 
 
-def level_position(value: Any, levels: Sequence[Any], name: str) -> int:
-    """Return the position of `value` among the `levels` of column `name`, or -1 for a blank."""
-    return int(level_codes([value], levels, name)[0])
-
-
 def level_codes(values: Any, levels: Sequence[Any], name: str) -> np.ndarray:
     """Return the position of each of `values` among the `levels` of column `name`.
 

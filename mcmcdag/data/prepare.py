@@ -15,11 +15,12 @@ from mcmcdag.data.interventions import (
     intervened_rows,
     note_likely_interventions,
 )
-from mcmcdag.data.read import READER_NOTES, check_names, read_table
+from mcmcdag.data.read import OWN_NA_VALUES, READER_NOTES, check_names, read_table
 from mcmcdag.data.rows import check_headings, check_totals, complete_rows, make_blanks_a_level
 from mcmcdag.data.table import KINDS, Table
 from mcmcdag.errors import InputError, check_choice, unknown_name
 from mcmcdag.formats.files import PathLike
+from mcmcdag.graph.names import as_names
 
 
 def prepare_table(
@@ -54,6 +55,8 @@ def prepare_table(
     audit : Audit
     """
     check_choice("missing", missing, ("drop", "level", "error"))
+    if isinstance(kinds, pd.Series):
+        kinds = kinds.to_dict()
     if not isinstance(kinds, Mapping | None):
         raise InputError(
             f"kinds maps columns to kinds, as in {{'Age': 'continuous'}}, not {kinds!r}."
@@ -71,7 +74,7 @@ def prepare_table(
             raise InputError(f"Column {name!r} is named as a variable, but {why}.")
 
     notes = list(frame.attrs.get(READER_NOTES, ()))
-    find_missing = READER_NOTES not in frame.attrs
+    find_missing = OWN_NA_VALUES not in frame.attrs
     check_totals(frame)
     settled = [settle_column(n, frame[n], declared.get(n), find_missing) for n in chosen]
     blanks = {column.name: int(column.blank.sum()) for column in settled}
@@ -129,12 +132,11 @@ def named_frame(data: pd.DataFrame | PathLike) -> pd.DataFrame:
 
 def _known(names: Any, frame: pd.DataFrame) -> list[str]:
     """Return `names` as text, once each, if the table has them all."""
-    single = isinstance(names, str) or not isinstance(names, Iterable)
-    texts = list(dict.fromkeys(map(str, [names] if single else names)))
+    texts = list(dict.fromkeys(as_names(names)))
     for name in texts:
         if name not in frame.columns:
             raise unknown_name(name, frame.columns, "column")
-    # A set has no order of its own, and that of its hashes changes from run to run.
+    # A set has no order of its own, so it takes the table's.
     return sorted(texts, key=frame.columns.get_loc) if isinstance(names, set | frozenset) else texts
 
 

@@ -17,9 +17,10 @@ from mcmcdag.data.notation import decimal_mark, spelt_number
 from mcmcdag.data.workbook import SIGNATURES, split_workbook
 from mcmcdag.errors import InputError, check_choice, check_count
 from mcmcdag.formats.files import PathLike, read_bytes
+from mcmcdag.graph.names import as_names
 
-# The key in DataFrame.attrs under which the reader's notes travel to the audit.
-READER_NOTES = "mcmcdag"
+# Keys in DataFrame.attrs: the reader's notes for the audit, and that the user said what is missing.
+READER_NOTES, OWN_NA_VALUES = "mcmcdag", "mcmcdag_na_values"
 
 # A sentence, a label or a footnote, where a lone word would be an observation.
 _REMARK = re.compile(r"\S+ \S+ \S|[^\d:]+:|[*†©`]|# ")
@@ -88,9 +89,12 @@ def read_table(
         else:
             raw = plain_text(raw, encoding)
             grid = split_text(raw, missing, sep, decimal, header_row)
-        return _frame(grid, missing, decimal or grid.decimal)
+        frame = _frame(grid, missing, decimal or grid.decimal)
     except InputError as error:
         raise InputError(f"Cannot read {path}. {error}") from None
+    if na_values is not None:
+        frame.attrs[OWN_NA_VALUES] = True
+    return frame
 
 
 def check_names(names: Iterable[str]) -> None:
@@ -108,9 +112,7 @@ def _missing_words(na_values: Any) -> list[str]:
         raise InputError("na_values is one list for the whole table, such as ['NA', '?', -999].")
     if na_values is None:
         return list(MISSING)
-    single = isinstance(na_values, str) or not isinstance(na_values, Iterable)
-    words = [tidy(str(word)) for word in ([na_values] if single else na_values)]
-    return [word for word in words if word]
+    return [word for word in map(tidy, as_names(na_values)) if word]
 
 
 def _frame(grid: Grid, missing: list[str], decimal: str | None) -> pd.DataFrame:

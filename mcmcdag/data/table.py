@@ -37,3 +37,12 @@ class Table:
     def rows(self) -> int:
         """The number of rows."""
         return len(self.columns[0])
+
+
+def standard_deviation(column: np.ndarray) -> float:
+    """Return the standard deviation with N - 1, or 1 for a constant."""
+    if column.min() == column.max():
+        return 1.0
+    # Squares of extreme units overflow or vanish. Scaling by a power of two loses no digits.
+    exponent = np.frexp(np.abs(column).max())[1]
+    return float(np.ldexp(np.ldexp(column, -exponent).std(ddof=1), exponent))

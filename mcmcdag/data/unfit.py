@@ -1,4 +1,4 @@
-"""Recognising columns that are not variables, and cells that do not belong in their column."""
+"""Recognising columns that are not what they seem, and cells that do not belong in their column."""
 
 import datetime
 import re
@@ -14,6 +14,12 @@ MOST_WHOLE_LEVELS = 10
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uid|uuid|rowid)|index|row|obs|no\.?|nr\.?|#)|.*[a-z](Id|ID)|(?i:id[\W_].*)"
 )
+_GROUP_NAME = re.compile(
+    r"(.*[\W_])?(farm|herd|flock|pen|litter|site|cent(er|re)|clinic|hospital|ward|school|class|"
+    r"group|cluster|batch|block|plate|region|district|county|state|country|zip|\w*code|id)",
+    re.IGNORECASE,
+)
+_MOST_GROUPS = 100
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[+-]\d\d:?\d\d)?"
 _DATE = re.compile(
@@ -48,6 +54,18 @@ def is_running_number(name: str, distinct: np.ndarray, filled: int) -> bool:
         return False
     span = float(distinct[-1]) - float(distinct[0]) + 1
     return span == filled or filled * (filled - 1) / (2 * span) >= 12 + 4 * repeats
+
+
+def looks_like_group_codes(name: str, distinct: np.ndarray, filled: np.ndarray) -> bool:
+    """Tell whether sorted whole numbers may label groups, by their name or their even spread."""
+    if _GROUP_NAME.fullmatch(name) or named_like_an_id(name):
+        return True
+    numbered = distinct[0] in (0, 1) and distinct[-1] - distinct[0] + 1 == len(distinct)
+    if not numbered or len(distinct) > _MOST_GROUPS:
+        return False
+    # Counts and scores thin out towards one end or both.
+    sizes = np.unique(filled, return_counts=True)[1]
+    return bool(sizes.min() >= max(3, sizes.mean() / 3))
 
 
 def holds_dates(cells: list[Any]) -> bool:

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from numbers import Integral
 from typing import Any
 
 import pandas as pd
@@ -51,9 +52,9 @@ def _text(cell: Any) -> str:
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else tidy(str(cell))
 
 
-def _sheet_name(sheet: str | int, names: list[str]) -> str:
-    if isinstance(sheet, int) and 0 <= sheet < len(names):
-        return names[sheet]
+def _sheet_name(sheet: Any, names: list[str]) -> str:
+    if isinstance(sheet, Integral) and 0 <= int(sheet) < len(names):
+        return names[int(sheet)]
     if str(sheet) not in names:
         raise unknown_name(sheet, names, "sheet")
     return str(sheet)

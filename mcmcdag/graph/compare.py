@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from mcmcdag.errors import InputError
 from mcmcdag.graph.dag import DAG
-from mcmcdag.graph.equivalence import CPDAG, Edge
+from mcmcdag.graph.equivalence import CPDAG
+from mcmcdag.graph.names import Edge
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,14 @@
 """Which parents each node may have, and must have."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
 
 from mcmcdag.errors import InputError, check_count, unknown_name
+from mcmcdag.graph.names import Edge, as_edges, as_names, is_collection
 
 DEFAULT_MAX_PARENTS = 3
 
@@ -27,8 +28,8 @@ class Constraints:
     """
 
     max_parents: int | dict[str, int]
-    ban: tuple[tuple[str, str], ...]
-    retain: tuple[tuple[str, str], ...]
+    ban: tuple[Edge, ...]
+    retain: tuple[Edge, ...]
     tiers: tuple[tuple[str, ...], ...]
 
     @classmethod
@@ -41,13 +42,22 @@ class Constraints:
             limit = {str(v): check_count(f"max_parents[{v!r}]", k) for v, k in max_parents.items()}
         else:
             limit = check_count("max_parents", max_parents)
-        return cls(limit, _edges("ban", ban), _edges("retain", retain), _tiers(tiers))
+        banned, retained = set(as_edges("ban", ban)), set(as_edges("retain", retain))
+        return cls(limit, tuple(sorted(banned)), tuple(sorted(retained)), _tiers(tiers))
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The nodes that an edge or a tier mentions."""
-        groups = (*self.ban, *self.retain, *self.tiers)
-        return tuple(dict.fromkeys(name for group in groups for name in group))
+        """The nodes that have to be variables: the ends of the retained edges."""
+        return tuple(dict.fromkeys(name for edge in self.retain for name in edge))
+
+    def without(self, unused: Collection[str]) -> "Constraints":
+        """Drop the limits, bans and places in tiers of columns that are not variables."""
+        limit = self.max_parents
+        if isinstance(limit, dict):
+            limit = {name: most for name, most in limit.items() if name not in unused}
+        ban = tuple((a, b) for a, b in self.ban if a not in unused and b not in unused)
+        tiers = tuple(tuple(name for name in group if name not in unused) for group in self.tiers)
+        return replace(self, max_parents=limit, ban=ban, tiers=tuple(filter(None, tiers)))
 
     def objection(self, parent: str, child: str) -> str | None:
         """Say why an edge may not be present, or return None if it may."""
@@ -58,11 +68,8 @@ class Constraints:
             return "runs from a later tier to an earlier one"
         return None
 
-    def resolve(self, nodes: tuple[str, ...], unused: Collection[str] = ()) -> "ParentRules":
-        """Apply the constraints to `nodes`, refusing any that contradict each other.
-
-        A parent limit for one of the `unused` columns is ignored.
-        """
+    def resolve(self, nodes: tuple[str, ...]) -> "ParentRules":
+        """Apply the constraints to `nodes`, refusing any that contradict each other."""
         position = {name: v for v, name in enumerate(nodes)}
 
         def find(option: str, names: Iterable[str]) -> list[int]:
@@ -73,9 +80,7 @@ class Constraints:
 
         if isinstance(self.max_parents, Mapping):
             limits = np.full(len(nodes), DEFAULT_MAX_PARENTS)
-            given = {
-                v: min(k, len(nodes) - 1) for v, k in self.max_parents.items() if v not in unused
-            }
+            given = {v: min(k, len(nodes) - 1) for v, k in self.max_parents.items()}
             limits[find("max_parents", given)] = list(given.values())
         else:
             limits = np.full(len(nodes), min(self.max_parents, len(nodes) - 1))
@@ -135,38 +140,10 @@ class ParentRules:
         return np.minimum(self.limits - self.required.sum(axis=0), self.optional.sum(axis=0))
 
 
-def as_names(value: Any) -> tuple[str, ...]:
-    """Return one name, or a collection of names, as a tuple of text in a repeatable order."""
-    if not _is_collection(value):
-        return (str(value),)
-    names = tuple(map(str, value))
-    return tuple(sorted(names)) if isinstance(value, set | frozenset) else names
-
-
-def _is_collection(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
-
-
-def _edges(option: str, value: Any) -> tuple[tuple[str, str], ...]:
-    edges: Any = () if value is None else getattr(value, "edges", value)
-    if getattr(edges, "ndim", 0) == 2 and {"parent", "child"} <= set(getattr(edges, "columns", ())):
-        edges = edges[["parent", "child"]].to_numpy()
-    pairs = []
-    for edge in edges if _is_collection(edges) and not isinstance(edges, Mapping) else [None]:
-        ends = as_names(edge)
-        if len(ends) != 2 or isinstance(edge, set | frozenset):
-            raise InputError(
-                f"{option} must be a list of (parent, child) pairs, such as [('a', 'b')]; "
-                f"{edges if edge is None else edge!r} is not one."
-            )
-        pairs.append((ends[0], ends[1]))
-    return tuple(sorted(set(pairs)))
-
-
 def _tiers(value: Any) -> tuple[tuple[str, ...], ...]:
     if value is None:
         return ()
-    if not _is_collection(value) or isinstance(value, set | frozenset | Mapping):
+    if not is_collection(value) or isinstance(value, set | frozenset | Mapping):
         raise InputError(
             f"tiers must be a list of groups, earliest first, such as [['age'], ['diet', 'bmi']], "
             f"not {value!r}."

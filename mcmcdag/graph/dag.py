@@ -8,7 +8,8 @@ from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 from mcmcdag.errors import InputError, unknown_name
-from mcmcdag.graph.equivalence import CPDAG, Edge, classify_edges, edge_matrix, topological_order
+from mcmcdag.graph.equivalence import CPDAG, classify_edges, edge_matrix, topological_order
+from mcmcdag.graph.names import Edge, as_edges, as_names
 from mcmcdag.graph.separation import Independence, reachable
 from mcmcdag.graph.text import read_model_string, write_dot, write_model_string
 
@@ -23,23 +24,27 @@ class DAG:
     Parameters
     ----------
     edges : iterable of (parent, child)
-        Names are taken as text.
+        Names are taken as text. A table with the columns `parent` and `child` will do too.
     nodes : iterable of str, optional
-        Every node, with or without edges. The default is those that `edges` names.
+        Every node, with or without edges. The default is those that `edges` names, or all those
+        of a directed networkx graph given in its place.
     """
 
     _nodes: tuple[str, ...]
     _parents: tuple[tuple[int, ...], ...]
 
     def __init__(self, edges: Iterable[Any] = (), nodes: Iterable[Any] | None = None) -> None:
-        if isinstance(edges, str) or not isinstance(edges, Iterable):
+        if isinstance(edges, str):
             raise InputError(
                 f"edges must be (parent, child) pairs, not {edges!r}. "
                 "For a model string, use DAG.from_string."
             )
-        pairs = [_as_edge(edge) for edge in edges]
-        named = dict.fromkeys(node for pair in pairs for node in pair)
-        self._nodes = tuple(named if nodes is None else map(str, nodes))
+        pairs = as_edges("edges", edges)
+        if nodes is None and hasattr(edges, "edges"):
+            nodes = getattr(edges, "nodes", None)
+        if nodes is None:
+            nodes = dict.fromkeys(node for pair in pairs for node in pair)
+        self._nodes = _node_list(nodes)
         if len(self._position) < len(self._nodes):
             twice = next(node for node in self._nodes if self._nodes.count(node) > 1)
             raise InputError(f"The node {twice!r} is listed twice. List each node once.")
@@ -76,19 +81,23 @@ class DAG:
         """Read a 0/1 matrix with parents as rows: a labelled DataFrame, or an array and `nodes`."""
         import pandas as pd
 
+        names = None if nodes is None else list(_node_list(nodes))
         try:
             frame = pd.DataFrame(matrix)
-            if nodes is not None:
-                frame.index = frame.columns = pd.Index(list(nodes))
-        except ValueError as error:
-            raise InputError("The matrix must be square, with one row for each node.") from error
-        rows, columns = [str(name) for name in frame.index], [str(name) for name in frame.columns]
+            # `nodes` labels a bare array, and only puts a labelled matrix in order.
+            if names is not None and isinstance(frame.columns, pd.RangeIndex):
+                frame.index = frame.columns = pd.Index(names)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                "The matrix must be square and dense, with one row for each node."
+            ) from error
+        rows, columns = as_names(frame.index), as_names(frame.columns)
         if sorted(rows) != sorted(columns):
             raise InputError("The matrix must have the same names on its rows and its columns.")
         if not frame.isin([0, 1]).all(axis=None):
             raise InputError("The matrix may hold only 0 and 1. Apply a threshold to it first.")
         places = zip(*frame.to_numpy(bool).nonzero(), strict=True)
-        return DAG([(rows[u], columns[v]) for u, v in places], columns)
+        return DAG([(rows[u], columns[v]) for u, v in places], names or columns)
 
     @property
     def nodes(self) -> tuple[str, ...]:
@@ -135,8 +144,7 @@ class DAG:
         return self._nodes[self._place(node)]
 
     def _names(self, nodes: Any) -> set[str]:
-        several = isinstance(nodes, Iterable) and not isinstance(nodes, str)
-        return {self._name(node) for node in (nodes if several else [nodes])}
+        return {self._name(node) for node in as_names(nodes)}
 
     def _ordered(self, names: Collection[str]) -> tuple[str, ...]:
         return tuple(sorted(names, key=self._position.__getitem__))
@@ -276,11 +284,9 @@ class DAG:
         return write_dot(self._nodes, self.edges)
 
 
-def _as_edge(edge: Any) -> Edge:
-    ends = tuple(edge) if isinstance(edge, Iterable) and not isinstance(edge, str) else ()
-    if len(ends) != 2:
-        raise InputError(f"An edge is a pair (parent, child), not {edge!r}.")
-    return str(ends[0]), str(ends[1])
+def _node_list(nodes: Any) -> tuple[str, ...]:
+    """Take every node of a graph. Here "abc" is three of them, as for networkx."""
+    return tuple(nodes) if isinstance(nodes, str) else as_names(nodes)
 
 
 def _check_apart(*groups: set[str]) -> None:

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mcmcdag.graph.names import Edge
 from mcmcdag.graph.text import write_dot
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Edge = tuple[str, str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,7 +83,7 @@ def classify_edges(
     Parameters
     ----------
     parents : sequence of sequences of int
-        The parents of each node, by position. Negative entries are padding.
+        The parents of each node, by position.
     fixed : collection of int
         Nodes set by experiment, one at a time. Every edge that touches one keeps its direction.
 
@@ -95,13 +94,13 @@ def classify_edges(
         for two DAGs exactly when they share a class.
     """
     count = len(parents)
-    own = [{int(parent) for parent in each if parent >= 0} for each in parents]
+    own = [set(each) for each in parents]
     # An experiment acts as one more parent of its target, with a known direction.
     compelled: list[set[int]] = [set() for _ in own]
     for node in fixed:
         own[node].add(count + node)
         compelled[node].add(count + node)
-    order = topological_order([[parent for parent in each if parent < count] for each in own])
+    order = topological_order(parents)
     rank = dict(zip(order, range(count), strict=True))
     # Chickering (1995): the latest parent of a node decides all the edges into it.
     for node in order:

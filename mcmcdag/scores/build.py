@@ -23,10 +23,11 @@ from mcmcdag.scores.imported import check_acyclic
 from mcmcdag.scores.planning import describe_plan, parse_candidates, plan_scoring
 from mcmcdag.scores.priors import Prior, check_prior
 from mcmcdag.scores.refining import search_all
+from mcmcdag.scores.regression.scorer import REGRESSION_SCORES, RegressionScorer
 from mcmcdag.scores.scorer import Scorer
 from mcmcdag.workers import Workers, check_workers, progress_bar
 
-SCORES = ("auto", *DISCRETE_SCORES, "bge", "mlik", "glm-bic", "glm-aic", "glm-mdl")
+SCORES = ("auto", *DISCRETE_SCORES, "bge", *REGRESSION_SCORES)
 _MOST_VARIABLES = 5000
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
@@ -119,11 +120,15 @@ def score_cache(
             f"The table has {len(nodes):,} variables, and the limit is {_MOST_VARIABLES:,}. "
             "Pick some with columns=, and check that each row is one observation."
         )
-    rules = constraints.resolve(nodes, audit.left_out)
+    constraints = constraints.without(audit.left_out)
+    rules = constraints.resolve(nodes)
     prior = check_prior(prior, nodes, audit)
     score = _suitable_score(score, table)
     scorer = _scorer(table, score, ess, bool(standardize))
     plan = plan_scoring(scorer, rules, nodes, prior, wanted)
+    if isinstance(scorer, RegressionScorer):
+        # A search is sure to score only the single parents.
+        scorer.check_sizes(rules, rules.room if plan.searches is None else rules.room.clip(max=1))
     label = f"Scoring {'' if plan.searches is None else 'about '}{plan.families:,} families"
     with (
         Workers(scorer, threads, executor) as workers,
@@ -177,8 +182,6 @@ def _scorer(table: Table, score: str, ess: float, standardize: bool) -> Scorer:
         return DiscreteScorer(table, score, ess)
     if score == "bge":
         return GaussianScorer(table, standardize)
-    from mcmcdag.scores.regression.scorer import RegressionScorer
-
     return RegressionScorer(table, score, standardize)
 
 

@@ -16,8 +16,9 @@ from mcmcdag.errors import InputError, unknown_name
 from mcmcdag.formats.files import PathLike
 from mcmcdag.formats.jkl import ScoreFile, read_jkl, write_jkl
 from mcmcdag.formats.netcdf import Stored, write_netcdf
-from mcmcdag.graph.constraints import Constraints, as_names
+from mcmcdag.graph.constraints import Constraints
 from mcmcdag.graph.dag import DAG
+from mcmcdag.graph.names import as_names
 from mcmcdag.scores import priors
 from mcmcdag.scores.families import Families, FamilyIndex, find_family, index_families
 from mcmcdag.scores.imported import (

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from mcmcdag.data.table import Table
+from mcmcdag.data.table import Table, standard_deviation
 from mcmcdag.errors import InputError
 from mcmcdag.jit import kernel
 from mcmcdag.scores.scorer import SetScorer
@@ -24,12 +24,9 @@ class GaussianScorer(SetScorer):
         super().__init__(table)
         values = np.array(table.columns, np.float64)
         for name, column in zip(table.names, values, strict=True):
-            largest = np.abs(column).max() or 1.0
             if standardize:
-                # First to unit size, since squares of extreme units overflow or vanish.
-                column /= largest
-                column /= (column.std(ddof=1) if len(column) > 1 else 0.0) or 1.0
-            elif largest > 1e100:
+                column /= standard_deviation(column)
+            elif np.abs(column).max() > 1e100:
                 raise InputError(f"{name!r} is too large to square. Use standardize=True.")
             column -= column.mean()
         self._scatter = values @ values.T

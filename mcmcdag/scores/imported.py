@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mcmcdag.errors import InputError, unknown_name
-from mcmcdag.graph.constraints import as_names
+from mcmcdag.graph.names import as_names
 from mcmcdag.scores.families import Families
 from mcmcdag.scores.subsets import count_subsets
 

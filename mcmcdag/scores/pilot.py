@@ -1,30 +1,20 @@
 """A rough graph, to tell each node's search which variables are probably its descendants.
 
 A node with many descendants is predicted far better by them than by its parents, which a search
-finds only once the descendants are set aside.
+finds only once the descendants are set aside. The order is annealed: the greedier search behind
+`hill_climb` loses true families here on wide tables.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from mcmcdag.jit import kernel
 from mcmcdag.scores.families import Families
+from mcmcdag.scores.ranking import Ranking, last_parent, rank_families
 
 # What a node weighs in an order that leaves it no family.
 _STRANDED = -1e12
-
-
-class _Ranked(NamedTuple):
-    """Families by node and falling weight; those with parent v are ``uses[starts[v]:...]``."""
-
-    offsets: np.ndarray
-    parents: np.ndarray
-    children: np.ndarray
-    weights: np.ndarray
-    starts: np.ndarray
-    uses: np.ndarray
 
 
 def pilot_graph(
@@ -35,16 +25,11 @@ def pilot_graph(
     `places`, the place of each node, is updated. Returns the edges and the directed paths of the
     best graph that the last order allows, as boolean matrices with the earlier node as row.
     """
-    count, children = len(places), families.children
-    rows = np.lexsort((-weights, children))
-    parents = families.parents[rows]
-    by_parent = np.argsort(parents.ravel(), kind="stable")
-    starts = np.searchsorted(parents.ravel()[by_parent], np.arange(count + 1))
-    uses = by_parent // parents.shape[1]
-    ranked = _Ranked(families.offsets, parents, children, weights[rows], starts, uses)
+    ranking = rank_families(families, weights, np.flatnonzero(weights > -np.inf))
+    count, parents, uses = len(places), ranking.parents, ranking.uses()
     chosen, rng = np.empty(count, np.int64), np.random.default_rng(seed)
     for heat in heats:
-        _sweep(ranked, places, chosen, heat, rng.random(count))
+        _sweep(ranking, uses, places, chosen, heat, rng.random(count))
     own_parents, ancestors = np.zeros((2, count, count), bool)
     for node in np.argsort(places):
         own = parents[chosen[node]] if chosen[node] >= 0 else parents[:0, 0]
@@ -53,40 +38,33 @@ def pilot_graph(
     return own_parents.T, ancestors.T
 
 
-@kernel(inline=True)
-def _latest(ranked: _Ranked, places: np.ndarray, family: int) -> int:
-    latest = -1
-    for slot in range(ranked.parents.shape[1]):
-        if ranked.parents[family, slot] >= 0:
-            latest = max(latest, places[ranked.parents[family, slot]])
-    return latest
-
-
 @kernel(allocates=False)
-def _best(ranked: _Ranked, places: np.ndarray, node: int, first: int) -> int:
-    for family in range(first, ranked.offsets[node + 1]):
-        if _latest(ranked, places, family) < places[node]:
+def _best(ranking: Ranking, places: np.ndarray, node: int, first: int) -> int:
+    for family in range(first, ranking.offsets[node + 1]):
+        if last_parent(ranking, places, family, -1) < places[node]:
             return family
     return -1
 
 
 @kernel(inline=True)
-def _weight(ranked: _Ranked, family: int) -> float:
-    return ranked.weights[family] if family >= 0 else _STRANDED
+def _weight(ranking: Ranking, family: int) -> float:
+    return ranking.weights[family] if family >= 0 else _STRANDED
 
 
 @kernel
 def _sweep(
-    ranked: _Ranked,
+    ranking: Ranking,
+    uses: tuple[np.ndarray, np.ndarray],
     places: np.ndarray,
     chosen: np.ndarray,
     heat: float,
     uniforms: np.ndarray,
 ) -> None:
     """Take each node out of the order in turn, and draw its place anew."""
+    use_offsets, families = uses
     count, totals, better = len(places), np.empty(len(places)), np.empty_like(chosen)
     for node in range(count):
-        chosen[node] = _best(ranked, places, node, ranked.offsets[node])
+        chosen[node] = _best(ranking, places, node, ranking.offsets[node])
     for node in range(count):
         old = places[node]
         for other in range(count):
@@ -97,32 +75,30 @@ def _sweep(
             if (
                 other != node
                 and chosen[other] >= 0
-                and _latest(ranked, places, chosen[other]) == count
+                and last_parent(ranking, places, chosen[other], -1) == count
             ):
-                chosen[other] = _best(ranked, places, other, chosen[other])
+                chosen[other] = _best(ranking, places, other, chosen[other])
             better[other] = chosen[other]
         places[node] = -1
-        for use in range(ranked.starts[node], ranked.starts[node + 1]):
-            family = ranked.uses[use]
-            other = ranked.children[family]
-            if (family < better[other] or better[other] < 0) and _latest(
-                ranked, places, family
-            ) < places[other]:
+        for use in range(use_offsets[node], use_offsets[node + 1]):
+            family = families[use]
+            other = ranking.children[family]
+            improves = family < better[other] or better[other] < 0
+            if improves and last_parent(ranking, places, family, -1) < places[other]:
                 better[other] = family
         # At each place, those that follow gain from the node, and it from those before.
         totals[:] = 0.0
         for other in range(count):
             if other != node:
-                totals[places[other]] = _weight(ranked, better[other]) - _weight(
-                    ranked, chosen[other]
-                )
+                gain = _weight(ranking, better[other]) - _weight(ranking, chosen[other])
+                totals[places[other]] = gain
         for place in range(count - 2, -1, -1):
             totals[place] += totals[place + 1]
         place = count
-        for family in range(ranked.offsets[node], ranked.offsets[node + 1]):
-            while place > _latest(ranked, places, family) + 1:
+        for family in range(ranking.offsets[node], ranking.offsets[node + 1]):
+            while place > last_parent(ranking, places, family, -1) + 1:
                 place -= 1
-                totals[place] += ranked.weights[family]
+                totals[place] += ranking.weights[family]
         top = -math.inf
         for each in range(place, count):
             top = max(top, totals[each])
@@ -137,4 +113,4 @@ def _sweep(
                 places[other] += 1
                 chosen[other] = better[other]
         places[node] = place
-        chosen[node] = _best(ranked, places, node, ranked.offsets[node])
+        chosen[node] = _best(ranking, places, node, ranking.offsets[node])

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcmcdag.errors import InputError, check_choice, check_count, unknown_name
-from mcmcdag.graph.constraints import ParentRules, as_names
+from mcmcdag.graph.constraints import ParentRules
+from mcmcdag.graph.names import as_names
 from mcmcdag.scores.candidates import Search
 from mcmcdag.scores.exhaustive import exhaustive_seconds, family_counts
 from mcmcdag.scores.priors import Prior, prior_terms

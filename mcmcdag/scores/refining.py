@@ -24,9 +24,8 @@ def search_all(searches: list[Search], workers: Workers, bar: Any) -> tuple[Fami
         bar.update(0.6 / count)
     places, done = np.arange(count), set()
     for turn in range(ROUNDS if any(search.explored for search in searches) else 0):
-        useful = [each.weights > -np.inf for each in found]
-        families = _stack([each.parents[at] for each, at in zip(found, useful, strict=True)])
-        weights = np.concatenate([each.weights[at] for each, at in zip(found, useful, strict=True)])
+        families = _stack([each.parents for each in found])
+        weights = np.concatenate([each.weights for each in found])
         edges, paths = pilot_graph(families, weights, places, _HEATS, turn)
         keeping, again = turn >= ROUNDS - _KEEPING_ROUNDS, []
         for search in searches:

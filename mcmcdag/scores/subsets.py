@@ -15,10 +15,8 @@ def count_subsets(members: int, largest: int) -> int:
 
 def doubling_members(members: int, largest: int) -> int:
     """Return how many members have about twice as many subsets as `members` have."""
-    more = members + 1
-    while more < 2 * members and count_subsets(more + 1, largest) <= 2 * count_subsets(
-        members, largest
-    ):
+    more, most = members + 1, 2 * count_subsets(members, largest)
+    while more < 2 * members and count_subsets(more + 1, largest) <= most:
         more += 1
     return more
 

@@ -4,16 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from mcmcdag.data.prepare import prepare_table
+from mcmcdag.data.prepare import named_frame, prepare_table
 from mcmcdag.errors import InputError
 from mcmcdag.graph.dag import DAG
 from mcmcdag.scores.build import score_cache
 from mcmcdag.scores.cache import ScoreCache
-
-NO_DAG = (
-    "No acyclic graph can be made from these parent sets. "
-    "Add the empty set for each node, or relax the constraints."
-)
 
 
 class ScoredDAG(DAG):
@@ -42,14 +37,23 @@ class ScoredDAG(DAG):
         return f"DAG({self.to_string()}, score {self.score:.2f}, {status})"
 
 
-def as_cache(source: Any, most_nodes: int | None = None, refusal: str = "") -> ScoreCache:
-    """Return a cache as it is, or score a table with the defaults unless it is too wide."""
-    scored = isinstance(source, ScoreCache)
-    if most_nodes is not None:
-        count = len(source.nodes if scored else prepare_table(source)[0].names)
-        if count > most_nodes:
-            raise InputError(f"There are {count} nodes, past the limit of {most_nodes}. {refusal}")
-    return source if scored else score_cache(source)
+def as_cache(source: Any) -> ScoreCache:
+    """Return a cache as it is, or score a table with the defaults."""
+    return source if isinstance(source, ScoreCache) else score_cache(source)
+
+
+def as_small_cache(source: Any, most_nodes: int, remedy: str) -> ScoreCache:
+    """Do as `as_cache`, but refuse more than `most_nodes` before any scoring."""
+    if isinstance(source, ScoreCache):
+        count = len(source.nodes)
+    else:
+        source = named_frame(source)
+        if (count := len(source.columns)) > most_nodes:
+            # Some of the columns may not be variables.
+            count = len(prepare_table(source)[0].names)
+    if count > most_nodes:
+        raise InputError(f"There are {count} nodes, past the limit of {most_nodes}. {remedy}")
+    return as_cache(source)
 
 
 def parent_bits(parents: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcmcdag.jit import kernel
-from mcmcdag.search.candidates import Candidates
+from mcmcdag.scores.ranking import Ranking
 
 
 class Cut(NamedTuple):
@@ -25,32 +25,32 @@ class Cut(NamedTuple):
     members: tuple[int, ...]
 
 
-def cut_matrix(candidates: Candidates, cuts: list[Cut]) -> tuple[Any, np.ndarray]:
+def cut_matrix(ranking: Ranking, cuts: list[Cut]) -> tuple[Any, np.ndarray]:
     """Return the sparse matrix, cut by family, and the upper limit of each row."""
     from scipy.sparse import csr_array
 
-    offsets, columns, counts = candidates.offsets, [np.empty(0, np.int64)], [np.empty(0)]
+    offsets, columns, counts = ranking.offsets, [np.empty(0, np.int64)], [np.empty(0)]
     for threshold, members in cuts:
         # The last cell answers for the padding.
         mass = np.bincount(members, minlength=len(offsets))
         own = np.concatenate([np.arange(*offsets[v : v + 2]) for v in np.flatnonzero(mass)])
-        child = mass[candidates.children[own]]
-        count = np.minimum(mass[candidates.parents[own]].sum(axis=1) + child - threshold, child)
+        child = mass[ranking.children[own]]
+        count = np.minimum(mass[ranking.parents[own]].sum(axis=1) + child - threshold, child)
         columns.append(own[count > 0])
         counts.append(count[count > 0])
     entries = np.concatenate(counts), np.concatenate(columns), np.cumsum([*map(len, columns)])
     limits = np.array([len(members) - threshold for threshold, members in cuts], float)
-    return csr_array(entries, shape=(len(cuts), len(candidates.rows))), limits
+    return csr_array(entries, shape=(len(cuts), len(ranking.rows))), limits
 
 
-def broken_cuts(candidates: Candidates, shares: np.ndarray, rng: np.random.Generator) -> list[Cut]:
+def broken_cuts(ranking: Ranking, shares: np.ndarray, rng: np.random.Generator) -> list[Cut]:
     """Find cuts that the families' `shares` break. Whole shares with a cycle always give one."""
     used = np.flatnonzero(shares > 1e-6)
-    support, shares = candidates.select(used), shares[used]
+    support, shares = ranking.select(used), shares[used]
     return sorted({*_cycles(support, shares), *_annealed(support, shares, rng)})
 
 
-def edge_shares(support: Candidates, shares: np.ndarray) -> Any:
+def edge_shares(support: Ranking, shares: np.ndarray) -> Any:
     """Add up the families' shares by edge, in a sparse matrix with parents as rows."""
     from scipy.sparse import csr_array
 
@@ -60,7 +60,7 @@ def edge_shares(support: Candidates, shares: np.ndarray) -> Any:
     return csr_array((shares[families], tuple(ends)), (count, count))
 
 
-def _cycles(support: Candidates, shares: np.ndarray) -> Iterator[Cut]:
+def _cycles(support: Ranking, shares: np.ndarray) -> Iterator[Cut]:
     """Yield, for each node, the shortest cycle through it if that lacks less than one edge."""
     from scipy.sparse.csgraph import dijkstra
 
@@ -77,7 +77,7 @@ def _cycles(support: Candidates, shares: np.ndarray) -> Iterator[Cut]:
         yield Cut(1, tuple(sorted(cycle)))
 
 
-def _annealed(support: Candidates, shares: np.ndarray, rng: np.random.Generator) -> Iterator[Cut]:
+def _annealed(support: Ranking, shares: np.ndarray, rng: np.random.Generator) -> Iterator[Cut]:
     """Wander among the cuts near each split family, and yield the most broken of each walk."""
     count, uses = len(support.offsets) - 1, support.uses()
     steps = 100 * min(count, 100)
@@ -115,7 +115,7 @@ class _Walk(NamedTuple):
 
 @kernel(allocates=False)
 def _wander(
-    support: Candidates,
+    support: Ranking,
     shares: np.ndarray,
     uses: tuple[np.ndarray, np.ndarray],
     threshold: int,
@@ -157,7 +157,7 @@ def _count(child: int, parents: int, threshold: int) -> int:
 
 
 def halved_cuts(
-    candidates: Candidates, shares: np.ndarray, matrix: Any, limits: np.ndarray
+    ranking: Ranking, shares: np.ndarray, matrix: Any, limits: np.ndarray
 ) -> tuple[Any, np.ndarray]:
     """Add up cuts, halve them and round down, where the result is broken by `shares`.
 
@@ -172,9 +172,9 @@ def halved_cuts(
     matrix, limits = matrix[near], limits[near]
     used = np.argsort(-shares, kind="stable")[: (shares > 1e-6).sum()]
     # A node's shares add up to 1, so its counts may be taken relative to its main family's.
-    mains = used[np.unique(candidates.children[used], return_index=True)[1]]
+    mains = used[np.unique(ranking.children[used], return_index=True)[1]]
     used, main = used[~np.isin(used, mains)], matrix[:, mains].toarray()
-    relative = matrix[:, used].toarray() - main[:, candidates.children[used]]
+    relative = matrix[:, used].toarray() - main[:, ranking.children[used]]
     sides = [relative % 2 == 1, np.eye(len(near), dtype=bool), (limits - main.sum(axis=1)) % 2 == 1]
     system = np.column_stack(sides)
     losses = np.concatenate([shares[used], slack[near] + 0.03, [0]])
@@ -195,7 +195,7 @@ def halved_cuts(
     summed = csr_array(np.frombuffer(best, bool).reshape(-1, len(losses))[:, len(used) : -1])
     sums = (summed @ matrix).toarray()
     main = sums[:, mains]
-    halves = (sums - main[:, candidates.children]) // 2
-    lowest = np.minimum.reduceat(halves, candidates.offsets[:-1], axis=1)
+    halves = (sums - main[:, ranking.children]) // 2
+    lowest = np.minimum.reduceat(halves, ranking.offsets[:-1], axis=1)
     new_limits = (summed @ limits - main.sum(axis=1)) // 2 - lowest.sum(axis=1)
-    return csr_array(halves - lowest[:, candidates.children]), new_limits
+    return csr_array(halves - lowest[:, ranking.children]), new_limits

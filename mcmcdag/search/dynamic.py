@@ -10,30 +10,30 @@ import numpy as np
 
 from mcmcdag.errors import InputError
 from mcmcdag.jit import kernel
-from mcmcdag.search.candidates import Candidates, best_inside
-from mcmcdag.search.common import NO_DAG, parent_bits
+from mcmcdag.scores.ranking import NO_DAG, Ranking, best_inside
+from mcmcdag.search.common import parent_bits
 
 MOST_NODES = 27
 
 
-def solve_by_subsets(candidates: Candidates, deadline: float = np.inf) -> np.ndarray | None:
+def solve_by_subsets(ranking: Ranking, deadline: float = np.inf) -> np.ndarray | None:
     """Return each node's family in an optimum, or None if `time.monotonic` passes `deadline`."""
-    count = len(candidates.offsets) - 1
-    sets = parent_bits(candidates.parents)
+    count = len(ranking.offsets) - 1
+    sets = parent_bits(ranking.parents)
     # Each block reads every family once, so long lists want large blocks.
     table = np.empty((1 << min(count, max(9, len(sets).bit_length() - 3)), count))
     best = np.zeros(1 << count)
     for base in range(0, len(best), len(table)):
         if base and time.monotonic() > deadline:
             return None
-        _fill_block(candidates, sets, base, table, best)
+        _fill_block(ranking, sets, base, table, best)
     if best[-1] == -np.inf:
         raise InputError(NO_DAG)
     chosen, left, bits = np.empty(count, np.int64), np.ones(count, bool), 1 << np.arange(count)
     while left.any():
         sinks = np.flatnonzero(left)
-        families = np.array([best_inside(candidates, sink, left) for sink in sinks.tolist()])
-        totals = best[bits[left].sum() - bits[sinks]] + candidates.weights[families]
+        families = np.array([best_inside(ranking, sink, left) for sink in sinks.tolist()])
+        totals = best[bits[left].sum() - bits[sinks]] + ranking.weights[families]
         pick = np.where(families >= 0, totals, -np.inf).argmax()
         chosen[sinks[pick]], left[sinks[pick]] = families[pick], False
     return chosen
@@ -41,7 +41,7 @@ def solve_by_subsets(candidates: Candidates, deadline: float = np.inf) -> np.nda
 
 @kernel(allocates=False)
 def _fill_block(
-    candidates: Candidates, sets: np.ndarray, base: int, table: np.ndarray, best: np.ndarray
+    ranking: Ranking, sets: np.ndarray, base: int, table: np.ndarray, best: np.ndarray
 ) -> None:
     """Fill `best` from `base` on, through a `table` of each node's top weight inside each set."""
     size, count = table.shape
@@ -51,10 +51,10 @@ def _fill_block(
     members = base + size - 1
     for node in range(count):
         if members >> node & 1:
-            for family in range(candidates.offsets[node], candidates.offsets[node + 1]):
+            for family in range(ranking.offsets[node], ranking.offsets[node + 1]):
                 if sets[family] & ~members == 0:
                     part = sets[family] & (size - 1)
-                    table[part, node] = max(table[part, node], candidates.weights[family])
+                    table[part, node] = max(table[part, node], ranking.weights[family])
                     if part == 0:
                         break
     span = count

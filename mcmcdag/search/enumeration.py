@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mcmcdag.graph.dag import DAG
-from mcmcdag.search.common import as_cache, parent_bits
+from mcmcdag.search.common import as_small_cache, parent_bits
 
 MOST_NODES = 5
 
@@ -24,7 +24,7 @@ def all_dags(cache: Any) -> list[tuple[float, DAG]]:
     list of (float, DAG)
         Score plus log prior, and the graph.
     """
-    cache = as_cache(cache, MOST_NODES, "Use best_dag(), exact_posterior() or sample().")
+    cache = as_small_cache(cache, MOST_NODES, "Use best_dag(), exact_posterior() or sample().")
     offsets, sets = cache.families.offsets, parent_bits(cache.families.parents)
     ranges = map(np.arange, offsets[:-1], offsets[1:])
     choices = np.meshgrid(*ranges, indexing="ij", sparse=True)

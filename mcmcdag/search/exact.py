@@ -21,7 +21,8 @@ import pandas as pd
 from mcmcdag.errors import InputError
 from mcmcdag.jit import kernel
 from mcmcdag.scores.cache import ScoreCache
-from mcmcdag.search.common import NO_DAG, as_cache, parent_bits
+from mcmcdag.scores.ranking import NO_DAG
+from mcmcdag.search.common import as_small_cache, parent_bits
 from mcmcdag.workers import progress_bar
 
 MOST_NODES = 20
@@ -71,7 +72,9 @@ def exact_posterior(cache: Any, *, progress: bool | None = None) -> ExactPosteri
     progress : bool, optional
         Show a progress bar. The default does so in a terminal or a notebook.
     """
-    cache = as_cache(cache, MOST_NODES, "Use sample(), which estimates the same probabilities.")
+    cache = as_small_cache(
+        cache, MOST_NODES, "Use sample(), which estimates the same probabilities."
+    )
     count = len(cache.nodes)
     low_bits = max(count - 2, 0) // 2
     sums, shift = _family_sums(cache)

@@ -12,7 +12,7 @@ from mcmcdag.graph.equivalence import topological_order
 from mcmcdag.jit import kernel
 from mcmcdag.scores.cache import ScoreCache
 from mcmcdag.scores.families import FamilyIndex, toggle_parent
-from mcmcdag.search.candidates import follow_order, ranked, undominated
+from mcmcdag.scores.ranking import follow_order, rank_families, undominated
 from mcmcdag.search.common import ScoredDAG, as_cache
 from mcmcdag.search.orders import TIE, search_orders
 
@@ -52,11 +52,11 @@ def hill_climb(
         starts.append(cache.rows_of(start))
     elif start == "empty":
         sizes = (cache.families.parents >= 0).sum(axis=1)
-        smallest = ranked(cache.families, -sizes, np.arange(len(cache)))
+        smallest = rank_families(cache.families, -sizes, np.arange(len(cache)))
         starts.append(smallest.rows[follow_order(smallest, np.arange(len(cache.nodes)))[1]])
     if searches := restarts + 1 - len(starts):
-        candidates = undominated(cache)
-        starts += [candidates.rows[search_orders(candidates, rng)] for _ in range(searches)]
+        ranking = undominated(cache)
+        starts += [ranking.rows[search_orders(ranking, rng)] for _ in range(searches)]
     found = [_climb(cache, rows, tabu) for rows in starts]
     return ScoredDAG(cache, max(found, key=lambda rows: cache.log_weights[rows].sum()))
 

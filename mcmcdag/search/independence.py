@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mcmcdag.data.table import Table
+from mcmcdag.data.table import Table, standard_deviation
 
 # The p-value of two columns being independent, given some others.
 Test = Callable[[int, int, tuple[int, ...]], float]
@@ -47,12 +47,13 @@ def g_squared(table: Table) -> Test:
 
 def fisher_z(table: Table) -> Test:
     """Return the test of zero partial correlation for numeric columns."""
+    columns = [column / standard_deviation(column) for column in table.columns]
     # The ridge keeps the inverse finite where columns are collinear.
-    correlation = np.corrcoef(table.columns) + 1e-10 * np.eye(len(table.columns))
+    correlation = np.corrcoef(columns) + 1e-10 * np.eye(len(columns))
 
     def test(x: int, y: int, given: tuple[int, ...]) -> float:
-        columns = [x, y, *given]
-        precision = np.linalg.inv(correlation[columns][:, columns])
+        chosen = [x, y, *given]
+        precision = np.linalg.inv(correlation[chosen][:, chosen])
         partial = abs(precision[0, 1]) / math.sqrt(precision[0, 0] * precision[1, 1])
         freedom = max(table.rows - len(given) - 3, 0)
         return math.erfc(math.atanh(min(partial, 1 - 1e-15)) * math.sqrt(freedom / 2))

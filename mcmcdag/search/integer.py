@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from mcmcdag.search.candidates import Candidates
+from mcmcdag.scores.ranking import Ranking
 from mcmcdag.search.cuts import broken_cuts, cut_matrix, edge_shares, halved_cuts
 from mcmcdag.search.orders import search_orders
 
@@ -30,7 +30,7 @@ class _Part:
     """The graphs made of some families, with the cuts that hold for them and a bound."""
 
     bound: float
-    candidates: Candidates
+    ranking: Ranking
     working: np.ndarray  # the families that the solver sees; prices call for the others
     cuts: Any
     limits: np.ndarray
@@ -38,14 +38,14 @@ class _Part:
 
     def select(self, keep: np.ndarray) -> "_Part":
         kept = np.flatnonzero(keep)
-        families = self.candidates.select(kept), self.working[kept], self.cuts[:, kept]
+        families = self.ranking.select(kept), self.working[kept], self.cuts[:, kept]
         return _Part(self.bound, *families, self.limits, self.idle)
 
     def relaxation(self, seconds: float) -> Any:
         from scipy.optimize import linprog
         from scipy.sparse import csr_array
 
-        offsets, _, _, weights, _ = self.candidates.select(np.flatnonzero(self.working))
+        offsets, _, _, weights, _ = self.ranking.select(np.flatnonzero(self.working))
         one_each = csr_array((np.ones(len(weights)), np.arange(len(weights)), offsets))
         rows = self.cuts[:, self.working], self.limits, one_each, np.ones(len(offsets) - 1)
         return linprog(-weights, *rows, options={"time_limit": seconds, "presolve": False})
@@ -56,15 +56,11 @@ class _Part:
 
         idle = np.where(self.limits - self.cuts @ shares > 1e-6, self.idle + 1, 0)
         busy = idle < 3
-        found = broken_cuts(self.candidates, shares, rng)
-        blocks = [(self.cuts[busy], self.limits[busy]), cut_matrix(self.candidates, found)]
+        found = broken_cuts(self.ranking, shares, rng)
+        blocks = [(self.cuts[busy], self.limits[busy]), cut_matrix(self.ranking, found)]
         # Halved cuts are dense, so they wait until the plain ones run short.
-        if (
-            busy.any()
-            and len(found) < len(self.candidates.offsets)
-            and self.cuts.nnz < _MOST_ENTRIES
-        ):
-            blocks.append(halved_cuts(self.candidates, shares, *blocks[0]))
+        if busy.any() and len(found) < len(self.ranking.offsets) and self.cuts.nnz < _MOST_ENTRIES:
+            blocks.append(halved_cuts(self.ranking, shares, *blocks[0]))
         self.cuts = vstack([matrix for matrix, _ in blocks], format="csr")
         self.limits = np.concatenate([limits for _, limits in blocks])
         added = len(self.limits) - int(busy.sum())
@@ -73,7 +69,7 @@ class _Part:
 
     def split(self, parent: int, child: int) -> Iterator["_Part"]:
         """Yield the graphs without this edge, and those with it."""
-        offsets, parents, children, _, _ = self.candidates
+        offsets, parents, children, _, _ = self.ranking
         has, reverses = (
             (children == v) & (parents == u).any(axis=1)
             for u, v in [(parent, child), (child, parent)]
@@ -88,23 +84,23 @@ class Programme:
 
     Attributes
     ----------
-    candidates : Candidates
+    ranking : Ranking
         The families that an optimum may need, with weights relative to each node's best.
     rows : numpy.ndarray
         The cache rows of the best graph so far.
     """
 
-    def __init__(self, candidates: Candidates, deadline: float) -> None:
-        firsts = candidates.offsets[candidates.children]
-        weights = candidates.weights - candidates.weights[firsts]
-        self.candidates = candidates._replace(weights=weights)
+    def __init__(self, ranking: Ranking, deadline: float) -> None:
+        firsts = ranking.offsets[ranking.children]
+        weights = ranking.weights - ranking.weights[firsts]
+        self.ranking = ranking._replace(weights=weights)
         self._deadline, self._rng, self._score = deadline, np.random.default_rng(0), -np.inf
         self._rounds = np.inf
         self._search(None, effort=1)
-        working = (np.arange(len(firsts)) - firsts < 10) | np.isin(candidates.rows, self.rows)
-        whole = _Part(0, self.candidates, working, *cut_matrix(candidates, []), np.zeros(0, int))
+        working = (np.arange(len(firsts)) - firsts < 10) | np.isin(ranking.rows, self.rows)
+        whole = _Part(0, self.ranking, working, *cut_matrix(ranking, []), np.zeros(0, int))
         self._waiting = [whole.select(weights > self._score - _TOLERANCE)]
-        self.candidates = self._waiting[0].candidates
+        self.ranking = self._waiting[0].ranking
 
     @property
     def gap(self) -> float:
@@ -126,7 +122,7 @@ class Programme:
                 self._waiting += part.split(*_doubtful_edge(support, shares))
                 splits += 1
 
-    def _tighten(self, part: _Part, patience: int) -> tuple[_Part, Candidates, np.ndarray] | None:
+    def _tighten(self, part: _Part, patience: int) -> tuple[_Part, Ranking, np.ndarray] | None:
         """Cut until `part` is settled, or return it with the fractional solution it is stuck at."""
         gaps = []
         while part.bound > self._score + _TOLERANCE:
@@ -142,7 +138,7 @@ class Programme:
                     break
                 part.working[:] = True
                 continue
-            offsets, _, children, weights, _ = candidates = part.candidates
+            offsets, _, children, weights, _ = ranking = part.ranking
             shares = np.zeros(len(weights))
             shares[part.working] = result.x
             # Any prices give a valid bound, so it does not rest on the solver's accuracy.
@@ -162,31 +158,31 @@ class Programme:
             stalled = len(gaps) > patience and gaps[-1] > max(0.8 * gaps[-1 - patience], 0)
             if len(used) > len(self.rows):
                 if exhausted or stalled:
-                    return part, candidates.select(used), shares[used]
+                    return part, ranking.select(used), shares[used]
             elif not added:
-                self._offer(candidates, used)
+                self._offer(ranking, used)
                 if exhausted:
                     break
         return None
 
-    def _offer(self, candidates: Candidates, chosen: np.ndarray) -> None:
-        score = candidates.weights[chosen].sum()
+    def _offer(self, ranking: Ranking, chosen: np.ndarray) -> None:
+        score = ranking.weights[chosen].sum()
         if score > self._score + _TOLERANCE / 10:
-            self._score, self.rows = score, candidates.rows[chosen]
+            self._score, self.rows = score, ranking.rows[chosen]
 
     def _search(self, start: np.ndarray | None, effort: float) -> None:
-        chosen = search_orders(self.candidates, self._rng, start, effort, self._deadline)
-        self._offer(self.candidates, chosen)
+        chosen = search_orders(self.ranking, self._rng, start, effort, self._deadline)
+        self._offer(self.ranking, chosen)
 
 
-def _doubtful_edge(support: Candidates, shares: np.ndarray) -> tuple[int, int]:
+def _doubtful_edge(support: Ranking, shares: np.ndarray) -> tuple[int, int]:
     """Return the edge whose share is nearest to a half."""
     edges = edge_shares(support, shares).tocoo()
     nearest = np.abs(edges.data - 0.5).argmin()
     return int(edges.row[nearest]), int(edges.col[nearest])
 
 
-def _rounded_order(support: Candidates, shares: np.ndarray) -> np.ndarray:
+def _rounded_order(support: Ranking, shares: np.ndarray) -> np.ndarray:
     """Order the nodes, taking next the one with the largest share of families that fit."""
     count = len(support.offsets) - 1
     placed = np.append(np.zeros(count, bool), True)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mcmcdag.errors import InputError, unknown_name
+from mcmcdag.graph.names import as_names, is_collection
 from mcmcdag.search.common import ScoredDAG, as_cache
 
 
@@ -17,16 +18,18 @@ def k2_search(cache: Any, order: Iterable[Any]) -> ScoredDAG:
     cache : ScoreCache, DataFrame or path
         The target, with any score. A table is scored with the defaults.
     order : sequence of str
-        Every node once, causes first.
+        Every node once, causes first. Columns that the audit left out are skipped.
 
     Returns
     -------
     DAG
         With `score`, the score plus log prior.
     """
-    if isinstance(order, str | set | frozenset) or not isinstance(order, Iterable):
+    if isinstance(order, set | frozenset) or not is_collection(order):
         raise InputError(f"order must be a list of the nodes, causes first, not {order!r}.")
-    cache, names = as_cache(cache), [str(name) for name in order]
+    cache = as_cache(cache)
+    left_out = cache.audit.left_out if cache.audit else {}
+    names = [name for name in as_names(order) if name not in left_out]
     for name in [*names, *cache.nodes]:
         if name not in cache.nodes:
             raise unknown_name(name, cache.nodes, "node")

@@ -8,7 +8,7 @@ import numpy as np
 
 from mcmcdag.errors import ConvergenceWarning, check_positive
 from mcmcdag.scores.cache import ScoreCache
-from mcmcdag.search.candidates import Candidates, undominated
+from mcmcdag.scores.ranking import Ranking, undominated
 from mcmcdag.search.common import ScoredDAG, as_cache
 from mcmcdag.search.dynamic import MOST_NODES, solve_by_subsets
 from mcmcdag.search.integer import Programme
@@ -52,26 +52,26 @@ def best_dag(cache: Any, *, max_time: float = 600) -> ScoredDAG:
     return best
 
 
-def _solve(candidates: Candidates, deadline: float) -> tuple[np.ndarray, float]:
+def _solve(ranking: Ranking, deadline: float) -> tuple[np.ndarray, float]:
     """Return the cache rows of the best graph found, and the gap."""
-    count = len(candidates.offsets) - 1
+    count = len(ranking.offsets) - 1
     if count <= _QUICK_NODES:
-        return candidates.rows[solve_by_subsets(candidates)], 0
-    programme = Programme(candidates, deadline)
+        return ranking.rows[solve_by_subsets(ranking)], 0
+    programme = Programme(ranking, deadline)
     if count > MOST_NODES:
         programme.solve()
         return programme.rows, programme.gap
     # A short list is often settled by a few rounds of cuts, well before a table this large fills.
-    if count >= MOST_NODES - 1 and len(programme.candidates.rows) < 4000:
+    if count >= MOST_NODES - 1 and len(programme.ranking.rows) < 4000:
         programme.solve(rounds=25)
-    if programme.gap and (chosen := solve_by_subsets(programme.candidates, deadline)) is not None:
-        return programme.candidates.rows[chosen], 0
+    if programme.gap and (chosen := solve_by_subsets(programme.ranking, deadline)) is not None:
+        return programme.ranking.rows[chosen], 0
     return programme.rows, programme.gap
 
 
 def best_known(cache: ScoreCache, seed: Any) -> tuple[np.ndarray, bool]:
     """Return the family rows of the best graph that is quick to find, and whether it is proven."""
-    candidates = undominated(cache)
+    ranking = undominated(cache)
     if len(cache.nodes) <= _QUICK_NODES:
-        return candidates.rows[solve_by_subsets(candidates)], True
-    return candidates.rows[search_orders(candidates, np.random.default_rng(seed))], False
+        return ranking.rows[solve_by_subsets(ranking)], True
+    return ranking.rows[search_orders(ranking, np.random.default_rng(seed))], False

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmcdag.jit import kernel
-from mcmcdag.search.candidates import Candidates, follow_order
+from mcmcdag.scores.ranking import Ranking, follow_order, last_parent
 
 # Weights this close differ only by rounding.
 TIE = 1e-7
@@ -35,7 +35,7 @@ class _Search(NamedTuple):
 
 
 def search_orders(
-    candidates: Candidates,
+    ranking: Ranking,
     rng: np.random.Generator,
     start: np.ndarray | None = None,
     effort: float = 1.0,
@@ -45,10 +45,10 @@ def search_orders(
 
     The work is counted in families read, so that a seed gives one answer on every machine.
     """
-    count = len(candidates.offsets) - 1
-    order, chosen = follow_order(candidates, rng.permutation(count) if start is None else start)
+    count = len(ranking.offsets) - 1
+    order, chosen = follow_order(ranking, rng.permutation(count) if start is None else start)
     search = _Search(
-        *candidates.uses(),
+        *ranking.uses(),
         order,
         np.argsort(order),
         chosen,
@@ -60,7 +60,7 @@ def search_orders(
     )
     work = int(effort * np.clip(3000 * count**2, 600_000 * min(count, 16), 1_000_000_000))
     while work > 0:
-        work -= _iterate(candidates, search, min(work, _CHUNK))
+        work -= _iterate(ranking, search, min(work, _CHUNK))
         if time.monotonic() > deadline:
             break
     return chosen
@@ -74,7 +74,7 @@ def _below(search: _Search, bound: int) -> int:
 
 
 @kernel(allocates=False)
-def _iterate(candidates: Candidates, search: _Search, budget: int) -> int:
+def _iterate(ranking: Ranking, search: _Search, budget: int) -> int:
     """Kick and settle until `budget` is spent, and return the work done."""
     count, work = len(search.order), 0
     while work < budget:
@@ -89,11 +89,11 @@ def _iterate(candidates: Candidates, search: _Search, budget: int) -> int:
         calm = 0
         while calm < count:
             if kicks or search.restless[node]:
-                change, read = _move(candidates, search, node, kicks > 0)
+                change, read = _move(ranking, search, node, kicks > 0)
                 gain, work, calm = gain + change, work + read, 0
             calm += 1
             if kicks:
-                node, kicks = _relative(candidates, search, node), kicks - 1
+                node, kicks = _relative(ranking, search, node), kicks - 1
             else:
                 node = node + 1 if node + 1 < count else 0
         if gain < -TIE:
@@ -105,67 +105,56 @@ def _iterate(candidates: Candidates, search: _Search, budget: int) -> int:
 
 
 @kernel(inline=True)
-def _relative(candidates: Candidates, search: _Search, node: int) -> int:
+def _relative(ranking: Ranking, search: _Search, node: int) -> int:
     """Pick a parent in one of the node's better families, or else any node."""
-    first, end = candidates.offsets[node], candidates.offsets[node + 1]
+    first, end = ranking.offsets[node], ranking.offsets[node + 1]
     family = first + _below(search, 1 + _below(search, end - first))
-    for slot in range(_below(search, candidates.parents.shape[1]), -1, -1):
-        if candidates.parents[family, slot] >= 0:
-            return int(candidates.parents[family, slot])
+    for slot in range(_below(search, ranking.parents.shape[1]), -1, -1):
+        if ranking.parents[family, slot] >= 0:
+            return int(ranking.parents[family, slot])
     return _below(search, len(search.order))
 
 
-@kernel(inline=True)
-def _last_parent(candidates: Candidates, search: _Search, family: int, skipped: int) -> int:
-    """Return the latest place of a parent other than `skipped`, or -1."""
-    last = -1
-    for slot in range(candidates.parents.shape[1]):
-        parent = candidates.parents[family, slot]
-        if parent >= 0 and parent != skipped:
-            last = max(last, search.places[parent])
-    return last
-
-
 @kernel(allocates=False)
-def _look(candidates: Candidates, search: _Search, node: int) -> int:
+def _look(ranking: Ranking, search: _Search, node: int) -> int:
     """Fill `own` and `switch` for a move of `node`, and return the work done."""
     places, chosen, count = search.places, search.chosen, len(search.order)
     here, unfilled, work = places[node], count, 3 * count
     for other in range(count):
         search.own[other], search.switch[other] = -1, chosen[other]
-    for family in range(candidates.offsets[node], candidates.offsets[node + 1]):
-        last = _last_parent(candidates, search, family, node)
+    for family in range(ranking.offsets[node], ranking.offsets[node + 1]):
+        last = last_parent(ranking, places, family, node)
         work += 1
         while unfilled > last + (last < here):
             unfilled -= 1
             search.own[unfilled] = family
     for use in range(search.use_offsets[node], search.use_offsets[node + 1]):
         family = search.uses[use]
-        child = candidates.children[family]
+        child = ranking.children[family]
         work += 1
         if family == chosen[child]:
             # With the node sent to the end, the child takes the next family that fits.
             places[node], search.switch[child] = count, -1
-            for fallback in range(family + 1, candidates.offsets[child + 1]):
+            for fallback in range(family + 1, ranking.offsets[child + 1]):
                 work += 1
-                if _last_parent(candidates, search, fallback, -1) < places[child]:
+                if last_parent(ranking, places, fallback, -1) < places[child]:
                     search.switch[child] = fallback
                     break
             places[node] = here
         elif (
             places[child] < here
             and family < search.switch[child]
-            and _last_parent(candidates, search, family, node) < places[child]
+            and last_parent(ranking, places, family, node) < places[child]
         ):
             search.switch[child] = family
     return work
 
 
 @kernel(allocates=False)
-def _move(candidates: Candidates, search: _Search, node: int, kick: bool) -> tuple[float, int]:
+def _move(ranking: Ranking, search: _Search, node: int, kick: bool) -> tuple[float, int]:
     """Move `node` to its best place, or for a `kick` to any. Return the gain and the work."""
-    work = _look(candidates, search, node)
-    weights, order, chosen = candidates.weights, search.order, search.chosen
+    work = _look(ranking, search, node)
+    weights, order, chosen = ranking.weights, search.order, search.chosen
     here = target = search.places[node]
     best, ties = 0.0, 1
     for step in (-1, 1):
@@ -185,19 +174,19 @@ def _move(candidates: Candidates, search: _Search, node: int, kick: bool) -> tup
     for place in range(here, target, step):
         other = order[place + step]
         order[place], search.places[other] = other, place
-        _choose(candidates, search, other, search.switch[other], stir)
+        _choose(ranking, search, other, search.switch[other], stir)
     order[target], search.places[node] = node, target
-    _choose(candidates, search, node, search.own[target], stir)
+    _choose(ranking, search, node, search.own[target], stir)
     search.restless[node] = kick
     return best, work
 
 
 @kernel(inline=True)
-def _choose(candidates: Candidates, search: _Search, node: int, family: int, stir: bool) -> None:
+def _choose(ranking: Ranking, search: _Search, node: int, family: int, stir: bool) -> None:
     if stir and family != search.chosen[node]:
         search.restless[node] = True
         for each in (family, search.chosen[node]):
-            for slot in range(candidates.parents.shape[1]):
-                if candidates.parents[each, slot] >= 0:
-                    search.restless[candidates.parents[each, slot]] = True
+            for slot in range(ranking.parents.shape[1]):
+                if ranking.parents[each, slot] >= 0:
+                    search.restless[ranking.parents[each, slot]] = True
     search.chosen[node] = family

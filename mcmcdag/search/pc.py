@@ -13,8 +13,8 @@ from mcmcdag.search.independence import Test, fisher_z, g_squared
 
 def pc(
     data: Any,
-    alpha: float = 0.05,
     *,
+    alpha: float = 0.05,
     max_given: int | None = None,
     columns: Iterable[Any] | None = None,
     kinds: Mapping[Any, str] | None = None,

@@ -307,3 +307,13 @@ def test_sachs(shared):
     table, _ = prepare_table(shared / "data" / "sachs_interventional.csv", interventions="target")
     assert len(table.names) == 11
     assert np.count_nonzero(table.intervened == table.names.index("PKC")) == 1200
+
+
+def test_group_codes_taken_as_numbers_are_noted():
+    kind, _, notes = settled(cycle(*range(1, 16)))
+    assert kind == "continuous"
+    assert "group codes" in notes
+    named = prepare_table(beside(NOISE[1], site=cycle(*range(101, 400, 17))))[1]
+    assert "group codes" in named.columns.loc["site", "notes"]
+    assert settled(np.random.default_rng(0).poisson(6, ROWS))[2] == ""
+    assert settled(cycle(*range(1, 16)), kinds=pd.Series({"x": "continuous"}))[2] == ""

@@ -280,3 +280,14 @@ def test_rival_sheets_need_a_choice(tmp_path):
 def test_rows_that_are_no_observations(read, table, at, line, cell):
     with pytest.raises(InputError, match=cell):
         prepare_table(read(with_line(csv(table), at, line)))
+
+
+def test_a_column_added_after_reading_follows_the_same_rules(read):
+    text, added = CLEAN.to_csv(index=False), ["a", "b", "NA"] * 20
+    assert prepare_table(read(text).assign(x=added))[1].rows_used == 40
+    assert prepare_table(read(text, na_values=[]).assign(x=added))[1].rows_used == 60
+
+
+def test_a_sheet_by_numpy_position(tmp_path):
+    CLEAN.to_excel(tmp_path / "book.xlsx", index=False)
+    assert read_table(tmp_path / "book.xlsx", sheet=np.int64(0)).shape == CLEAN.shape

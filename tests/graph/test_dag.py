@@ -134,3 +134,26 @@ def test_stated_independencies_hold(dag):
 def test_bad_input(call, message):
     with pytest.raises(md.InputError, match=message):
         call()
+
+
+def test_sets_give_one_order_in_every_process():
+    assert md.DAG({("d", "c"), ("b", "a"), ("f", "e")}).nodes == tuple("badcfe")
+    assert md.DAG(nodes=set("fedcba")).nodes == tuple("abcdef")
+    with pytest.raises(md.InputError, match="pairs"):
+        md.DAG([{"a", "b"}])
+
+
+def test_a_graph_or_a_table_in_place_of_edges():
+    dag = md.DAG([("a", "b")], ["c", "b", "a"])
+    assert md.DAG(dag.to_networkx()).nodes == dag.nodes
+    assert md.DAG(dag) == md.DAG(pd.DataFrame({"child": ["b"], "parent": ["a"]}), dag.nodes) == dag
+
+
+def test_nodes_never_relabel_a_labelled_matrix():
+    found = md.DAG.from_matrix(STUDENT.to_matrix(), nodes=STUDENT.nodes[::-1])
+    assert (found, found.nodes) == (STUDENT, STUDENT.nodes[::-1])
+
+
+def test_none_means_no_nodes():
+    assert STUDENT.d_separated("D", "I", given=None)
+    assert STUDENT.cpdag(fixed=None) == STUDENT.cpdag()

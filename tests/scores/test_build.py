@@ -168,3 +168,53 @@ def test_failed_fits_are_left_out_and_noted(monkeypatch, candidates):
     smallest = 0
     with pytest.raises(md.InputError, match="No regression of '2'"):
         md.score_cache(binary(9), score="mlik", candidates=candidates)
+
+
+def test_bans_and_tiers_do_not_make_variables_of_identifiers():
+    table = DATA.assign(id=range(200), name=[f"cat {k}" for k in range(200)], year=2020)
+
+    def built(data):
+        return md.score_cache(data, ban=[(c, "age") for c in data], tiers=[data.columns[2:], "age"])
+
+    assert built(table).fingerprint == built(DATA).fingerprint
+    assert built(table).description["ban"] == built(DATA).description["ban"]
+    assert "id" in md.score_cache(table, retain=[("id", "age")]).nodes
+    assert md.k2_search(table, table.columns) == md.k2_search(DATA, NODES)
+
+
+def test_constraints_from_graphs_and_tables():
+    dag = md.DAG([("age", "lung"), ("lung", "0")], NODES)
+    graph, table = dag.to_networkx(), pd.DataFrame(dag.edges, columns=["parent", "child"])
+    for edges in (dag, graph, graph.edges, table):
+        assert md.score_cache(DATA, retain=edges).description["retain"] == [*map(list, dag.edges)]
+    for edges in (dag.cpdag(), dag.skeleton()):
+        with pytest.raises(md.InputError, match="without a direction"):
+            md.score_cache(DATA, retain=edges)
+    with pytest.raises(md.InputError, match="from_matrix"):
+        md.score_cache(DATA, ban=dag.to_matrix())
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_extreme_units_change_nothing(unit):
+    noise = np.random.default_rng(0).normal(size=(200, 3))
+    data = pd.DataFrame(noise.cumsum(axis=1), columns=["a", "b", "c"])
+    scaled = data.assign(b=data["b"] * unit)
+    for score in ("bge", "mlik", "glm-bic"):
+        found, expected = (md.score_cache(each, score=score).scores for each in (scaled, data))
+        np.testing.assert_allclose(found, expected)
+    assert md.pc(scaled) == md.pc(data) == md.DAG.from_string("[a][b|a][c|b]").cpdag()
+
+
+@pytest.mark.parametrize("candidates", ["auto", 1])
+def test_a_huge_regression_is_refused_before_any_fit(monkeypatch, candidates):
+    monkeypatch.setattr(RegressionScorer, "score", lambda *_: pytest.fail("a fit was started"))
+    codes = np.arange(200)
+    data = binary(12, 200).assign(u=pd.Categorical(codes % 50), v=pd.Categorical(codes % 47))
+    with pytest.raises(md.InputError, match=r"'u' on.*'v'.*limit is 2,000"):
+        md.score_cache(data, score="mlik", candidates=candidates)
+
+
+def test_experiments_reach_the_posterior_and_a_saved_cache(tmp_path):
+    data = DATA.assign(target=["lung", "none", "0", None] * 50)
+    md.score_cache(data, interventions="target").save(tmp_path / "cache.nc")
+    assert md.sample(md.load(tmp_path / "cache.nc"), seed=0).intervened == ("lung", "0")

@@ -104,6 +104,7 @@ def test_the_first_file_format_still_opens():
     pd.testing.assert_frame_equal(saved.to_frame(), fresh.to_frame())
     np.testing.assert_allclose(saved.log_weights, fresh.log_weights)
     assert saved.audit.rows_used == 120
+    assert saved.description["intervened"] == []
 
 
 def test_sparse_scores_past_64_nodes():

@@ -8,9 +8,9 @@ import pytest
 from scipy.stats import chisquare
 
 import mcmcdag as md
-from benchmarks.scoring import sparse_gaussian
 from mcmcdag.scores import planning
 from mcmcdag.scores.pilot import pilot_graph
+from tests.scores.simulated import sparse_gaussian
 
 
 def listing(cache):

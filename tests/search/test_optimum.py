@@ -7,15 +7,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mcmcdag as md
-from mcmcdag.search.candidates import undominated
+from mcmcdag.scores.ranking import undominated
 from mcmcdag.search.cuts import Cut, cut_matrix
 from mcmcdag.search.integer import Programme
 from mcmcdag.search.optimum import best_known
 from tests.search.naive import caches, every_dag, gaussian_table, random_cache, weight
 
 
-def empty_graph(candidates, *_):
-    return candidates.offsets[1:] - 1
+def empty_graph(ranking, *_):
+    return ranking.offsets[1:] - 1
 
 
 @given(caches(1, 4))
@@ -70,9 +70,9 @@ def test_branching_with_only_cycle_cuts_finds_the_optimum(seed, monkeypatch):
 def test_each_cut_is_met_by_some_dag_and_broken_by_none(members, threshold):
     frame = random_cache(4, 0, spread=0).to_frame()
     cache = md.ScoreCache.from_frame(frame.assign(score=frame["parents"].map(len)), prior="uniform")
-    candidates = undominated(cache)
-    matrix, limits = cut_matrix(candidates, [Cut(threshold, tuple(members))])
-    counts = matrix.toarray()[0, np.argsort(candidates.rows)]
+    ranking = undominated(cache)
+    matrix, limits = cut_matrix(ranking, [Cut(threshold, tuple(members))])
+    counts = matrix.toarray()[0, np.argsort(ranking.rows)]
     assert max(counts[cache.rows_of(graph)].sum() for _, graph in md.all_dags(cache)) == limits[0]
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from mcmcdag.data.table import Table
+from mcmcdag.data.table import Table, standard_deviation
 
 
 class Design(NamedTuple):
@@ -86,7 +86,7 @@ def encode(table: Table, standardize: bool) -> Design:
         codes[variable], distinct = pd.factorize(column)
         if standardize and table.kinds[variable] == "continuous":
             centres[variable] = column.mean()
-            scales[variable] = column.std(ddof=1) if len(distinct) > 1 else 1
+            scales[variable] = standard_deviation(column)
         terms.append((distinct[None] - centres[variable]) / scales[variable])
     widths, sizes = np.array([each.shape for each in terms], np.int64).T.copy()
     intervened = np.full(table.rows, -1) if table.intervened is None else table.intervened

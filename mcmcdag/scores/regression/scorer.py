@@ -7,6 +7,7 @@ import numpy as np
 
 from mcmcdag.data.table import Table
 from mcmcdag.errors import InputError, check_choice
+from mcmcdag.graph.constraints import ParentRules
 from mcmcdag.scores.regression.basis import Basis, empty_basis
 from mcmcdag.scores.regression.design import Design, compress, encode
 from mcmcdag.scores.regression.gaussian import GaussianChild, score_gaussian
@@ -23,7 +24,7 @@ from mcmcdag.scores.regression.likelihood import (
 from mcmcdag.scores.regression.mode import Mode, gaussian_mode, generalised_mode
 from mcmcdag.scores.regression.separated import fit_separated
 
-SCORES = ("mlik", "glm-bic", "glm-aic", "glm-mdl")
+REGRESSION_SCORES = ("mlik", "glm-bic", "glm-aic", "glm-mdl")
 MOST_COEFFICIENTS = 2000
 
 
@@ -35,13 +36,13 @@ class RegressionScorer:
     table : Table
         The data. A child is scored without the rows in which it was set by experiment.
     score : str
-        One of `SCORES`.
+        One of `REGRESSION_SCORES`.
     standardize : bool
         Centre and scale continuous columns, over all rows.
     """
 
     def __init__(self, table: Table, score: str, standardize: bool) -> None:
-        self._score = check_choice("score", score, SCORES)
+        self._score = check_choice("score", score, REGRESSION_SCORES)
         self._names, self._kinds = table.names, table.kinds
         self._design = encode(table, standardize)
         self._widths = np.diff(self._design.first_terms)
@@ -107,6 +108,14 @@ class RegressionScorer:
         if self._kinds[child] == "negbinomial":
             step += 80 * design.sizes[child]
         return 1e-9 * float(3 * rows + (6 if outputs == 1 else 10) * step)
+
+    def check_sizes(self, rules: ParentRules, room: np.ndarray) -> None:
+        """Refuse, before any fit, if `room` optional parents can make a regression too large."""
+        widest = np.argsort(-self._widths, kind="stable")
+        for child, most in enumerate(room):
+            optional = widest[rules.optional[widest, child]][:most]
+            family = np.append(np.flatnonzero(rules.required[:, child]), optional)
+            self._count_terms(child, np.sort(family)[None])
 
     def mode(self, child: int, parents: Sequence[int]) -> Mode:
         """Fit one family under the priors of mlik, which must be this scorer's score."""

@@ -1,4 +1,4 @@
-"""The families that an optimum may need, best first."""
+"""Each node's families, best first, as searches over node orders read them."""
 
 from typing import NamedTuple
 
@@ -7,11 +7,16 @@ import numpy as np
 from mcmcdag.errors import InputError
 from mcmcdag.jit import kernel
 from mcmcdag.scores.cache import ScoreCache
-from mcmcdag.scores.families import Families, FamilyIndex, toggle_parent
-from mcmcdag.search.common import NO_DAG
+from mcmcdag.scores.families import Families
+from mcmcdag.scores.pruning import find_cores
+
+NO_DAG = (
+    "No acyclic graph can be made from these parent sets. "
+    "Add the empty set for each node, or relax the constraints."
+)
 
 
-class Candidates(NamedTuple):
+class Ranking(NamedTuple):
     """Families in order of node, then of falling weight.
 
     Attributes
@@ -32,9 +37,9 @@ class Candidates(NamedTuple):
     weights: np.ndarray
     rows: np.ndarray
 
-    def select(self, kept: np.ndarray) -> "Candidates":
+    def select(self, kept: np.ndarray) -> "Ranking":
         """Keep only the families at the ascending positions `kept`."""
-        return Candidates(np.searchsorted(kept, self.offsets), *(each[kept] for each in self[1:]))
+        return Ranking(np.searchsorted(kept, self.offsets), *(each[kept] for each in self[1:]))
 
     def uses(self) -> tuple[np.ndarray, np.ndarray]:
         """List the families that have each node as a parent: offsets by node, and positions."""
@@ -45,47 +50,40 @@ class Candidates(NamedTuple):
         return offsets, families[by_parent]
 
 
-def ranked(families: Families, weights: np.ndarray, rows: np.ndarray) -> Candidates:
+def rank_families(families: Families, weights: np.ndarray, rows: np.ndarray) -> Ranking:
     """Sort the families at `rows`, which must ascend."""
     kept = families.select(rows)
     children = kept.children
     rows = rows[np.lexsort((-weights[rows], children))]
-    return Candidates(kept.offsets, families.parents[rows], children, weights[rows], rows)
+    return Ranking(kept.offsets, families.parents[rows], children, weights[rows], rows)
 
 
-def undominated(cache: ScoreCache) -> Candidates:
+def undominated(cache: ScoreCache) -> Ranking:
     """Drop each family that does no better than a subset of itself."""
-    weights = cache.log_weights
-    below = np.full(len(weights), -np.inf)
-    for size in range(1, cache.families.parents.shape[1] + 1):
-        _best_subsets(cache.families, cache.index, weights, size, below)
-    return ranked(cache.families, weights, np.flatnonzero(weights > below))
+    cores = find_cores(cache.families, cache.index, cache.log_weights)
+    rows = np.flatnonzero(cores == np.arange(len(cores)))
+    return rank_families(cache.families, cache.log_weights, rows)
 
 
-@kernel(allocates=False)
-def _best_subsets(
-    families: Families, index: FamilyIndex, weights: np.ndarray, size: int, below: np.ndarray
-) -> None:
-    """Give each family of `size` parents the best weight among its proper subsets."""
-    parents = families.parents
-    for node in range(len(families.offsets) - 1):
-        for row in range(families.offsets[node], families.offsets[node + 1]):
-            if parents[row, size - 1] < 0 or (size < parents.shape[1] and parents[row, size] >= 0):
-                continue
-            for slot in range(size):
-                subset = toggle_parent(index, node, row, parents[row, slot])
-                if subset >= 0:
-                    below[row] = max(below[row], weights[subset], below[subset])
+@kernel(inline=True)
+def last_parent(ranking: Ranking, places: np.ndarray, family: int, skipped: int) -> int:
+    """Return the latest place of a parent other than `skipped`, or -1."""
+    last = -1
+    for slot in range(ranking.parents.shape[1]):
+        parent = ranking.parents[family, slot]
+        if parent >= 0 and parent != skipped:
+            last = max(last, places[parent])
+    return last
 
 
-def best_inside(candidates: Candidates, node: int, allowed: np.ndarray) -> int:
+def best_inside(ranking: Ranking, node: int, allowed: np.ndarray) -> int:
     """Return the first family of `node` with all its parents marked in `allowed`, or -1."""
-    first, end = candidates.offsets[node : node + 2]
-    fits = np.append(allowed, True)[candidates.parents[first:end]].all(axis=1)
+    first, end = ranking.offsets[node : node + 2]
+    fits = np.append(allowed, True)[ranking.parents[first:end]].all(axis=1)
     return int(first + fits.argmax()) if fits.any() else -1
 
 
-def follow_order(candidates: Candidates, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def follow_order(ranking: Ranking, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give each node its best family among the nodes before it.
 
     A node that has no such family waits until it has. Returns the order that came of this, and
@@ -96,7 +94,7 @@ def follow_order(candidates: Candidates, order: np.ndarray) -> tuple[np.ndarray,
     waiting = order.tolist()
     while waiting:
         for node in waiting:
-            chosen[node] = best_inside(candidates, node, chosen >= 0)
+            chosen[node] = best_inside(ranking, node, chosen >= 0)
             if chosen[node] >= 0:
                 placed.append(node)
         if (chosen[waiting] < 0).all():
