@@ -71,7 +71,7 @@ class Runner:
     def _show(self) -> None:
         """Move the bar, whose end is the length at which the errors should meet the precision."""
         course, options = self.course, self.problem.options
-        end = course.stop
+        end: float = course.stop
         if course.draws and options.draws:
             end = options.draws * course.thin
         elif course.draws and self._agreement:

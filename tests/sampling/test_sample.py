@@ -130,7 +130,14 @@ def test_scheduled_heating_is_burn_in_and_rises_exponentially(cache, burn_in):
     rates = np.diff(np.log(powers[steps <= 3000])) / np.diff(steps[steps <= 3000])
     assert rates.min() > 0
     np.testing.assert_allclose(rates, rates[0])
-    assert post.run.warmup_scores[:, steps < 300].mean() < post.scores.mean() - 100
+
+
+def test_a_slow_schedule_passes_through_each_flat_heated_distribution(cache):
+    run = sample_quietly(cache, draws=10, heating_steps=1_000_000, seed=1, **CLASSIC).run
+    passing = run.warmup_scores[:, np.abs(np.log(run.warmup_powers / 0.25)) < 0.1]
+    error = passing.std() / np.sqrt(passing.size)
+    right, wrong = (md.sample(cache, heating=power, seed=1).scores.mean() for power in (0.25, 0.5))
+    assert abs(passing.mean() - right) < 4 * error < abs(passing.mean() - wrong)
 
 
 def test_reweighting_undoes_flat_heating(cache):
