@@ -96,7 +96,7 @@ def check_workers(threads: Any = None, executor: Any = None, progress: Any = Non
             f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}. "
             "For Dask, pass client.get_executor(pure=False)."
         )
-    if progress is not None and not isinstance(progress, bool):
+    if progress not in (None, True, False):
         raise InputError(f"progress must be True, False or None, not {progress!r}.")
 
 
