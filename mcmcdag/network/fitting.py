@@ -87,7 +87,8 @@ def fit(
         given = {} if kinds is None else {str(name): kind for name, kind in kinds.items()}
         kinds = target["kinds"] | given
     frame = named_frame(data)
-    if interventions is None and (interventions := target.get("interventions")):
+    if interventions is None and "interventions" in target:
+        interventions = target["interventions"]
         _check_experiments(frame, interventions)
     table, audit = prepare_table(
         frame,

@@ -9,7 +9,7 @@ import pandas as pd
 
 from mcmcdag.data.levels import level_codes, number_values
 from mcmcdag.errors import InputError, check_positive, unknown_name
-from mcmcdag.graph.constraints import as_names
+from mcmcdag.graph.names import as_names
 
 States = Mapping[str, tuple[Any, ...]]
 

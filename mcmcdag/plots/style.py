@@ -18,7 +18,7 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from mcmcdag.errors import InputError, unknown_name
-from mcmcdag.graph.constraints import as_names
+from mcmcdag.graph.names import as_names
 from mcmcdag.posterior.posterior import Posterior
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
