@@ -8,6 +8,7 @@ import importlib.util
 import itertools
 import json
 import sys
+import time
 import warnings
 
 import numpy as np
@@ -93,9 +94,10 @@ def predictions(rows=10_000, target="HR"):
         {"program": "mcmcdag, 10% blanks", "s": best_time(lambda: network.predict(gappy, target))},
     ]
     if importlib.util.find_spec("pgmpy"):
-        model, found = to_pgmpy(network), []
-        theirs = best_time(lambda: found.append(model.predict(data, n_jobs=1)), repeats=1)
-        same = (found[0][target].sort_index() == network.predict(data, target)).mean()
+        model, began = to_pgmpy(network), time.process_time()
+        found = model.predict(data, n_jobs=1)
+        theirs = time.process_time() - began
+        same = (found[target].sort_index() == network.predict(data, target)).mean()
         results.append(
             {"program": "pgmpy", "s": theirs, "time / ours": theirs / seconds, "same": same}
         )

@@ -13,7 +13,8 @@ import mcmcdag as md
 from benchmarks.common import shared, show
 from benchmarks.gibby import run_gibby
 from benchmarks.sampling import quietly
-from benchmarks.scoring import peak_gigabytes, sparse_gaussian
+from benchmarks.scoring import peak_gigabytes
+from tests.scores.simulated import sparse_gaussian
 
 
 def recovery(edges, truth):

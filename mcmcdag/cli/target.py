@@ -8,12 +8,11 @@ import pandas as pd
 
 from mcmcdag.cli.names import Names, as_number, split_list
 from mcmcdag.cli.options import MODEL, READING, VARIABLES
-from mcmcdag.data.prepare import prepare_table
 from mcmcdag.data.read import read_table
 from mcmcdag.errors import InputError, check_count
 from mcmcdag.formats.files import read_bytes
 from mcmcdag.formats.netcdf import SIGNATURE
-from mcmcdag.graph.constraints import DEFAULT_MAX_PARENTS, Constraints
+from mcmcdag.graph.constraints import DEFAULT_MAX_PARENTS
 from mcmcdag.loading import load
 from mcmcdag.scores.build import score_cache
 from mcmcdag.scores.cache import ScoreCache
@@ -67,12 +66,8 @@ def _scoring_options(frame: pd.DataFrame, given: dict[str, Any], usual: int) -> 
         "tiers": [names.listed("--tier", tier) for tier in given.get("tier", ())],
         "candidates": _candidates(given, names),
     }
-    if sinks := names.listed("--no-children", *given.get("no_children", ())):
-        # A ban would force an identifier into the model, so first see which columns are variables.
-        keep = Constraints.parse(0, options["ban"], options["retain"], options["tiers"]).names
-        deciding = options.keys() & {"columns", "kinds", "missing", "interventions"}
-        nodes = prepare_table(frame, keep=keep, **{key: options[key] for key in deciding})[0].names
-        options["ban"] += [(a, b) for a in sinks for b in nodes if a != b and a in nodes]
+    sinks = names.listed("--no-children", *given.get("no_children", ()))
+    options["ban"] += [(a, b) for a in sinks for b in columns if a != b and a in columns]
     return options
 
 

@@ -80,8 +80,10 @@ def prepare_table(
     blanks = {column.name: int(column.blank.sum()) for column in settled}
     required = {*needed, *declared}
     left_out: dict[str, str] = {}
+    # One column is enough only for a caller that asks for just that one.
+    fewest = 1 if chosen == needed else 2
 
-    usable = _sift(settled, required, left_out, missing)
+    usable = _sift(settled, required, left_out, missing, fewest)
     check_headings(usable)
     if missing == "level":
         for column in usable:
@@ -90,7 +92,7 @@ def prepare_table(
     if not complete.all():
         for column in usable:
             _keep_rows(column, complete)
-        usable = _sift(usable, required, left_out, missing, " in the complete rows")
+        usable = _sift(usable, required, left_out, missing, fewest, " in the complete rows")
         if missing == "level":
             notes.append(
                 "Rows with a blank number were dropped: only categories have a blank level."
@@ -145,6 +147,7 @@ def _sift(
     required: set[str],
     left_out: dict[str, str],
     missing: str,
+    fewest: int,
     where: str = "",
 ) -> list[Column]:
     """Return the columns that can be variables, and enter the others in `left_out`."""
@@ -162,7 +165,7 @@ def _sift(
         else:
             remedy = " To use it as it is, declare it 'categorical' in kinds." * bool(column.unfit)
             raise InputError(f"Column {column.name!r} cannot be a variable: {reason}.{remedy}")
-    if len(usable) < 2:
+    if len(usable) < fewest:
         found = f"only one column, {usable[0].name!r}" if usable else "no column"
         hint = (
             f"Left out: {listed((f'{name!r}, {why}' for name, why in left_out.items()), 5)}. "

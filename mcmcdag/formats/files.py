@@ -11,10 +11,17 @@ from mcmcdag.errors import InputError
 PathLike = str | os.PathLike[str]
 
 
+def as_path(path: PathLike) -> Path:
+    """Return a user's path, with any ``~`` expanded."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Expected the path of a file, not {type(path).__name__}.")
+    return Path(path).expanduser()
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path to write, which takes the place of `path` once it is complete."""
-    target = Path(path).expanduser().resolve()
+    target = as_path(path).resolve()
     scratch = target.with_name(f".{uuid.uuid4().hex[:12]}.part{target.suffix}")
     try:
         scratch.touch()
@@ -32,7 +39,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
 def read_bytes(path: PathLike, size: int = -1) -> bytes:
     """Return a file's first `size` bytes, or all of them."""
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with as_path(path).open("rb") as file:
             return file.read(size)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error

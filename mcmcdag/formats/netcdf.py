@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mcmcdag.errors import InputError
-from mcmcdag.formats.files import PathLike, read_bytes, replacing
+from mcmcdag.formats.files import PathLike, as_path, read_bytes, replacing
 from mcmcdag.version import __version__
 
 if TYPE_CHECKING:
@@ -58,7 +57,7 @@ def read_netcdf(path: PathLike) -> Stored:
     if read_bytes(path, len(SIGNATURE)) != SIGNATURE:
         raise foreign
     try:
-        with xr.open_datatree(Path(path).expanduser(), engine="h5netcdf") as tree:
+        with xr.open_datatree(as_path(path), engine="h5netcdf") as tree:
             header = dict(tree.attrs)
             groups = {}
             if header.get("mcmcdag_format") == FORMAT_VERSION:

@@ -20,7 +20,7 @@ class RegressionFitter(FamilyFitter):
 
     def estimate(self, child: int, parents: Sequence[int]) -> Regression:
         """Return the posterior mode."""
-        table, found = self._table, self.fit(child, parents)
+        table, found = self.table, self.fit(child, parents)
         column = table.columns[child]
         return Regression(
             table.names[child],
@@ -65,10 +65,10 @@ class RegressionFitter(FamilyFitter):
         It is far from normal where a parent all but settles the child: there, normal draws would
         often give the effect the wrong sign.
         """
-        design = self._scorer.design(child)
+        design = self.scorer.design(child)
         rows = np.flatnonzero(design.intervened != child)
         terms, repeats = design.matrix(parents, rows), design.repeats[rows]
-        inward = np.linalg.inv(self._units(design, parents)[1]).T
+        inward = np.linalg.inv(self.unit_map(design, parents)[1]).T
         centre = mode.coefficients @ inward
         directions = root.reshape(len(root), *centre.shape) @ inward
         covariances = np.einsum("zot,zou->otu", directions, directions)

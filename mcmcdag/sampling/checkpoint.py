@@ -1,13 +1,12 @@
 """Saving a run in progress, and picking it up again."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mcmcdag.errors import InputError
-from mcmcdag.formats.files import PathLike
+from mcmcdag.formats.files import PathLike, as_path
 from mcmcdag.formats.netcdf import Stored, read_netcdf, write_netcdf
 from mcmcdag.mcmc.chain import Chain
 from mcmcdag.sampling.course import Course, Trace
@@ -47,7 +46,7 @@ class Checkpoint:
 
     def __init__(self, path: PathLike, cache: ScoreCache, options: Options) -> None:
         self.path, self.fingerprint, self.options = path, cache.fingerprint, options
-        file = Path(path).expanduser()
+        file = as_path(path)
         self._saved = read_netcdf(path) if file.exists() and file.stat().st_size else None
         if self._saved is None:
             return

@@ -5,7 +5,6 @@ import hashlib
 import json
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ import pandas as pd
 
 from mcmcdag.data.audit import Audit
 from mcmcdag.errors import InputError, unknown_name
-from mcmcdag.formats.files import PathLike
+from mcmcdag.formats.files import PathLike, as_path
 from mcmcdag.formats.jkl import ScoreFile, read_jkl, write_jkl
 from mcmcdag.formats.netcdf import Stored, write_netcdf
 from mcmcdag.graph.constraints import Constraints
@@ -182,7 +181,7 @@ class ScoreCache:
         prior; the names, the prior and the settings follow in a comment that only `load` reads.
         """
         metadata = {"description": self.description, "prior": priors.prior_to_json(self.prior)}
-        if Path(path).suffix.lower() == ".jkl":
+        if as_path(path).suffix.lower() == ".jkl":
             body = self.families.children, self.families.parents, self.scores
             write_jkl(path, ScoreFile(self.nodes, *body, metadata))
             return

@@ -102,3 +102,8 @@ def test_a_huge_table_is_refused():
     data = pd.DataFrame(np.random.default_rng(0).integers(5, size=(99, 30)))
     with pytest.raises(md.InputError, match="Fitting '0' needs tables of over 10\\^20"):
         md.fit(md.DAG([(parent, 0) for parent in range(1, 30)]), data)
+
+
+def test_one_node_can_be_fitted():
+    network = md.fit(md.DAG([], nodes=["a"]), pd.DataFrame({"a": list("xxxy"), "b": list("uvuv")}))
+    assert network.query("a").to_dict() == {"x": 0.75, "y": 0.25}

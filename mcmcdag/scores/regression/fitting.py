@@ -59,22 +59,22 @@ class FamilyFitter:
     """
 
     def __init__(self, table: Table, standardize: bool = True) -> None:
-        self._table = table
-        self._scorer = RegressionScorer(table, "mlik", standardize)
+        self.table = table
+        self.scorer = RegressionScorer(table, "mlik", standardize)
 
     def fit(self, child: int, parents: Sequence[int]) -> FamilyFit:
         """Regress `child` on `parents`, which are positions in the table, in any order."""
-        table, design = self._table, self._scorer.design(child)
+        table, design = self.table, self.scorer.design(child)
         name = table.names[child]
         if (design.intervened == child).all():
             raise InputError(f"{name!r} is set by experiment in every row, so it cannot be fitted.")
-        score, point, root = self._scorer.mode(child, parents)
+        score, point, root = self.scorer.mode(child, parents)
         if not math.isfinite(score):
             raise InputError(
                 f"The regression of {name!r} on {[table.names[each] for each in parents]} did not "
                 "converge. Rescale columns with huge values, or merge rare levels."
             )
-        terms, units = self._units(design, parents)
+        terms, units = self.unit_map(design, parents)
         outputs = len(design.terms(child))
         count = outputs * len(terms)
         linear = np.eye(len(point))
@@ -85,9 +85,11 @@ class FamilyFitter:
         dispersion = math.exp(point[-1]) / design.scales[child] ** 2 if len(point) > count else None
         return FamilyFit(terms, coefficients, dispersion, linear @ root)
 
-    def _units(self, design: Design, parents: Sequence[int]) -> tuple[tuple[Any, ...], np.ndarray]:
+    def unit_map(
+        self, design: Design, parents: Sequence[int]
+    ) -> tuple[tuple[Any, ...], np.ndarray]:
         """Label the user's terms, and build the linear map to them from the internal ones."""
-        table = self._table
+        table = self.table
         size = 1 + sum(len(design.terms(parent)) for parent in parents)
         terms: list[tuple[str | None, Any]] = [(None, None)]
         units = np.eye(size)
