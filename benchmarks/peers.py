@@ -9,6 +9,7 @@ import importlib.util
 import itertools
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -58,10 +59,15 @@ def compilation():
 def scoring_rates(table, path, gibby):
     """Families a second. The slower peers score a few thousand three-parent families."""
     families = len(md.score_cache(table))
-    yield "mcmcdag", families / best_time(lambda: md.score_cache(table, threads=1))
+    # Taking turns lets a busy spell on a shared machine slow both programs alike.
+    ours, theirs = [], []
+    for _ in range(7):
+        ours.append(best_time(lambda: md.score_cache(table, threads=1), 1))
+        if gibby:
+            theirs.append(run_gibby(gibby, table, P=0, iter=1, burnin=0).scoring_seconds)
+    yield "mcmcdag", families / statistics.median(ours)
     if gibby:
-        runs = [run_gibby(gibby, table, P=0, iter=1, burnin=0) for _ in range(3)]
-        yield "Gibby", families / min(run.scoring_seconds for run in runs)
+        yield "Gibby", families / statistics.median(theirs)
     if shutil.which("Rscript"):
         run = subprocess.run(["Rscript", "-e", BNLEARN, path], capture_output=True, text=True)
         if run.returncode == 0:

@@ -5,6 +5,7 @@ empty cells add nothing. Neighbouring sets that differ only in their last member
 """
 
 import math
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +53,17 @@ class _Job(NamedTuple):
     memo: np.ndarray
 
 
+class _Memo(threading.local):
+    """Each thread's tables of terms by count, which outlast a task. See `_reduce`."""
+
+    def __init__(self) -> None:
+        self.alphas = np.full(_MEMO_SLOTS, -1.0)
+        self.terms = np.empty((_MEMO_SLOTS, _MEMO_COUNTS))
+
+
+_MEMO = _Memo()
+
+
 def pack_columns(columns: tuple[np.ndarray, ...]) -> Columns:
     """Prepare columns of level positions for counting."""
     codes = np.array(columns, np.int32)
@@ -97,8 +109,7 @@ def cell_sums(
         if not chosen.any():
             continue
         part = slice(None) if chosen.all() else np.flatnonzero(chosen)
-        memo = np.full(_MEMO_SLOTS, -1.0), np.empty((_MEMO_SLOTS, _MEMO_COUNTS))
-        job = _Job(sets[part], alphas[part], sums[part], occupied[part], *memo)
+        job = _Job(sets[part], alphas[part], sums[part], occupied[part], _MEMO.alphas, _MEMO.terms)
         if by_rows:
             rows = np.flatnonzero(used).astype(np.uint32)
             slots = np.zeros(
