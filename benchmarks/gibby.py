@@ -27,9 +27,7 @@ def run_gibby(program, table, **flags):
     """CPU seconds, the edge probabilities, and their running values if `iPPE` is given."""
     codes = table.apply(lambda column: pd.factorize(column)[0])
     rows = np.vstack([np.arange(table.shape[1]), codes.max() + 1, codes])
-    words = [
-        str(word) for flag, value in (TARGET | MIX | flags).items() for word in (f"-{flag}", value)
-    ]
+    words = " ".join(f"-{flag} {value}" for flag, value in (TARGET | MIX | flags).items()).split()
     with tempfile.TemporaryDirectory() as folder:
         np.savetxt(Path(folder, "table.dat"), rows, fmt="%d")
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])

@@ -55,10 +55,11 @@ def main():
         spent = {"wall s": time.perf_counter() - began, "CPU s": time.process_time() - cpu}
         state = {"peak GB": peak_gigabytes(), "converged": post.converged}
         rows.append({"program": "mcmcdag", **spent, **state, **recovery(edges[-1], truth)})
+        print(rows[-1], flush=True)
     agreements = [agreement("mcmcdag", *edges)]
     if given.gibby and given.network == "andes":
-        # Scoring every family would take Gibby hours, so it too gets candidates.
-        flags = {"K": 20, "burnin": 0}
+        # Scoring every family takes too long, so Gibby too combines candidates alone.
+        flags = {"d": "3 1", "K": 32, "burnin": 0}
         trial = run_gibby(given.gibby, table, iter=500, **flags)
         iterations = int(500 * rows[0]["CPU s"] / trial.sampling_seconds)
         flags |= {"iter": iterations * 4 // 5, "burnin": iterations // 5}
