@@ -28,7 +28,7 @@ def measure(cache, exact, **options):
     return {
         "converged": post.converged,
         "error": (post.edge_probabilities() - exact).abs().max(axis=None),
-        "uncertain": int(((exact > 0.05) & (exact < 0.95)).sum(axis=None)),
+        "uncertain": int(((exact > 0.05) & (exact < 0.95)).to_numpy().sum()),
         "covered": int(covered[(truth > 0.05) & (truth < 0.95)].sum()),
         "rungs": post.settings["temperatures"],
         "seconds": seconds,

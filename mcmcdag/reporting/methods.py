@@ -133,7 +133,7 @@ def _run(post: Posterior) -> Iterator[str]:
     if settings["heating_steps"]:
         yield (
             f"Over the first {settings['heating_steps']:,} steps of the burn-in, "
-            "the power of the posterior rose exponentially."
+            "the tempering power rose exponentially."
         )
     # A run that is stopped while it cools never gets this far.
     cooled = post.converged or settings["burn_in"] > settings["heating_steps"]
