@@ -94,4 +94,6 @@ def _shares(weights: Any) -> dict[str, float]:
             "moves must give some weight to 'mc3', 'block' or 'reorder': "
             "REV and MBR cannot reach every DAG."
         )
-    return {name: used[name] / sum(used.values()) for name in MOVES if used.get(name)}
+    # The built-in sum rounds differently from Python 3.12 on, and a checkpoint compares shares.
+    total = math.fsum(used.values())
+    return {name: used[name] / total for name in MOVES if used.get(name)}
