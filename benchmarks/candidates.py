@@ -6,7 +6,7 @@ import numpy as np
 
 import mcmcdag as md
 from benchmarks.common import shared, show
-from tests.scores.simulated import sparse_gaussian
+from tests.models.simulated import sparse_gaussian
 
 
 def difference(first, second):

@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.common import best_time, shared, show
 from mcmcdag.data.prepare import prepare_table
-from mcmcdag.scores.regression.scorer import RegressionScorer
+from mcmcdag.models.scores.glm import RegressionScorer
 
 # The table, its parent limit and its declared kinds.
 STUDIES = [

@@ -14,7 +14,7 @@ from benchmarks.common import shared, show
 from benchmarks.gibby import run_gibby
 from benchmarks.sampling import quietly
 from benchmarks.scoring import peak_gigabytes
-from tests.scores.simulated import sparse_gaussian
+from tests.models.simulated import sparse_gaussian
 
 
 def recovery(edges, truth):

@@ -9,7 +9,7 @@ import pandas as pd
 
 import mcmcdag as md
 from benchmarks.common import best_time, shared, show
-from tests.scores.simulated import sparse_gaussian
+from tests.models.simulated import sparse_gaussian
 
 
 def random_table(rows, columns, levels):

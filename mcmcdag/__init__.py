@@ -4,6 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from mcmcdag import datasets
+from mcmcdag.cache.build import score_cache
+from mcmcdag.cache.cache import ScoreCache
+from mcmcdag.cache.priors import EdgePrior
 from mcmcdag.data.read import read_table
 from mcmcdag.errors import ConvergenceWarning, InputError
 from mcmcdag.graph.compare import compare
@@ -17,9 +20,6 @@ from mcmcdag.network.markov import MarkovNetwork
 from mcmcdag.posterior.posterior import Posterior
 from mcmcdag.sampling.sample import sample
 from mcmcdag.sampling.sweep import parent_limit_sweep
-from mcmcdag.scores.build import score_cache
-from mcmcdag.scores.cache import ScoreCache
-from mcmcdag.scores.priors import EdgePrior
 from mcmcdag.search.enumeration import all_dags
 from mcmcdag.search.exact import exact_posterior
 from mcmcdag.search.hill_climb import hill_climb

@@ -3,13 +3,13 @@
 import re
 from typing import Any
 
+from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.errors import InputError
 from mcmcdag.formats.files import PathLike, read_bytes
 from mcmcdag.formats.netcdf import SIGNATURE, read_netcdf
 from mcmcdag.network import storage
 from mcmcdag.network.files import load_network
 from mcmcdag.posterior.posterior import Posterior
-from mcmcdag.scores.cache import ScoreCache
 
 # After any comments, the number of nodes alone on its line.
 _JKL = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\n]*+)*+\d++[ \t]*+[\r\n]")

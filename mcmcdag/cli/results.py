@@ -1,11 +1,11 @@
 """The files that a run leaves behind."""
 
+from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.cli.folder import Folder
 from mcmcdag.cli.spreadsheet import spreadsheet_text
 from mcmcdag.posterior.posterior import Posterior
 from mcmcdag.reporting.page import FIGURES, draw_figures, render_page
 from mcmcdag.sampling.sweep import CHEAP_EXACT_NODES
-from mcmcdag.scores.cache import ScoreCache
 from mcmcdag.search.exact import ExactPosterior, exact_posterior
 
 

@@ -6,6 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from mcmcdag.cache.build import score_cache
+from mcmcdag.cache.cache import ScoreCache
+from mcmcdag.cache.priors import EdgePrior
 from mcmcdag.cli.names import Names, as_number, split_list
 from mcmcdag.cli.options import MODEL, READING, VARIABLES
 from mcmcdag.data.read import read_table
@@ -14,9 +17,6 @@ from mcmcdag.formats.files import read_bytes
 from mcmcdag.formats.netcdf import SIGNATURE
 from mcmcdag.graph.constraints import DEFAULT_MAX_PARENTS
 from mcmcdag.loading import load
-from mcmcdag.scores.build import score_cache
-from mcmcdag.scores.cache import ScoreCache
-from mcmcdag.scores.priors import EdgePrior
 
 _WITHOUT_RESCORING = {"prior", "beliefs", "belief_strength", "max_parents", "no_parents"}
 _AS_GIVEN = ("score", "ess", "standardize", "missing", "interventions")

@@ -10,6 +10,7 @@ import pandas as pd
 from mcmcdag.data.audit import Audit, ColumnAudit, listed
 from mcmcdag.data.collinear import note_collinear
 from mcmcdag.data.column import Column, settle_column
+from mcmcdag.data.dataset import KINDS, Table
 from mcmcdag.data.interventions import (
     describe_interventions,
     intervened_rows,
@@ -17,7 +18,6 @@ from mcmcdag.data.interventions import (
 )
 from mcmcdag.data.read import OWN_NA_VALUES, READER_NOTES, check_names, read_table
 from mcmcdag.data.rows import check_headings, check_totals, complete_rows, make_blanks_a_level
-from mcmcdag.data.table import KINDS, Table
 from mcmcdag.errors import InputError, check_choice, unknown_name
 from mcmcdag.formats.files import PathLike
 from mcmcdag.graph.names import as_names

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mcmcdag.scores.families import Families
+from mcmcdag.cache.families import Families
 
 
 def random_graph(families: Families, generator: np.random.Generator) -> np.ndarray:

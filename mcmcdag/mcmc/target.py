@@ -1,6 +1,6 @@
 """The distribution that the chains sample, at every power, arranged for fast sums.
 
-A family's log weight is split into the *gain* of its core (see `mcmcdag.scores.pruning`) and
+A family's log weight is split into the *gain* of its core (see `mcmcdag.cache.pruning`) and
 the *penalty* for its other parents. At power ``b`` it has log weight ``b * gain + penalty``.
 Moves that redraw whole sets need no needless parent to cross a barrier, so those stay as rare
 on a hot rung as in the posterior. That keeps hot graphs sparse, and neighbouring rungs alike.
@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcmcdag.cache.families import Families, FamilyIndex, index_families
 from mcmcdag.jit import kernel
-from mcmcdag.scores.families import Families, FamilyIndex, index_families
 
 # Whatever lies below this counts as gain, so that exp(penalty) cannot underflow.
 _LOWEST_PENALTY = -50.0

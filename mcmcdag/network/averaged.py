@@ -11,10 +11,10 @@ import pandas as pd
 from mcmcdag.data.audit import Audit
 from mcmcdag.errors import check_count
 from mcmcdag.network.bayesian import BayesianNetwork, labelled_rows, rows_note, seeded
-from mcmcdag.network.contraction import check_size
 from mcmcdag.network.effect import Directed
+from mcmcdag.network.inference.contraction import check_size
+from mcmcdag.network.inference.question import Answer, Question
 from mcmcdag.network.model import Values
-from mcmcdag.network.question import Answer, Question
 from mcmcdag.network.states import check_interval
 from mcmcdag.posterior.graphs import has_path
 from mcmcdag.posterior.record import Draws

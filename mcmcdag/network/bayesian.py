@@ -12,12 +12,12 @@ import pandas as pd
 from mcmcdag.data.audit import Audit
 from mcmcdag.errors import InputError, check_count
 from mcmcdag.graph.dag import DAG
-from mcmcdag.network import gaussian, weighting
-from mcmcdag.network.contraction import Term
 from mcmcdag.network.cpd import CPD
 from mcmcdag.network.effect import Directed
+from mcmcdag.network.inference import linear_gaussian, weighting
+from mcmcdag.network.inference.contraction import Term
+from mcmcdag.network.inference.question import Answer, Columns, Question, requisite
 from mcmcdag.network.model import Model, Values
-from mcmcdag.network.question import Answer, Columns, Question, requisite
 from mcmcdag.network.regression import Regression
 from mcmcdag.network.states import known_nodes, merge_states, state_index
 
@@ -127,7 +127,7 @@ class BayesianNetwork(Directed):
         needed = self._needed(asked)
         # An unknown parent's own distribution is always needed, so every other node is known.
         if {cpd.kind for cpd in needed} == {"continuous"}:
-            return gaussian.answer(needed, asked)
+            return linear_gaussian.answer(needed, asked)
         return weighting.answer(self._needed, asked)
 
     def _no_path(self, cause: str, outcome: str) -> float:

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from mcmcdag.errors import InputError
-from mcmcdag.network.contraction import Term
 from mcmcdag.network.factor import Factor
-from mcmcdag.network.question import Columns
+from mcmcdag.network.inference.contraction import Term
+from mcmcdag.network.inference.question import Columns
 from mcmcdag.network.states import checked_states, checked_values, in_order, placed, state_index
 from mcmcdag.network.tabular import Tabular
 

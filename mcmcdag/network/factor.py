@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mcmcdag.errors import InputError
-from mcmcdag.network.contraction import Term, check_size, multiply, observe, reduce_to
+from mcmcdag.network.inference.contraction import Term, check_size, multiply, observe, reduce_to
 from mcmcdag.network.states import (
     States,
     checked_states,

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from mcmcdag.data.audit import Audit, listed
+from mcmcdag.data.dataset import Table
 from mcmcdag.data.prepare import named_frame, prepare_table
-from mcmcdag.data.table import Table
 from mcmcdag.errors import ConvergenceWarning, InputError, check_count, check_positive
 from mcmcdag.graph.dag import DAG
 from mcmcdag.network.averaged import AveragedNetwork
 from mcmcdag.network.bayesian import BayesianNetwork
-from mcmcdag.network.contraction import check_size
+from mcmcdag.network.inference.contraction import check_size
 from mcmcdag.network.model import Data
 from mcmcdag.network.regression_fitter import RegressionFitter
 from mcmcdag.network.table_fitter import TableFitter

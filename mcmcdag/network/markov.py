@@ -13,13 +13,13 @@ import pandas as pd
 
 from mcmcdag.errors import InputError
 from mcmcdag.graph.separation import Independence
-from mcmcdag.network import exact
 from mcmcdag.network.bayesian import BayesianNetwork
-from mcmcdag.network.contraction import Term, conditional
 from mcmcdag.network.cpd import CPD
 from mcmcdag.network.factor import Factor
+from mcmcdag.network.inference import exact
+from mcmcdag.network.inference.contraction import Term, conditional
+from mcmcdag.network.inference.question import Answer, Question
 from mcmcdag.network.model import Model
-from mcmcdag.network.question import Answer, Question
 from mcmcdag.network.states import known_nodes, merge_states
 
 if TYPE_CHECKING:

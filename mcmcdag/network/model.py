@@ -12,12 +12,12 @@ from mcmcdag.data.levels import level_key
 from mcmcdag.data.prepare import named_frame
 from mcmcdag.errors import ConvergenceWarning, InputError, check_count
 from mcmcdag.formats.files import PathLike
-from mcmcdag.network import exact
-from mcmcdag.network.contraction import Term
-from mcmcdag.network.question import Answer, Columns, Question
+from mcmcdag.network.inference import exact
+from mcmcdag.network.inference.contraction import Term
+from mcmcdag.network.inference.question import Answer, Columns, Question
+from mcmcdag.network.inference.weighting import FEW_EFFECTIVE
 from mcmcdag.network.results import Labeller
 from mcmcdag.network.states import blank_cells, coded, known_nodes, placed
-from mcmcdag.network.weighting import FEW_EFFECTIVE
 
 Values = Mapping[Any, Any] | None
 Data: TypeAlias = pd.DataFrame | PathLike

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mcmcdag.network.cpd import pick_state
-from mcmcdag.network.question import Columns
+from mcmcdag.network.inference.question import Columns
 from mcmcdag.network.states import check_interval
 from mcmcdag.network.tabular import Tabular
 

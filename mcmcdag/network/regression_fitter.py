@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mcmcdag.network.contraction import log_sum
+from mcmcdag.models.regression.basis import PRIOR_PRECISION
+from mcmcdag.models.regression.fitting import FamilyFitter
+from mcmcdag.network.inference.contraction import log_sum
 from mcmcdag.network.regression import Regression
-from mcmcdag.scores.regression.basis import PRIOR_PRECISION
-from mcmcdag.scores.regression.fitting import FamilyFitter
 
 # While every row's linear predictor is known this well, the normal approximation holds.
 _WELL_KNOWN = 0.6

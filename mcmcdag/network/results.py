@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mcmcdag.network.exact import first_best
-from mcmcdag.network.question import Answer
+from mcmcdag.network.inference.exact import first_best
+from mcmcdag.network.inference.question import Answer
 from mcmcdag.network.states import States, state_index
 
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mcmcdag.data.table import Table
+from mcmcdag.data.dataset import Table
 from mcmcdag.errors import InputError
-from mcmcdag.network.contraction import check_size
 from mcmcdag.network.cpd import CPD
+from mcmcdag.network.inference.contraction import check_size
 from mcmcdag.network.states import checked_values, coded, known_nodes
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mcmcdag.scores.families import Families
+from mcmcdag.cache.families import Families
 
 
 @dataclass(frozen=True, eq=False)

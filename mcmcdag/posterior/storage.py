@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mcmcdag.cache.families import Families
 from mcmcdag.errors import InputError
 from mcmcdag.formats.netcdf import Stored
 from mcmcdag.posterior.edges import SeenEdges, indicators
 from mcmcdag.posterior.graphs import family_sizes, sum_over_nodes
 from mcmcdag.posterior.record import Draws, Run, Verdict
-from mcmcdag.scores.families import Families
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.errors import InputError
 from mcmcdag.formats.files import PathLike, as_path
 from mcmcdag.formats.netcdf import Stored, read_netcdf, write_netcdf
@@ -12,7 +13,6 @@ from mcmcdag.mcmc.chain import Chain
 from mcmcdag.sampling.course import Course, Trace
 from mcmcdag.sampling.options import Options
 from mcmcdag.sampling.problem import Problem
-from mcmcdag.scores.cache import ScoreCache
 
 _COUNTERS = ("stage", "step", "stop", "thin", "burn_in", "rounds", "patience", "largest")
 _AXES = {

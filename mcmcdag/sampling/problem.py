@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mcmcdag.cache.cache import ScoreCache
+from mcmcdag.cache.families import Families
+from mcmcdag.cache.pruning import find_cores, prune
 from mcmcdag.errors import InputError
 from mcmcdag.graph.dag import DAG
 from mcmcdag.mcmc.chain import MOVES
@@ -11,9 +14,6 @@ from mcmcdag.mcmc.starts import random_graph, sparsest_graph
 from mcmcdag.mcmc.target import Target, build_target
 from mcmcdag.posterior.record import Draws
 from mcmcdag.sampling.options import Options
-from mcmcdag.scores.cache import ScoreCache
-from mcmcdag.scores.families import Families
-from mcmcdag.scores.pruning import find_cores, prune
 from mcmcdag.search.hill_climb import hill_climb
 from mcmcdag.search.optimum import best_known
 

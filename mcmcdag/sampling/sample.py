@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from mcmcdag.cache.build import score_cache
+from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.errors import ConvergenceWarning, check_positive
 from mcmcdag.formats.files import PathLike
 from mcmcdag.graph.dag import DAG
@@ -24,8 +26,6 @@ from mcmcdag.sampling.problem import Problem, prepare
 from mcmcdag.sampling.runner import Runner
 from mcmcdag.sampling.stages import cooling_steps, first_course, most_draws
 from mcmcdag.sampling.stopping import Agreement
-from mcmcdag.scores.build import score_cache
-from mcmcdag.scores.cache import ScoreCache
 from mcmcdag.version import __version__
 from mcmcdag.workers import Workers, check_workers, progress_bar
 

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from mcmcdag.cache.build import score_cache
+from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.data.audit import listed
 from mcmcdag.errors import (
     ConvergenceWarning,
@@ -23,8 +25,6 @@ from mcmcdag.errors import (
 )
 from mcmcdag.graph.constraints import Constraints
 from mcmcdag.sampling.sample import sample
-from mcmcdag.scores.build import score_cache
-from mcmcdag.scores.cache import ScoreCache
 from mcmcdag.search.exact import exact_posterior
 from mcmcdag.search.optimum import best_dag
 

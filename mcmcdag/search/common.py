@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from mcmcdag.cache.build import score_cache
+from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.data.prepare import named_frame, prepare_table
 from mcmcdag.errors import InputError
 from mcmcdag.graph.dag import DAG
-from mcmcdag.scores.build import score_cache
-from mcmcdag.scores.cache import ScoreCache
 
 
 class ScoredDAG(DAG):

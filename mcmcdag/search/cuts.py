@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcmcdag.cache.ranking import Ranking
 from mcmcdag.jit import kernel
-from mcmcdag.scores.ranking import Ranking
 
 
 class Cut(NamedTuple):

@@ -8,9 +8,9 @@ import time
 
 import numpy as np
 
+from mcmcdag.cache.ranking import NO_DAG, Ranking, best_inside
 from mcmcdag.errors import InputError
 from mcmcdag.jit import kernel
-from mcmcdag.scores.ranking import NO_DAG, Ranking, best_inside
 from mcmcdag.search.common import parent_bits
 
 MOST_NODES = 27

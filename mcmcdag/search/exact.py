@@ -18,10 +18,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from mcmcdag.cache.cache import ScoreCache
+from mcmcdag.cache.ranking import NO_DAG
 from mcmcdag.errors import InputError
 from mcmcdag.jit import kernel
-from mcmcdag.scores.cache import ScoreCache
-from mcmcdag.scores.ranking import NO_DAG
 from mcmcdag.search.common import as_small_cache, parent_bits
 from mcmcdag.workers import progress_bar
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from mcmcdag.cache.cache import ScoreCache
+from mcmcdag.cache.families import FamilyIndex, toggle_parent
+from mcmcdag.cache.ranking import follow_order, rank_families, undominated
 from mcmcdag.errors import check_choice, check_count
 from mcmcdag.graph.dag import DAG
 from mcmcdag.graph.equivalence import topological_order
 from mcmcdag.jit import kernel
-from mcmcdag.scores.cache import ScoreCache
-from mcmcdag.scores.families import FamilyIndex, toggle_parent
-from mcmcdag.scores.ranking import follow_order, rank_families, undominated
 from mcmcdag.search.common import ScoredDAG, as_cache
 from mcmcdag.search.orders import TIE, search_orders
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mcmcdag.data.table import Table, standard_deviation
+from mcmcdag.data.dataset import Table, standard_deviation
 
 # The p-value of two columns being independent, given some others.
 Test = Callable[[int, int, tuple[int, ...]], float]

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from mcmcdag.scores.ranking import Ranking
+from mcmcdag.cache.ranking import Ranking
 from mcmcdag.search.cuts import broken_cuts, cut_matrix, edge_shares, halved_cuts
 from mcmcdag.search.orders import search_orders
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from mcmcdag.cache.cache import ScoreCache
+from mcmcdag.cache.ranking import Ranking, undominated
 from mcmcdag.errors import ConvergenceWarning, check_positive
-from mcmcdag.scores.cache import ScoreCache
-from mcmcdag.scores.ranking import Ranking, undominated
 from mcmcdag.search.common import ScoredDAG, as_cache
 from mcmcdag.search.dynamic import MOST_NODES, solve_by_subsets
 from mcmcdag.search.integer import Programme

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcmcdag.cache.ranking import Ranking, follow_order, last_parent
 from mcmcdag.jit import kernel
-from mcmcdag.scores.ranking import Ranking, follow_order, last_parent
 
 # Weights this close differ only by rounding.
 TIE = 1e-7

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import mcmcdag as md
 from mcmcdag.datasets import ASIA, asia
-from mcmcdag.network import contraction
+from mcmcdag.network.inference import contraction
 from tests.network.models import BINARY, brute, friends, random_markov, random_network, student
 
 seeds = st.integers(0, 2**32)

@@ -4,10 +4,10 @@ import itertools
 
 import numpy as np
 
+from mcmcdag.cache.families import Families
 from mcmcdag.graph.dag import DAG
 from mcmcdag.posterior.posterior import Posterior
 from mcmcdag.posterior.record import Draws, Run, Verdict
-from mcmcdag.scores.families import Families
 
 
 def by_size(node, parents):

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import mcmcdag as md
+from mcmcdag.cache.build import SCORES
 from mcmcdag.datasets import asia
 from mcmcdag.mcmc.chain import MOVES
 from mcmcdag.reporting.methods import methods_paragraph
-from mcmcdag.scores.build import SCORES
 
 pytestmark = pytest.mark.filterwarnings("ignore::mcmcdag.ConvergenceWarning")
 TABLE = asia(400)[["smoke", "lung", "bronc", "dysp"]]

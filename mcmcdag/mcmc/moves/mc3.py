@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcmcdag.cache.families import toggle_parent
 from mcmcdag.jit import kernel, unsigned
 from mcmcdag.mcmc.random import accepts, below
 from mcmcdag.mcmc.state import (
@@ -21,7 +22,6 @@ from mcmcdag.mcmc.state import (
     toggle_edge,
 )
 from mcmcdag.mcmc.target import Target
-from mcmcdag.scores.families import toggle_parent
 
 MEMO_SLOTS = 1 << 13
 

@@ -1,0 +1,1 @@
+"""Parent sets, priors over graphs, and the cache of their scores."""

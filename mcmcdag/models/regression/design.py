@@ -1,0 +1,129 @@
+"""The coding of a table for regression: its distinct rows, and the terms of each variable."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mcmcdag.data.dataset import Table, standard_deviation
+
+
+class Design(NamedTuple):
+    """A table with its duplicate rows merged.
+
+    A variable enters a regression as one or more terms. Term 0 is the intercept.
+
+    Attributes
+    ----------
+    codes : numpy.ndarray
+        int32, variable by row: the position of the cell among the variable's distinct values.
+    sizes : numpy.ndarray
+        The number of distinct values or declared levels of each variable.
+    first_terms : numpy.ndarray
+        Variable ``v`` owns terms ``first_terms[v]`` up to ``first_terms[v + 1]``.
+    starts, values : numpy.ndarray
+        Term ``t`` is ``values[starts[t] + code]`` in a row where its variable has that code.
+    repeats : numpy.ndarray
+        float64. How many of the table's rows each row stands for.
+    intervened : numpy.ndarray
+        The variable that was set by experiment in each row, or -1.
+    centres, scales : numpy.ndarray
+        What was subtracted from each variable, and what it was then divided by.
+    """
+
+    codes: np.ndarray
+    sizes: np.ndarray
+    first_terms: np.ndarray
+    starts: np.ndarray
+    values: np.ndarray
+    repeats: np.ndarray
+    intervened: np.ndarray
+    centres: np.ndarray
+    scales: np.ndarray
+
+    def terms(self, variable: int) -> np.ndarray:
+        """Return the value of each of a variable's terms, term by code."""
+        first, last = self.starts[self.first_terms[variable : variable + 2]]
+        return self.values[first:last].reshape(-1, self.sizes[variable])
+
+    def matrix(self, variables: Iterable[int], rows: np.ndarray) -> np.ndarray:
+        """Return the intercept and the terms of `variables` in `rows`, term by row."""
+        terms = [self.terms(each)[:, self.codes[each, rows]] for each in variables]
+        return np.vstack([np.ones(len(rows)), *terms])
+
+    def centred(self, binary: Iterable[int]) -> "Design":
+        """Code the `binary` variables as -1/2 and 1/2, so that neither level comes first."""
+        design = self._replace(values=self.values.copy())
+        for variable in binary:
+            design.terms(variable)[:] -= 0.5
+        return design
+
+
+def contrasts(levels: int) -> np.ndarray:
+    """Code the levels of a categorical parent, term by level.
+
+    Two levels are 0 and 1. More are the corners of a regular simplex with sides of 1, so that
+    equal priors on the terms treat all levels alike, and any two as they would a binary parent.
+    """
+    if levels == 2:
+        return np.array([[0.0, 1.0]])
+    term, level = np.ogrid[1:levels, :levels]
+    return (term * (level == term) - (level < term)) / np.sqrt(2 * term * (term + 1))
+
+
+def encode(table: Table, standardize: bool) -> Design:
+    """Code every variable of `table`."""
+    codes = np.empty((len(table.names), table.rows), np.int32)
+    centres, scales = np.zeros(len(codes)), np.ones(len(codes))
+    terms = []
+    for variable, column in enumerate(table.columns):
+        if table.kinds[variable] == "categorical":
+            codes[variable] = column
+            terms.append(contrasts(len(table.levels[variable])))
+            continue
+        codes[variable], distinct = pd.factorize(column)
+        if standardize and table.kinds[variable] == "continuous":
+            centres[variable] = column.mean()
+            scales[variable] = standard_deviation(column)
+        terms.append((distinct[None] - centres[variable]) / scales[variable])
+    widths, sizes = np.array([each.shape for each in terms], np.int64).T.copy()
+    intervened = np.full(table.rows, -1) if table.intervened is None else table.intervened
+    kept, repeats = _distinct_rows(codes, sizes, intervened)
+    return Design(
+        codes.take(kept, axis=1),
+        sizes,
+        np.cumsum([1, *widths]),
+        np.cumsum([0, 0, *np.repeat(sizes, widths)]),
+        np.concatenate([each.ravel() for each in terms]),
+        repeats.astype(np.float64),
+        intervened[kept].astype(np.int64),
+        centres,
+        scales,
+    )
+
+
+def _distinct_rows(
+    codes: np.ndarray, sizes: np.ndarray, intervened: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return one position of each distinct row, and how often that row occurs."""
+    keys = intervened.astype(np.int64) + 1
+    for column, size in zip(codes, sizes, strict=True):
+        keys = pd.factorize(keys * size + column)[0]
+    return np.unique(keys, return_index=True, return_counts=True)[1:]
+
+
+def compress(design: Design, weights: np.ndarray) -> np.ndarray:
+    """Shrink the rows to at most one a term, keeping every weighted product of two terms.
+
+    This triangular factor serves as the Gram matrix would, without squaring its condition.
+    Returns term by row.
+    """
+    width = design.first_terms[-1]
+    triangle = np.empty((0, width))
+    rows = np.flatnonzero(weights)
+    for block in np.array_split(rows, math.ceil(len(rows) / max(4096, 4 * width))):
+        weighted = design.matrix(range(len(design.codes)), block) * np.sqrt(weights[block])
+        triangle = np.asarray(np.linalg.qr(np.vstack([triangle, weighted.T]), mode="r"))
+    return np.array(triangle.T, order="C")

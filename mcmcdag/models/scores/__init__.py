@@ -1,0 +1,1 @@
+"""The scores, with the parameter priors that each implies."""

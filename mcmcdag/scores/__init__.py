@@ -1,1 +1,0 @@
-"""Family scores, structure priors and the cache that holds them."""
