@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from mcmcdag.errors import InputError
 from mcmcdag.plots import style
 from mcmcdag.posterior.diagnostics import BATCHES, r_hat_limit, settled_scores
+from mcmcdag.posterior.figures import score_figures
 from mcmcdag.posterior.posterior import Posterior
-from mcmcdag.posterior.summary import score_figures
 
 _UNIT = (-0.04, 1.04)
 _TICKS = (0, 0.5, 1)
@@ -36,7 +36,7 @@ def convergence(post: Posterior, exact: Any = None) -> Figure:
     truth = None if exact is None else _exact_matrix(post, exact)
     figure = style.new_figure(style.WIDTH, 5.1, post.caution)
     chains, r_hat, ess, ranks, swaps, last = figure.subplots(2, 3).flat
-    table, score = post.edge_table(), score_figures(post)
+    table, score = post.edge_table(), score_figures(post.scores, post.effective_size)
     _chain_against_chain(chains, post)
     if _by_edge(r_hat, post, table, "r_hat", "Split R-hat"):
         _finish_r_hat(r_hat, table, score["r_hat"], r_hat_limit(post.settings["precision"]))

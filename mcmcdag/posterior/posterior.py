@@ -14,9 +14,9 @@ from mcmcdag.formats.files import PathLike
 from mcmcdag.formats.netcdf import Stored, write_netcdf
 from mcmcdag.graph.compare import compare
 from mcmcdag.graph.dag import DAG
-from mcmcdag.posterior import graphs, reweighting, storage
+from mcmcdag.posterior import figures, graphs, reweighting, storage
 from mcmcdag.posterior.classes import Classes, classify
-from mcmcdag.posterior.diagnostics import Diagnostics, arviz_container
+from mcmcdag.posterior.diagnostics import Diagnostics, arviz_container, autocorrelations
 from mcmcdag.posterior.edges import (
     SeenEdges,
     consensus_dag,
@@ -26,7 +26,7 @@ from mcmcdag.posterior.edges import (
 )
 from mcmcdag.posterior.estimates import Estimate, as_event, conditional, limit_to_sample
 from mcmcdag.posterior.record import Draws, Run, Verdict
-from mcmcdag.posterior.summary import Summary, summarize
+from mcmcdag.posterior.summary import Summary
 
 
 class Posterior:
@@ -146,7 +146,34 @@ class Posterior:
 
     def summary(self) -> Summary:
         """Return the verdict, the data audit, the diagnostics and the main links. Print it."""
-        return summarize(self)
+        run, (chains, draws) = self.run, self._scores.shape
+        state, message = "Converged" if self.converged else "NOT converged", self.verdict.message
+        if not message.casefold().startswith(state.casefold()):
+            message = f"{state}. {message}"
+        at_limit = figures.at_parent_limit(self.draws, run)
+        return Summary(
+            converged=self.converged,
+            verdict="\n".join(filter(None, [message, self.heating_note])),
+            notes=figures.limit_notes(run, at_limit),
+            at_parent_limit=at_limit,
+            audit=self.audit,
+            settings=run.settings,
+            target=run.target,
+            chains=chains,
+            draws=draws,
+            thin=run.settings["thin"],
+            burn_in=run.settings["burn_in"],
+            steps=draws * run.settings["thin"],
+            score=figures.score_figures(self._scores, self.effective_size),
+            optimum_score=self.optimum_score,
+            optimum_proven=run.optimum_proven,
+            autocorrelation=pd.Series(autocorrelations(self._scores, lags=10).mean(axis=0)),
+            acceptance=float(run.accepted.sum() / max(run.proposed.sum(), 1)),
+            moves=figures.move_table(run),
+            edges=self.edge_table(),
+            links=self.link_table(),
+            class_note=self.class_note,
+        )
 
     def edge_probabilities(self) -> pd.DataFrame:
         """Return the probability of each edge, with parents as rows."""
@@ -161,8 +188,8 @@ class Posterior:
         """
         edges, names = self.seen_edges, np.array(self.nodes, object)
         ends = {"parent": names[edges.parents], "child": names[edges.children]}
-        figures = {"probability": edges.probabilities, **self._edge_diagnostics._asdict()}
-        return pd.DataFrame(ends | figures)
+        columns = {"probability": edges.probabilities, **self._edge_diagnostics._asdict()}
+        return pd.DataFrame(ends | columns)
 
     def link_table(self) -> pd.DataFrame:
         """Return every pair that was ever joined, most probable first.

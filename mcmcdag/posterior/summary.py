@@ -1,32 +1,18 @@
 """The account of a run that a user reads first."""
 
-from __future__ import annotations
-
 import textwrap
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from mcmcdag.data.audit import Audit, listed
-from mcmcdag.posterior.diagnostics import (
-    BATCHES,
-    autocorrelations,
-    diagnose_one,
-    settled_scores,
-)
-from mcmcdag.posterior.graphs import family_sizes, own_rows
-
-if TYPE_CHECKING:
-    from mcmcdag.posterior.posterior import Posterior
+from mcmcdag.data.audit import Audit
+from mcmcdag.posterior.diagnostics import BATCHES
 
 _WIDTH = 80
-_LAGS = 10
 _MOST_LINKS = 60
 _OPEN_LINKS = 20
 _WEAKEST_LINK = 0.1
-_QUANTILES = (0.025, 0.25, 0.5, 0.75, 0.975)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,7 +94,7 @@ class Summary:
         if target.get("prior"):
             model.append(f"prior {target['prior']}")
         if limits:
-            model.append(f"parent limit {'up to ' * (len(limits) > 1)}{limits[-1]}")
+            model.append(f"parent limit {'up to ' if len(limits) > 1 else ''}{limits[-1]}")
         pruned, cooling = settings.get("pruning_bound"), settings.get("heating_steps")
         return [
             f"Model: {', '.join(model)}",
@@ -123,7 +109,7 @@ class Summary:
     def _score_lines(self) -> list[str]:
         score = self.score
         optimum = "exact optimum" if self.optimum_proven else "best graph known"
-        quantiles = score.iloc[3 : 3 + len(_QUANTILES)]
+        quantiles = score.filter(like="%")
         lines = [
             "Score plus log prior:",
             f"  maximum {score['max']:.2f} ({optimum} {self.optimum_score:.2f})",
@@ -187,99 +173,6 @@ class Summary:
             above = f" ({likely:,} of them at 0.5 or above)" if likely else ""
             lines.append(f"  Links not shown: {rest:,}{above}. See link_table().")
         return lines
-
-
-def summarize(post: Posterior) -> Summary:
-    """Gather the figures of a run."""
-    run, scores = post.run, post.scores
-    chains, draws = scores.shape
-    proposed, accepted = run.proposed.sum(axis=0), run.accepted.sum(axis=0)
-    moves = {
-        "proposed": proposed,
-        "accepted": accepted,
-        "rejected": proposed - accepted,
-        "acceptance": accepted / np.maximum(proposed, 1),
-    }
-    at_limit = _at_parent_limit(post)
-    return Summary(
-        converged=post.converged,
-        verdict=_verdict(post),
-        notes=_notes(post, at_limit),
-        at_parent_limit=at_limit,
-        audit=post.audit,
-        settings=run.settings,
-        target=run.target,
-        chains=chains,
-        draws=draws,
-        thin=run.settings["thin"],
-        burn_in=run.settings["burn_in"],
-        steps=draws * run.settings["thin"],
-        score=score_figures(post),
-        optimum_score=post.optimum_score,
-        optimum_proven=run.optimum_proven,
-        autocorrelation=pd.Series(autocorrelations(scores, _LAGS).mean(axis=0)),
-        acceptance=float(accepted.sum() / max(proposed.sum(), 1)),
-        moves=pd.DataFrame(moves, index=list(run.move_names)),
-        edges=post.edge_table(),
-        links=post.link_table(),
-        class_note=post.class_note,
-    )
-
-
-def score_figures(post: Posterior) -> pd.Series:
-    """Describe and diagnose the score."""
-    scores = post.scores
-    mcse, r_hat, ess = diagnose_one(settled_scores(scores))
-    if post.effective_size is not None and ess > post.effective_size:
-        mcse, ess = mcse * np.sqrt(ess / post.effective_size), post.effective_size
-    spread = scores.std(ddof=min(scores.size - 1, 1))
-    return pd.Series(
-        {"max": scores.max(), "mean": scores.mean(), "sd": spread}
-        | {f"{100 * level:g}%": np.quantile(scores, level) for level in _QUANTILES}
-        | {"mcse": mcse, "r_hat": r_hat, "ess": ess}
-    )
-
-
-def _verdict(post: Posterior) -> str:
-    state = "Converged" if post.converged else "NOT converged"
-    message = post.verdict.message
-    if not message.casefold().startswith(state.casefold()):
-        message = f"{state}. {message}"
-    return "\n".join(filter(None, [message, post.heating_note]))
-
-
-def _at_parent_limit(post: Posterior) -> dict[str, float]:
-    """Find the nodes that are full in most draws, and that could take another parent."""
-    draws, target = post.draws, post.run.target
-    limits, sizes = target.get("max_parents") or {}, family_sizes(draws)
-    tiers = {node: rank for rank, group in enumerate(target.get("tiers") or ()) for node in group}
-    banned: dict[str, set[str]] = {node: {node} for node in draws.nodes}
-    for parent, child in target.get("ban") or ():
-        banned[child].add(parent)
-    shares = {}
-    for place, node in enumerate(draws.nodes):
-        later = {other for other, rank in tiers.items() if rank > tiers.get(node, rank)}
-        if 0 < limits.get(node, 0) < len(draws.nodes) - len(banned[node] | later):
-            full = sizes[own_rows(draws, place)] >= limits[node]
-            shares[node] = float(full[draws.choices[..., place]].mean())
-    return {
-        node: shares[node]
-        for node in sorted(shares, key=lambda node: -shares[node])
-        if shares[node] >= 0.5
-    }
-
-
-def _notes(post: Posterior, at_limit: dict[str, float]) -> tuple[str, ...]:
-    notes = []
-    if at_limit:
-        named = listed([f"{node} ({share:.0%})" for node, share in at_limit.items()], 10)
-        notes.append(
-            f"At the parent limit in most draws: {named}. "
-            "A higher max_parents may change the answer."
-        )
-    if candidates := post.run.target.get("candidates"):
-        notes.append(candidates)
-    return tuple(notes)
 
 
 def _wrapped(text: str, indent: str = "    ") -> str:
