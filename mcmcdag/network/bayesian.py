@@ -126,7 +126,7 @@ class BayesianNetwork(Directed):
             return super()._answer(asked)
         needed = self._needed(asked)
         # An unknown parent's own distribution is always needed, so every other node is known.
-        if {cpd.kind for cpd in needed} == {"continuous"}:
+        if needed and all(cpd.linear_gaussian for cpd in needed):
             return linear_gaussian.answer(needed, asked)
         return weighting.answer(self._needed, asked)
 

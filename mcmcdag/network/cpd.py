@@ -12,9 +12,17 @@ import pandas as pd
 
 from mcmcdag.errors import InputError
 from mcmcdag.network.factor import Factor
+from mcmcdag.network.flat_arrays import FlatArrays
 from mcmcdag.network.inference.contraction import Term
 from mcmcdag.network.inference.question import Columns
-from mcmcdag.network.states import checked_states, checked_values, in_order, placed, state_index
+from mcmcdag.network.states import (
+    States,
+    checked_states,
+    checked_values,
+    in_order,
+    placed,
+    state_index,
+)
 from mcmcdag.network.tabular import Tabular
 
 # Rounding to two places moves a sum by up to 0.005 an entry; a slip of the pen moves it further.
@@ -55,6 +63,7 @@ class CPD(Tabular):
     """
 
     kind = "categorical"
+    moments = linear_gaussian = None
 
     def __init__(
         self,
@@ -149,6 +158,15 @@ class CPD(Tabular):
         """Return a row for each combination of the parents' states, and a column a state."""
         rows, columns = state_index(self.parent_states), state_index({self.node: self.states})
         return pd.DataFrame(self.values.reshape(len(rows), -1), rows, columns, copy=True)
+
+    def _to_stored(self, arrays: FlatArrays) -> dict[str, Any]:
+        return {"values": arrays.put(self.values), "unseen": arrays.put(self.unseen)}
+
+    @staticmethod
+    def _from_stored(entry: dict[str, Any], states: States, arrays: FlatArrays) -> "CPD":
+        node, parents = entry["node"], {parent: states[parent] for parent in entry["parents"]}
+        values, unseen = arrays.get(entry["values"]), arrays.get(entry["unseen"])
+        return CPD(node, states[node], values, parents, unseen=unseen)
 
     def _shown(self) -> pd.DataFrame:
         frame = self.to_frame()

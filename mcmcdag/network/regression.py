@@ -9,12 +9,16 @@ import numpy as np
 import pandas as pd
 
 from mcmcdag.network.cpd import pick_state
+from mcmcdag.network.flat_arrays import FlatArrays
+from mcmcdag.network.inference.distribution import LinearGaussian
 from mcmcdag.network.inference.question import Columns
-from mcmcdag.network.states import check_interval
+from mcmcdag.network.states import States, check_interval
 from mcmcdag.network.tabular import Tabular
 
 # numpy cannot draw a count with a mean much above this.
 LARGEST_RATE = 1e18
+_SAVED_FIGURES = ("dispersion", "rows", "mean", "sd")
+_SAVED_ARRAYS = ("coefficients", "root")
 _MODELS = {
     "categorical": "log odds",
     "continuous": "mean",
@@ -56,6 +60,8 @@ class Regression(Tabular):
     rows: int
     mean: float
     sd: float
+
+    term = None
 
     @property
     def parents(self) -> tuple[str, ...]:
@@ -118,6 +124,19 @@ class Regression(Tabular):
         dispersion = self.dispersion and math.exp(parameters[-1])
         return replace(self, coefficients=coefficients, dispersion=dispersion)
 
+    def _to_stored(self, arrays: FlatArrays) -> dict[str, Any]:
+        figures = {name: getattr(self, name) for name in _SAVED_FIGURES}
+        return figures | {name: arrays.put(getattr(self, name)) for name in _SAVED_ARRAYS}
+
+    @staticmethod
+    def _from_stored(
+        entry: dict[str, Any], kind: str, states: States, arrays: FlatArrays
+    ) -> "Regression":
+        node, parents = entry["node"], {parent: states[parent] for parent in entry["parents"]}
+        figures = {name: entry[name] for name in _SAVED_FIGURES}
+        figures |= {name: arrays.get(entry[name]) for name in _SAVED_ARRAYS}
+        return Regression(node, kind, states[node], parents, **figures)
+
     def _terms(self) -> dict[str, slice]:
         """Return where each parent's terms lie among the coefficients of one output."""
         places, first = {}, 1
@@ -128,6 +147,14 @@ class Regression(Tabular):
     def slope(self, parent: str) -> float:
         """Return the coefficient of a numeric parent of a numeric or binary node."""
         return self.coefficients[0, self._terms()[parent]].item()
+
+    @functools.cached_property
+    def linear_gaussian(self) -> LinearGaussian | None:
+        """The precision and slopes of a continuous node."""
+        if not (self.residual_sd and self.dispersion):
+            return None
+        numeric = [parent for parent, states in self.parent_states.items() if not states]
+        return LinearGaussian(self.dispersion, {parent: self.slope(parent) for parent in numeric})
 
     def predictors(self, values: Columns) -> list[np.ndarray]:
         """Return each output's linear predictor, for parents' values that broadcast together."""

@@ -1,9 +1,6 @@
 """Any network as the contents of a netCDF file: labels in JSON, and numbers in flat arrays."""
 
-import math
 from typing import Any
-
-import numpy as np
 
 from mcmcdag.data.audit import Audit
 from mcmcdag.errors import InputError
@@ -12,17 +9,14 @@ from mcmcdag.network.averaged import AveragedNetwork
 from mcmcdag.network.bayesian import BayesianNetwork
 from mcmcdag.network.cpd import CPD
 from mcmcdag.network.factor import Factor
+from mcmcdag.network.flat_arrays import FlatArrays
 from mcmcdag.network.markov import MarkovNetwork
 from mcmcdag.network.regression import Regression
 from mcmcdag.posterior.storage import graphs_group, read_graphs
 
-_FIGURES = ("dispersion", "rows", "mean", "sd")
-
 
 def to_stored(model: Any) -> Stored:
     """Return everything that `model` was built from."""
-    import xarray as xr
-
     for node, states in model.states.items():
         for state in states:
             if not isinstance(state, str | int | float):
@@ -30,18 +24,11 @@ def to_stored(model: Any) -> Stored:
                     f"The state {state!r} of {node!r} cannot be saved: labels in a file are text, "
                     "numbers or truth values."
                 )
-    arrays: list[np.ndarray] = []
-
-    def put(array: np.ndarray) -> dict[str, Any]:
-        arrays.append(array.ravel())
-        return {"array": len(arrays) - 1, "shape": array.shape}
+    arrays = FlatArrays()
+    put = arrays.put
 
     def family(cpd: Any) -> dict[str, Any]:
-        entry = {"node": cpd.node, "parents": cpd.parents}
-        if isinstance(cpd, CPD):
-            return entry | {"values": put(cpd.values), "unseen": put(cpd.unseen)}
-        figures = {name: getattr(cpd, name) for name in _FIGURES}
-        return entry | figures | {"coefficients": put(cpd.coefficients), "root": put(cpd.root)}
+        return {"node": cpd.node, "parents": cpd.parents} | cpd._to_stored(arrays)
 
     saved: dict[str, Any] = {"kinds": model.kinds, "states": model.states}
     groups = {}
@@ -53,12 +40,7 @@ def to_stored(model: Any) -> Stored:
     if isinstance(model, AveragedNetwork):
         saved |= {"parameters": [put(own) for own in model.parameters], "caution": model.caution}
         groups["graphs"] = graphs_group(model.graphs).assign(picks=(("pick", "node"), model.picks))
-    starts = np.cumsum([0, *map(len, arrays)])
-    numbers = {
-        "values": ("entry", np.concatenate(arrays, dtype=float)),
-        "starts": ("array", starts),
-    }
-    return Stored("network", saved, groups | {"numbers": xr.Dataset(numbers)})
+    return Stored("network", saved, groups | {"numbers": arrays.to_group()})
 
 
 def from_stored(stored: Stored) -> Any:
@@ -70,22 +52,17 @@ def from_stored(stored: Stored) -> Any:
 
 
 def _rebuilt(saved: dict[str, Any], groups: Any) -> Any:
-    values, starts = (groups["numbers"][name].to_numpy() for name in ("values", "starts"))
-
-    def get(place: dict[str, Any]) -> np.ndarray:
-        return values[starts[place["array"]] :][: math.prod(place["shape"])].reshape(place["shape"])
+    arrays = FlatArrays(groups["numbers"])
+    get = arrays.get
+    states = {node: tuple(own) for node, own in saved["states"].items()}
 
     def axes(nodes: list[str]) -> dict[str, tuple[Any, ...]]:
-        return {node: tuple(saved["states"][node]) for node in nodes}
+        return {node: states[node] for node in nodes}
 
     def family(entry: dict[str, Any]) -> CPD | Regression:
-        node, parents = entry["node"], axes(entry["parents"])
-        states = axes([node])[node]
         if "values" in entry:
-            return CPD(node, states, get(entry["values"]), parents, unseen=get(entry["unseen"]))
-        numbers = {name: get(entry[name]) for name in ("coefficients", "root")}
-        figures: dict[str, Any] = {name: entry[name] for name in _FIGURES} | numbers
-        return Regression(node, saved["kinds"][node], states, parents, **figures)
+            return CPD._from_stored(entry, states, arrays)
+        return Regression._from_stored(entry, saved["kinds"][entry["node"]], states, arrays)
 
     if "factors" in saved:
         return MarkovNetwork([Factor(axes(nodes), get(place)) for nodes, place in saved["factors"]])
