@@ -39,9 +39,9 @@ autodoc_default_options = {
     "members": True,
     "inherited-members": "object, tuple, BaseException",
     # What only other modules of the package call.
-    "exclude-members": "dag_of, draw, draw_rows, fingerprint, from_dict, from_jkl, "
-    "from_positions, from_stored, index, log_density, log_weights, moments, numeric_density, "
-    "predictors, rows_of, seen_edges, term, to_dict, to_stored, with_parameters",
+    "exclude-members": "dag_of, draw, fingerprint, from_dict, from_jkl, "
+    "from_positions, from_stored, index, linear_gaussian, log_density, log_weights, moments, "
+    "numeric_density, predictors, rows_of, seen_edges, term, to_dict, to_stored, with_parameters",
 }
 napoleon_google_docstring = False
 napoleon_use_ivar = True

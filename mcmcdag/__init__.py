@@ -12,11 +12,10 @@ from mcmcdag.errors import ConvergenceWarning, InputError
 from mcmcdag.graph.compare import compare
 from mcmcdag.graph.dag import DAG
 from mcmcdag.loading import load
-from mcmcdag.network.bayesian import BayesianNetwork
 from mcmcdag.network.cpd import CPD
 from mcmcdag.network.factor import Factor
 from mcmcdag.network.fitting import fit
-from mcmcdag.network.markov import MarkovNetwork
+from mcmcdag.network.networks import BayesianNetwork, MarkovNetwork
 from mcmcdag.posterior.posterior import Posterior
 from mcmcdag.sampling.sample import sample
 from mcmcdag.sampling.sweep import parent_limit_sweep

@@ -1,21 +1,19 @@
 """Opening anything that has a `save`."""
 
 import re
-from typing import Any
 
 from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.errors import InputError
 from mcmcdag.formats.files import PathLike, read_bytes
 from mcmcdag.formats.netcdf import SIGNATURE, read_netcdf
-from mcmcdag.network import storage
-from mcmcdag.network.files import load_network
+from mcmcdag.network import reading
 from mcmcdag.posterior.posterior import Posterior
 
 # After any comments, the number of nodes alone on its line.
 _JKL = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\n]*+)*+\d++[ \t]*+[\r\n]")
 
 
-def load(path: PathLike) -> Any:
+def load(path: PathLike) -> ScoreCache | Posterior | reading.Network:
     """Open a saved score cache, posterior or network. Nothing in the file is ever run.
 
     Parameters
@@ -34,10 +32,10 @@ def load(path: PathLike) -> Any:
     if _JKL.match(start):
         return ScoreCache.from_jkl(path)
     if not start.startswith(SIGNATURE):
-        return load_network(path)
+        return reading.from_text(path)
     stored = read_netcdf(path)
     if stored.kind == "checkpoint":
         raise InputError(f"{path} is a checkpoint. Resume it with sample(..., checkpoint=path).")
     if stored.kind == "network":
-        return storage.from_stored(stored)
+        return reading.from_stored(stored)
     return (Posterior if stored.kind == "posterior" else ScoreCache).from_stored(stored)

@@ -4,7 +4,6 @@ import sys
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -13,7 +12,7 @@ from mcmcdag.cli.names import split_list
 from mcmcdag.cli.program import UntrustedResultError
 from mcmcdag.data.levels import is_blank
 from mcmcdag.errors import InputError, unknown_name
-from mcmcdag.network.model import Model
+from mcmcdag.network.reading import Network
 
 do_option = click.option(
     "--do", metavar="NODE=VALUE,...", multiple=True, help="Set nodes by intervention."
@@ -25,12 +24,12 @@ def note(text: object) -> None:
     print(f"mcmcdag: note: {text}", file=sys.stderr)
 
 
-def open_network(path: Path) -> Any:
+def open_network(path: Path) -> Network:
     """Load a network, and pass on any notice of what the file holds beyond it."""
     with warnings.catch_warnings(record=True) as notices:
         warnings.simplefilter("always", UserWarning)
         network = md.load(path)
-    if not isinstance(network, Model):
+    if not isinstance(network, Network):
         raise InputError(
             f"{path} holds a {type(network).__name__}, not a network. Fit one in Python, as in "
             "md.fit(post, data).save('network.nc')."
@@ -40,13 +39,13 @@ def open_network(path: Path) -> Any:
     return network
 
 
-def check_trust(network: Any) -> None:
+def check_trust(network: Network) -> None:
     """End with a warning if the network averages over a run that did not converge."""
     if caution := getattr(network, "caution", None):
         raise UntrustedResultError(caution)
 
 
-def node_values(network: Any, flag: str, values: Iterable[str]) -> dict[str, str]:
+def node_values(network: Network, flag: str, values: Iterable[str]) -> dict[str, str]:
     """Read values such as ``a=yes,b=no``. A node and a state may both hold = or a comma."""
     labels = {node: set(map(str, states)) for node, states in network.states.items()}
 

@@ -12,7 +12,7 @@ from mcmcdag.cli.folder import Folder
 from mcmcdag.cli.network import check_trust, do_option, node_values, note, open_network
 from mcmcdag.cli.spreadsheet import guarded, spreadsheet_text
 from mcmcdag.errors import InputError
-from mcmcdag.network.markov import MarkovNetwork
+from mcmcdag.network.networks import MarkovNetwork
 
 MAX_CELLS = 100_000_000
 

@@ -3,9 +3,10 @@
 import codecs
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from mcmcdag.errors import InputError
+from mcmcdag.errors import InputError, check_choice
 from mcmcdag.formats import bif, pomdpx, probmodelxml, xbn, xmlbif
 from mcmcdag.formats.files import PathLike, read_bytes, replacing
 from mcmcdag.formats.labels import restored
@@ -43,12 +44,27 @@ FORMATS = {
     "probmodelxml": Format("ProbModelXML", (".pgmx",), probmodelxml.write_probmodelxml),
     "pomdpx": Format("PomdpX", (".pomdpx",), pomdpx.write_pomdpx),
 }
+_SUFFIXES = {".nc": "netcdf"} | {
+    suffix: name for name, known in FORMATS.items() for suffix in known.suffixes
+}
 _XML_READERS = {
     "bif": xmlbif.read_xmlbif,
     "analysisnotebook": xbn.read_xbn,
     "probmodelxml": probmodelxml.read_probmodelxml,
     "pomdpx": pomdpx.read_pomdpx,
 }
+
+
+def text_format(path: PathLike, format: str | None) -> Format | None:
+    """Return the format with this name or suffix, by default that of `path`. None is netCDF."""
+    if format is None and (format := Path(path).suffix.lower() or ".nc") not in _SUFFIXES:
+        raise InputError(
+            f"The suffix of {path} names no format for a network. End it in one of "
+            f"{', '.join(_SUFFIXES)}, or give format."
+        )
+    word = str(format).lower()
+    name = _SUFFIXES.get("." + word.lstrip("."), word)
+    return FORMATS.get(check_choice("format", name, ["netcdf", *FORMATS]))
 
 
 def write_tables(path: PathLike, tables: Sequence[NodeTable], format: Format) -> None:

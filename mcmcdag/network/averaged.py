@@ -6,18 +6,19 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from mcmcdag.data.audit import Audit
-from mcmcdag.errors import check_count
-from mcmcdag.network.bayesian import BayesianNetwork, labelled_rows, rows_note, seeded
-from mcmcdag.network.effect import Directed
+from mcmcdag.network.cpd import CPD
+from mcmcdag.network.directed import Directed
+from mcmcdag.network.flat_arrays import FlatArrays
 from mcmcdag.network.inference.contraction import check_size
-from mcmcdag.network.inference.question import Answer, Question
-from mcmcdag.network.model import Values
+from mcmcdag.network.inference.question import Answer, Columns, Question
+from mcmcdag.network.networks import BayesianNetwork
+from mcmcdag.network.regression import Regression
 from mcmcdag.network.states import check_interval
 from mcmcdag.posterior.graphs import has_path
 from mcmcdag.posterior.record import Draws
+from mcmcdag.posterior.storage import graphs_group
 
 
 class AveragedNetwork(Directed):
@@ -38,22 +39,19 @@ class AveragedNetwork(Directed):
 
     # For each draw, so that there are millions in all.
     _samples = (2_000, 200)
-    _draws_parameters = True
+    _default_interval = 0.9
 
     def __init__(
         self,
         graphs: Draws,
         picks: np.ndarray,
-        cpds: Sequence[Any],
+        cpds: Sequence[CPD | Regression],
         parameters: Sequence[np.ndarray],
         audit: Audit | None,
         caution: str | None,
     ) -> None:
-        self.graphs, self.picks, self.cpds, self.parameters = graphs, picks, cpds, parameters
-        self.audit, self.caution = audit, caution
-        self._any_cpd = {cpd.node: cpd for cpd in cpds}
-        states = {node: cpd.states for node, cpd in self._any_cpd.items()}
-        super().__init__({node: cpd.kind for node, cpd in self._any_cpd.items()}, states)
+        super().__init__(cpds, audit)
+        self.graphs, self.picks, self.parameters, self.caution = graphs, picks, parameters, caution
 
     @cached_property
     def networks(self) -> list[BayesianNetwork]:
@@ -70,37 +68,28 @@ class AveragedNetwork(Directed):
 
         A case's probability is linear in each table, so mean tables sum out the parameters exactly.
         """
-        if not self._categorical:
+        if not all(isinstance(cpd, CPD) for cpd in self.cpds):
             return self.networks, np.ones(len(self.picks))
         picks, counts = np.unique(self.picks, axis=0, return_counts=True)
         return [BayesianNetwork([self.cpds[at] for at in pick]) for pick in picks], counts
 
-    def simulate(self, n: int, *, seed: int | None = None, do: Values = None) -> pd.DataFrame:
-        """Return `n` independent rows, each from a network that is drawn from the posterior."""
-        n, generator = check_count("n", n), seeded(seed)
-        done, (networks, counts) = self._ask((), {}, do).done, self._predictive
+    def _draw_rows(self, n: int, done: Columns, generator: np.random.Generator) -> Columns:
+        networks, counts = self._predictive
         sizes = generator.multinomial(n, counts / counts.sum())
         parts = [
-            network.draw_rows(size, done, generator)
+            network._draw_rows(size, done, generator)
             for network, size in zip(networks, sizes, strict=True)
             if size or network is networks[0]
         ]
         order = generator.permutation(n)
-        columns = {
-            node: np.concatenate([part[node] for part in parts])[order] for node in self.nodes
-        }
-        return labelled_rows(self, columns)
+        return {node: np.concatenate([part[node] for part in parts])[order] for node in self.nodes}
 
     def __repr__(self) -> str:
         distinct = len(np.unique(self.picks, axis=0))
         return (
             f"AveragedNetwork: {len(self.nodes)} nodes, {len(self.picks):,} draws of {distinct:,} "
-            f"graphs with {len(self.cpds):,} families{rows_note(self.audit)}\n{self.caution or ''}"
+            f"graphs with {len(self.cpds):,} families{self._rows_note()}\n{self.caution or ''}"
         ).strip()
-
-    @property
-    def _factorised(self) -> bool:
-        return False
 
     def _with_draws(self, asked: Question, interval: Any) -> Question:
         check_interval(interval)
@@ -111,10 +100,11 @@ class AveragedNetwork(Directed):
         entries = width * len(self.picks) * (asked.cases if asked.keep_draws else 1)
         check_size(entries, "This average", "Ask about fewer nodes at once, or take fewer draws.")
         mixture, kept = _Mixture(), []
-        for at, (network, count) in enumerate(zip(*self._predictive, strict=True)):
+        networks, counts = self._predictive
+        for at, (network, count) in enumerate(zip(networks, counts, strict=True)):
             answer = network._answer(asked._replace(seed=(*asked.seed, at)))
             mixture.add(answer, count)
-            if asked.keep_draws and not self._categorical:
+            if asked.keep_draws and networks is self.networks:
                 kept.append(answer)
         if not asked.keep_draws:
             return mixture.answer()
@@ -128,8 +118,14 @@ class AveragedNetwork(Directed):
         ends = self.nodes.index(cause), self.nodes.index(outcome)
         return float(np.mean(~has_path(self.graphs, *ends)))
 
-    def _typical(self, node: str) -> tuple[float, float]:
-        return self._any_cpd[node].mean, self._any_cpd[node].sd
+    def _contents(self, arrays: FlatArrays) -> tuple[dict[str, Any], dict[str, Any]]:
+        saved, _ = super()._contents(arrays)
+        saved |= {"parameters": list(map(arrays.put, self.parameters)), "caution": self.caution}
+        graphs = graphs_group(self.graphs).assign(picks=(("pick", "node"), self.picks))
+        return saved, {"graphs": graphs}
+
+    def _node_tables(self) -> str:
+        return "a network averaged over a posterior"
 
 
 class _Mixture:

@@ -91,9 +91,10 @@ class CPD(Tabular):
             places = zip(
                 self.parent_states.items(), np.unravel_index(row, sums.shape), strict=False
             )
-            given = " given " + ", ".join(f"{name} = {own[at]!r}" for (name, own), at in places)
+            shown = ", ".join(f"{name} = {own[at]!r}" for (name, own), at in places)
+            given = f" given {shown}" if shown else ""
             raise InputError(
-                f"The probabilities of {self.node!r}{given * bool(self.parents)} sum to "
+                f"The probabilities of {self.node!r}{given} sum to "
                 f"{sums.flat[row]:.6g}, not 1. Each row is one distribution over its states."
             )
         # Rows that are right already stay the same to the last bit, however often they are saved.
@@ -137,7 +138,9 @@ class CPD(Tabular):
         """Return the log probability of the node's state given its parents', as positions."""
         return self.term.logs[(*[values[name] for name in self.term.scope], 0)]
 
-    def draw(self, values: Columns, uniform: np.ndarray, generator: np.random.Generator) -> Any:
+    def draw(
+        self, values: Columns, uniform: np.ndarray, generator: np.random.Generator
+    ) -> np.ndarray:
         """Return the node's state at the quantile `uniform`, given its parents."""
         rows = self.values[tuple(values[parent] for parent in self.parents)]
         return pick_state(list(np.moveaxis(rows, -1, 0)), uniform)
@@ -176,7 +179,7 @@ class CPD(Tabular):
         return frame
 
     def _title(self) -> str:
-        return f"P({self.node}{' | ' * bool(self.parents)}{', '.join(self.parents)})"
+        return f"P({self.node} | {', '.join(self.parents)})" if self.parents else f"P({self.node})"
 
 
 def pick_state(weights: Sequence[np.ndarray], uniform: np.ndarray) -> np.ndarray:

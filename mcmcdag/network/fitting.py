@@ -15,9 +15,9 @@ from mcmcdag.data.prepare import named_frame, prepare_table
 from mcmcdag.errors import ConvergenceWarning, InputError, check_count, check_positive
 from mcmcdag.graph.dag import DAG
 from mcmcdag.network.averaged import AveragedNetwork
-from mcmcdag.network.bayesian import BayesianNetwork
 from mcmcdag.network.inference.contraction import check_size
 from mcmcdag.network.model import Data
+from mcmcdag.network.networks import BayesianNetwork
 from mcmcdag.network.regression_fitter import RegressionFitter
 from mcmcdag.network.table_fitter import TableFitter
 from mcmcdag.posterior.graphs import family_rows, flat_choices, graph_labels

@@ -1,8 +1,8 @@
 """The questions that every kind of network answers."""
 
 import warnings
-from collections.abc import Mapping
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, TypeAlias, overload
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,10 @@ from mcmcdag.data.levels import level_key
 from mcmcdag.data.prepare import named_frame
 from mcmcdag.errors import ConvergenceWarning, InputError, check_count
 from mcmcdag.formats.files import PathLike
+from mcmcdag.formats.interchange import text_format, write_tables
+from mcmcdag.formats.netcdf import Stored, write_netcdf
+from mcmcdag.formats.tables import NodeTable
+from mcmcdag.network.flat_arrays import FlatArrays
 from mcmcdag.network.inference import exact
 from mcmcdag.network.inference.contraction import Term
 from mcmcdag.network.inference.question import Answer, Columns, Question
@@ -19,6 +23,9 @@ from mcmcdag.network.inference.weighting import FEW_EFFECTIVE
 from mcmcdag.network.results import Labeller
 from mcmcdag.network.states import blank_cells, coded, known_nodes, placed
 
+# Names are taken as text.
+Node = str | int
+Nodes = Node | Iterable[Node]
 Values = Mapping[Any, Any] | None
 Data: TypeAlias = pd.DataFrame | PathLike
 
@@ -45,31 +52,57 @@ class Model:
 
     def __init__(self, kinds: dict[str, str], states: dict[str, tuple[Any, ...]]) -> None:
         self.nodes, self.kinds, self.states = tuple(kinds), kinds, states
-        self._categorical = all(states.values())
         self._labeller = Labeller(states)
 
     def _answer(self, asked: Question) -> Answer:
-        return exact.answer(self._terms, self.states, asked)
-
-    def _terms(self, asked: Question) -> list[Term]:
-        """Return the factors that a question needs, if the model is one product of them."""
         raise NotImplementedError
 
-    @property
-    def _factorised(self) -> bool:
-        return self._categorical
+    def _terms(self, asked: Question) -> list[Term] | None:
+        """Return the tables that a question needs, if it needs just one product of them."""
+        return None
 
+    def _contents(self, arrays: FlatArrays) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Return the metadata and any further groups of a netCDF file. Numbers go in `arrays`."""
+        raise NotImplementedError
+
+    def _node_tables(self) -> list[NodeTable] | str:
+        """Return one table a node, or else name what keeps the network from being that."""
+        raise NotImplementedError
+
+    @overload
     def query(
         self,
-        node: Any,
+        node: Node,
+        evidence: Values = ...,
+        do: Values = ...,
+        *,
+        order: Nodes | None = ...,
+        samples: int | None = ...,
+        seed: int = ...,
+    ) -> pd.Series: ...
+    @overload
+    def query(
+        self,
+        node: Nodes,
+        evidence: Values = ...,
+        do: Values = ...,
+        *,
+        interval: float | None = ...,
+        order: Nodes | None = ...,
+        samples: int | None = ...,
+        seed: int = ...,
+    ) -> pd.Series | pd.DataFrame: ...
+    def query(
+        self,
+        node: Nodes,
         evidence: Values = None,
         do: Values = None,
         *,
         interval: float | None = None,
-        order: Any = (),
+        order: Nodes | None = (),
         samples: int | None = None,
         seed: int = 0,
-    ) -> Any:
+    ) -> pd.Series | pd.DataFrame:
         """Return the distribution of a node, or the joint one of several.
 
         Parameters
@@ -98,22 +131,28 @@ class Model:
         answer = self._checked(asked, interval)
         return self._labeller.distribution(asked.targets, answer, interval)
 
-    def marginals(self, evidence: Values = None, do: Values = None, *, order: Any = ()) -> dict:
+    def marginals(
+        self, evidence: Values = None, do: Values = None, *, order: Nodes | None = ()
+    ) -> dict[str, pd.Series]:
         """Return the distribution of every node that is neither observed nor set.
 
         One categorical network finds them all at once, by belief propagation on a junction tree.
         """
         asked = self._ask((), placed(evidence, self.states), do, order)
         free = tuple(node for node in self.nodes if node not in asked.known)
-        if not self._factorised:
+        if (terms := self._terms(asked._replace(targets=free))) is None:
             return {node: self.query(node, evidence, do, order=order) for node in free}
-        found = exact.marginals(self._terms(asked._replace(targets=free)), asked)
-        if found is None:
+        if (found := exact.marginals(terms, asked)) is None:
             raise self._impossible(asked)
         return {node: self._labeller.probabilities((node,), found[node]) for node in free}
 
     def map_query(
-        self, nodes: Any = None, evidence: Values = None, do: Values = None, *, order: Any = ()
+        self,
+        nodes: Nodes | None = None,
+        evidence: Values = None,
+        do: Values = None,
+        *,
+        order: Nodes | None = (),
     ) -> dict[str, Any]:
         """Return the most probable joint state of `nodes`, with the others summed out.
 
@@ -132,8 +171,8 @@ class Model:
                 f"{self.kinds[numeric[0]]}. Name the nodes, and use query for the numeric ones."
             )
         asked = self._ask(wanted, seen, do, order)
-        if self._factorised:
-            if (best := exact.most_probable(self._terms(asked), asked)) is None:
+        if (terms := self._terms(asked)) is not None:
+            if (best := exact.most_probable(terms, asked)) is None:
                 raise self._impossible(asked)
             return {node: self.states[node][best[node]] for node in wanted}
         values = self._checked(asked).values[0]
@@ -142,16 +181,31 @@ class Model:
         codes = np.unravel_index(exact.first_best(values), [len(self.states[v]) for v in wanted])
         return {node: self.states[node][code] for node, code in zip(wanted, codes, strict=True)}
 
+    @overload
+    def predict(
+        self, data: Data, target: Node, *, samples: int | None = ..., seed: int = ...
+    ) -> pd.Series: ...
+    @overload
     def predict(
         self,
         data: Data,
-        target: Any,
+        target: Node,
+        *,
+        probabilities: bool = ...,
+        interval: float | None = ...,
+        samples: int | None = ...,
+        seed: int = ...,
+    ) -> pd.Series | pd.DataFrame: ...
+    def predict(
+        self,
+        data: Data,
+        target: Node,
         *,
         probabilities: bool = False,
         interval: float | None = None,
         samples: int | None = None,
         seed: int = 0,
-    ) -> Any:
+    ) -> pd.Series | pd.DataFrame:
         """Predict one node from the rest of each row.
 
         Parameters
@@ -173,21 +227,33 @@ class Model:
         """
         (target,) = known_nodes([target], self.states)
         index, asked = self._ask_rows(data, (target,), samples, seed)
-        # The draws behind the intervals of all rows at once might not fit in memory.
-        step = (
-            asked.cases if interval is None else max(10_000 // len(self.states[target] or "1"), 1)
-        )
+        step = asked.cases
+        if interval is not None:
+            # The draws behind the intervals of all rows at once might not fit in memory.
+            step = max(10_000 // (len(self.states[target]) or 1), 1)
         parts = []
         for rows in np.split(np.arange(asked.cases), range(step, asked.cases, step)):
-            answer = self._checked(
-                asked if step >= asked.cases else asked.take(rows), interval, rows
-            )
+            part = asked if step >= asked.cases else asked.take(rows)
+            answer = self._checked(part, interval, rows)
             parts.append(self._labeller.prediction(target, answer, probabilities, interval))
         return (pd.concat(parts) if parts[1:] else parts[0]).set_axis(index)
 
+    @overload
+    def log_likelihood(
+        self,
+        data: Data,
+        *,
+        by_row: Literal[False] = ...,
+        samples: int | None = ...,
+        seed: int = ...,
+    ) -> float: ...
+    @overload
+    def log_likelihood(
+        self, data: Data, *, by_row: Literal[True], samples: int | None = ..., seed: int = ...
+    ) -> pd.Series: ...
     def log_likelihood(
         self, data: Data, *, by_row: bool = False, samples: int | None = None, seed: int = 0
-    ) -> Any:
+    ) -> float | pd.Series:
         """Return the log probability of the rows, or of each, with blanks summed out.
 
         An impossible row has minus infinity. Densities are in the units of the data.
@@ -199,17 +265,35 @@ class Model:
         return pd.Series(logs, index, name="log_likelihood") if by_row else float(logs.sum())
 
     def save(self, path: PathLike, *, format: str | None = None) -> None:
-        """Write a file that `load` opens, in the format of its suffix. A .nc holds any network."""
-        from mcmcdag.network.files import save_network
+        """Write a file that `load` opens, in the format of its suffix. A .nc holds any network.
 
-        save_network(self, path, format)
+        `format` is "netcdf", "bif", "xmlbif", "xbn", "probmodelxml" or "pomdpx", or its suffix.
+        """
+        if (text := text_format(path, format)) is None:
+            write_netcdf(path, self._to_stored())
+        elif isinstance(tables := self._node_tables(), str):
+            raise InputError(f"{text.title} cannot hold {tables}. Save it as a .nc file.")
+        else:
+            write_tables(path, tables, text)
+
+    def _to_stored(self) -> Stored:
+        for node, states in self.states.items():
+            if odd := [state for state in states if not isinstance(state, str | int | float)]:
+                raise InputError(
+                    f"The state {odd[0]!r} of {node!r} cannot be saved: labels in a file are text, "
+                    "numbers or truth values."
+                )
+        arrays = FlatArrays()
+        own, groups = self._contents(arrays)
+        metadata = {"kinds": self.kinds, "states": self.states} | own
+        return Stored("network", metadata, groups | {"numbers": arrays.to_group()})
 
     def _ask(
         self,
         targets: Any,
         seen: Columns,
         do: Values,
-        order: Any = (),
+        order: Nodes | None = (),
         samples: int | None = None,
         seed: int = 0,
     ) -> Question:
@@ -225,8 +309,11 @@ class Model:
             raise InputError(f"{targets} mixes categorical and numeric nodes. Query them apart.")
         for node, values in (seen | done).items():
             if self.kinds[node] in ("poisson", "negbinomial"):
-                for fault in values[(values < 0) | (values > np.floor(values))]:
-                    raise InputError(f"{node!r} is a count, from 0 up, and cannot be {fault:g}.")
+                faults = values[(values < 0) | (values > np.floor(values))]
+                if faults.size:
+                    raise InputError(
+                        f"{node!r} is a count, from 0 up, and cannot be {faults[0]:g}."
+                    )
         first = tuple(known_nodes(() if order is None else order, self.states))
         samples = self._samples[0] if samples is None else check_count("samples", samples, 100)
         seeds = (check_count("seed", seed),)
@@ -261,7 +348,7 @@ class Model:
             if rows is None:
                 raise self._impossible(asked)
             faults = rows[answer.log_evidence == -np.inf] + 1
-            others = f" (and {len(faults) - 1:,} more)" * (len(faults) > 1)
+            others = f" (and {len(faults) - 1:,} more)" if len(faults) > 1 else ""
             raise InputError(f"Data row {faults[0]}{others} has {_IMPOSSIBLE}")
         warn_if_noisy(answer)
         return answer
@@ -283,7 +370,7 @@ def warn_if_noisy(answer: Answer) -> None:
     """Warn when a few simulations carry all the weight, which also makes their error too small."""
     if (fewest := answer.effective.min()) < FEW_EFFECTIVE:
         cases = np.count_nonzero(answer.effective < FEW_EFFECTIVE)
-        where = f" in {cases:,} of the rows" * (len(answer.effective) > 1)
+        where = f" in {cases:,} of the rows" if len(answer.effective) > 1 else ""
         warnings.warn(
             f"The evidence{where} is so unlikely that the simulation is worth as few as "
             f"{fewest:.0f} draws, too few to rely on. Check the values, or raise samples.",

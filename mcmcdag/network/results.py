@@ -39,7 +39,9 @@ class Labeller:
         """Label one distribution."""
         return pd.Series(values, self.index(nodes), name="probability")
 
-    def distribution(self, nodes: tuple[str, ...], answer: Answer, interval: float | None) -> Any:
+    def distribution(
+        self, nodes: tuple[str, ...], answer: Answer, interval: float | None
+    ) -> pd.Series | pd.DataFrame:
         """Label the answer for one case."""
         if answer.covariance is None and interval is None:
             series = self.probabilities(nodes, answer.values[0])
@@ -57,7 +59,9 @@ class Labeller:
         columns |= {("covariance", v): c for v, c in zip(nodes, answer.covariance[0], strict=True)}
         return pd.DataFrame(columns, list(nodes))
 
-    def prediction(self, node: str, answer: Answer, whole: bool, interval: float | None) -> Any:
+    def prediction(
+        self, node: str, answer: Answer, whole: bool, interval: float | None
+    ) -> pd.Series | pd.DataFrame:
         """Label the answer for many cases: one value each, or the `whole` distribution."""
         if answer.covariance is not None:
             frame = pd.DataFrame({k: v[:, 0] for k, v in _figures(answer, interval).items()})

@@ -13,7 +13,7 @@ from matplotlib.path import Path
 from mcmcdag.errors import InputError
 from mcmcdag.graph.dag import DAG
 from mcmcdag.graph.equivalence import CPDAG
-from mcmcdag.network.bayesian import BayesianNetwork
+from mcmcdag.network.networks import BayesianNetwork
 from mcmcdag.plots import style
 from mcmcdag.plots.layout import Route, lay_out
 from mcmcdag.posterior.posterior import Posterior

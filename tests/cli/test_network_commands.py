@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 
 import mcmcdag as md
-from mcmcdag.network.files import save_network
 from tests.formats.samples import BIF, POMDPX
 
 
@@ -21,7 +20,7 @@ def mixed():
     data = pd.DataFrame({"g": [2, 3] * 100, "x": generator.normal(size=200)})
     data["y"] = data.g + data.x + generator.normal(size=200)
     network = md.fit(md.DAG([("g", "y"), ("x", "y")]), data)
-    save_network(network, "m.nc")
+    network.save("m.nc")
     return network
 
 
@@ -48,7 +47,7 @@ def test_joint_and_most_probable_states(run):
 def test_names_and_states_may_hold_commas_and_equal_signs(run):
     states = ["(0, 10]", ">=7.5", "NA"]
     child = md.CPD("c", ["u", "v"], [[0.1, 0.9], [0.2, 0.8], [0.3, 0.7]], {"a=b": states})
-    save_network(md.BayesianNetwork([md.CPD("a=b", states, [0.5, 0.3, 0.2]), child]), "n.xbn")
+    md.BayesianNetwork([md.CPD("a=b", states, [0.5, 0.3, 0.2]), child]).save("n.xbn")
     for state, expected in zip(states, [0.1, 0.2, 0.3], strict=True):
         assert blocks(run(f"query n.xbn --evidence 'a=b={state}'"))[0].probability["u"] == expected
 
@@ -124,7 +123,7 @@ def test_simulate_overwrites_only_when_asked(run, refused):
 
 
 def test_simulated_labels_stay_text_in_a_spreadsheet(run):
-    save_network(md.BayesianNetwork([md.CPD("=1+1", ["@a", "b"], [1, 0])]), "n.bif")
+    md.BayesianNetwork([md.CPD("=1+1", ["@a", "b"], [1, 0])]).save("n.bif")
     result = run("simulate n.bif -n 1")
     assert result.stdout.split() == ["'=1+1", "'@a"]
     assert "apostrophe" in result.stderr

@@ -4,7 +4,6 @@ import re
 import pytest
 
 import mcmcdag as md
-from mcmcdag.network.files import save_network
 from tests.formats import samples
 from tests.formats.samples import BIF, DIAGRAMS, PGMX, POMDPX, SUFFIXES, XBN, XMLBIF, assert_same
 
@@ -129,7 +128,7 @@ def saved(folder, suffix):
     states = ["(0, 10]", 3]
     child = md.CPD("a b", states, [[0.1, 0.9], [0.3, 0.7]], {"c": [False, True]})
     network = md.BayesianNetwork([md.CPD("c", [False, True], [0.5, 0.5]), child])
-    save_network(network, folder / f"n.{suffix}")
+    network.save(folder / f"n.{suffix}")
     return network, (folder / f"n.{suffix}").read_bytes()
 
 

@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mcmcdag as md
-from mcmcdag.network.files import save_network
 from tests.formats.samples import GARDEN, SUFFIXES, assert_same, rows
 
 AWKWARD = [
@@ -37,7 +36,7 @@ def networks(draw):
 @given(network=networks())
 def test_any_network_comes_back_unchanged(tmp_path_factory, suffix, network):
     path = tmp_path_factory.getbasetemp() / f"network.{suffix}"
-    save_network(network, path)
+    network.save(path)
     assert_same(md.load(path), network)
 
 
@@ -45,7 +44,7 @@ def test_any_network_comes_back_unchanged(tmp_path_factory, suffix, network):
 def test_every_awkward_label_comes_back_on_nodes_without_edges(tmp_path, suffix):
     even = np.full(len(AWKWARD), 1 / len(AWKWARD))
     network = md.BayesianNetwork([md.CPD(name, AWKWARD, even) for name in AWKWARD])
-    save_network(network, tmp_path / f"n.{suffix}")
+    network.save(tmp_path / f"n.{suffix}")
     assert_same(md.load(tmp_path / f"n.{suffix}"), network)
 
 
@@ -54,7 +53,7 @@ def test_fitted_labels_keep_their_types(tmp_path, suffix):
     age = pd.cut(np.arange(1, 21), [0, 10, 20])
     data = pd.DataFrame({"年龄": age, "ill": [True, False] * 10, "grade": [2, 3, 3, 2] * 5})
     network = md.fit(md.DAG([("年龄", "ill"), ("ill", "grade")]), data)
-    save_network(network, tmp_path / f"n.{suffix}")
+    network.save(tmp_path / f"n.{suffix}")
     loaded = md.load(tmp_path / f"n.{suffix}")
     assert_same(loaded, network)
     assert loaded.log_likelihood(data) == network.log_likelihood(data)
@@ -71,7 +70,7 @@ def test_fitted_labels_keep_their_types(tmp_path, suffix):
     ],
 )
 def test_the_format_follows_the_suffix_unless_it_is_given(tmp_path, name, format, start):
-    save_network(GARDEN, tmp_path / name, format)
+    GARDEN.save(tmp_path / name, format=format)
     assert start in (tmp_path / name).read_bytes()[:60]
     assert_same(md.load(tmp_path / name), GARDEN)
 
@@ -88,14 +87,14 @@ def test_what_a_format_cannot_hold_is_refused_by_name(tmp_path, monkeypatch):
         (GARDEN, "xmlbf", "Did you mean 'xmlbif'"),
     ]:
         with pytest.raises(md.InputError, match=message):
-            save_network(network, path, format)
+            network.save(path, format=format)
     monkeypatch.setattr("mcmcdag.formats.interchange.MAX_ENTRIES", 16)
     with pytest.raises(md.InputError, match=r"17 probabilities.* \.nc"):
-        save_network(GARDEN, path)
+        GARDEN.save(path)
     with pytest.raises(md.InputError, match="names no format"):
-        save_network(GARDEN, tmp_path / "n.json")
+        GARDEN.save(tmp_path / "n.json")
     assert [each.read_text() for each in tmp_path.iterdir()] == ["kept"]
-    save_network(mixed, tmp_path / "n.nc")
+    mixed.save(tmp_path / "n.nc")
     assert md.load(tmp_path / "n.nc").log_likelihood(data) == mixed.log_likelihood(data)
 
 
@@ -111,7 +110,7 @@ def ordinary(request):
 @pytest.mark.parametrize("reader", ["BIF", "XMLBIF", "XBN"])
 def test_pgmpy_reads_the_same_tables(tmp_path, ordinary, reader):
     readwrite = pytest.importorskip("pgmpy.readwrite")
-    save_network(ordinary, tmp_path / "n", reader)
+    ordinary.save(tmp_path / "n", format=reader)
     model = getattr(readwrite, f"{reader}Reader")(str(tmp_path / "n")).get_model()
     assert set(model.edges) == set(ordinary.dag.edges)
     for cpd in ordinary.cpds:
@@ -125,7 +124,7 @@ def test_pgmpy_reads_the_same_tables(tmp_path, ordinary, reader):
 @pytest.mark.parametrize("suffix", ["bif", "bifxml"])
 def test_pyagrum_reads_the_same_tables_and_writes_them_back(tmp_path, ordinary, suffix):
     agrum = pytest.importorskip("pyagrum")
-    save_network(ordinary, tmp_path / f"ours.{suffix}")
+    ordinary.save(tmp_path / f"ours.{suffix}")
     model = agrum.loadBN(str(tmp_path / f"ours.{suffix}"))
     agrum.saveBN(model, str(tmp_path / f"theirs.{suffix}"))
     back = md.load(tmp_path / f"theirs.{suffix}")

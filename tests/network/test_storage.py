@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import mcmcdag as md
-from mcmcdag.network.storage import from_stored, to_stored
+from mcmcdag.network.reading import from_stored
 from tests.network.models import CLINIC, COUNTS, clinic, friends
 from tests.posterior.made import from_picks
 
@@ -54,6 +54,6 @@ def test_the_first_format_still_opens():
 
 
 def test_an_incomplete_file_is_refused():
-    stored = to_stored(friends())
+    stored = friends()._to_stored()
     with pytest.raises(md.InputError, match="whole network"):
         from_stored(stored._replace(groups={}))

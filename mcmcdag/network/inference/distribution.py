@@ -1,12 +1,12 @@
 """What the engines ask of a node's distribution."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from mcmcdag.network.inference.contraction import Term
-from mcmcdag.network.inference.question import Columns
+from mcmcdag.network.inference.question import Columns, Question
 
 
 class LinearGaussian(NamedTuple):
@@ -54,3 +54,7 @@ class Distribution(Protocol):
     @property
     def linear_gaussian(self) -> LinearGaussian | None:
         """Its equation, if it is normal around a mean that is linear. It needs `moments` too."""
+
+
+# Picks the distributions that bear on a question, parents first.
+Requisite = Callable[[Question], Sequence[Distribution]]

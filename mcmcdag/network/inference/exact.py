@@ -1,31 +1,28 @@
-"""Exact answers for categorical models."""
+"""Exact answers from a product of tables."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from mcmcdag.network.inference import contraction
 from mcmcdag.network.inference.contraction import Clique, Plan, Term, eliminate, log_sum, multiply
-from mcmcdag.network.inference.question import Answer, Question, in_chunks, in_groups
-from mcmcdag.network.states import States
+from mcmcdag.network.inference.question import Answer, Question, Solver, in_chunks, in_groups
 
 
-def answer(terms_for: Callable[[Question], list[Term]], states: States, asked: Question) -> Answer:
-    """Answer by variable elimination, given a function that picks the terms a question needs."""
-    terms = terms_for(asked)
+def answer(terms: list[Term], asked: Question, answer_part: Solver) -> Answer:
+    """Answer by variable elimination, or hand groups of the cases to `answer_part`."""
     # The plan comes from two cases at most, so that nothing large exists before it is checked.
-    first = _observed(terms, states, asked, slice(2))
+    first = _observed(terms, asked, slice(2))
     plan = contraction.plan(first, asked.targets, asked.order)
     if asked.blanks and plan.entries > contraction.CHEAP:
         # A node that is blank anywhere is summed over everywhere. Here that costs more than
         # planning afresh for each pattern of blanks.
         labels = asked.patterns(asked.blanks)
-        return in_groups(lambda part: answer(terms_for, states, part), asked, labels)
+        return in_groups(answer_part, asked, labels)
     _check(plan)
 
     def solve(part: Question) -> Answer:
-        ready = first if asked.cases <= 2 else _observed(terms, states, part, slice(None))
+        ready = first if asked.cases <= 2 else _observed(terms, part, slice(None))
         joint = multiply(eliminate(ready, plan.order)[0]).ordered(part.targets)
         logs = joint.reshape(-1, joint.shape[-1]) + np.zeros(part.cases)
         total = log_sum(logs, (0,))
@@ -72,14 +69,16 @@ def first_best(values: np.ndarray) -> np.ndarray:
     return (values >= values.max(axis=-1, keepdims=True) - 1e-12).argmax(axis=-1)
 
 
-def _observed(terms: list[Term], states: States, asked: Question, rows: slice) -> list[Term]:
+def _observed(terms: list[Term], asked: Question, rows: slice) -> list[Term]:
     """Enter the evidence: by indexing where every case has it, and as a 0/1 factor elsewhere."""
     known = {name: codes[rows] for name, codes in asked.known.items()}
     terms = [contraction.observe(term, known) for term in terms]
-    held = {name for term in terms for name in term.scope} if asked.blanks else ()
+    if not asked.blanks:
+        return terms
+    sizes = {name: term.logs.shape[at] for term in terms for at, name in enumerate(term.scope)}
     for name, blank in asked.blanks.items():
-        if name in held:
-            fits = np.arange(len(states[name]))[:, None] == asked.seen[name][rows]
+        if name in sizes:
+            fits = np.arange(sizes[name])[:, None] == asked.seen[name][rows]
             terms.append(Term((name,), np.where(fits | blank[rows], 0.0, -np.inf)))
     return terms
 

@@ -116,7 +116,7 @@ def in_chunks(solve: Solver, question: Question, entries: int) -> Answer:
     return in_groups(solve, question, np.arange(question.cases) // step)
 
 
-def requisite(
+def requisite_nodes(
     families: Mapping[str, tuple[str, ...]], question: Question, with_zeros: Collection[str]
 ) -> list[str]:
     """Return the nodes whose distributions bear on a question, in the order of `families`.

@@ -1,4 +1,4 @@
-"""Answers for mixed networks, by likelihood weighting (Fung and Chang 1990).
+"""Answers for any distributions, by likelihood weighting (Fung and Chang 1990).
 
 Unknown nodes are drawn given their parents, and known ones weigh each draw. The states of
 categorical targets are enumerated, so an answer is exact where nothing else needs drawing.
@@ -6,56 +6,58 @@ categorical targets are enumerated, so an answer is exact where nothing else nee
 
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from mcmcdag.network.inference.contraction import check_size, log_sum
+from mcmcdag.network.inference.distribution import Distribution, Requisite
 from mcmcdag.network.inference.question import Answer, Question, in_chunks, in_groups
 
 # A case whose draws are worth fewer than this is simulated again with more.
 FEW_EFFECTIVE = 25
-MORE = 16
+RETRY_FACTOR = 16
 
 
-def answer(cpds_for: Callable[[Question], list[Any]], asked: Question) -> Answer:
-    """Answer, given a function that picks the distributions a question needs, parents first."""
-    cpds = cpds_for(asked)
+def answer(requisite: Requisite, asked: Question) -> Answer:
+    """Simulate each pattern of blanks apart, with only the distributions that it needs."""
+    cpds = requisite(asked)
     if asked.blanks:
         members = {name for cpd in cpds for name in (cpd.node, *cpd.parents)}
         blanks = {name: blank for name, blank in asked.blanks.items() if name in members}
         seen = {name: v for name, v in asked.seen.items() if name in members}
         asked = asked._replace(seen=seen, blanks=blanks)
-        return in_groups(lambda part: answer(cpds_for, part), asked, asked.patterns(blanks))
+        return in_groups(lambda part: answer(requisite, part), asked, asked.patterns(blanks))
     found = _simulate(cpds, asked)
     if len(poor := np.flatnonzero(found.effective < FEW_EFFECTIVE)):
-        again = _simulate(cpds, asked.take(poor)._replace(samples=MORE * asked.samples))
+        again = _simulate(cpds, asked.take(poor)._replace(samples=RETRY_FACTOR * asked.samples))
         for old, new in zip(found, again, strict=True):
             if old is not None:
                 old[poor] = new
     return found
 
 
-def _simulate(cpds: list[Any], asked: Question) -> Answer:
+def _simulate(cpds: Sequence[Distribution], asked: Question) -> Answer:
     by_node = {cpd.node: cpd for cpd in cpds}
     shape = [len(by_node[name].states) for name in asked.targets]
     numeric = not all(shape)
-    listed = () if numeric else asked.targets
+    enumerated = () if numeric else asked.targets
     states = 1 if numeric else math.prod(shape)
-    # A lone numeric target on which nothing depends has known moments, given its parents.
-    summed = numeric and len(shape) == 1 and not any(asked.targets[0] in c.parents for c in cpds)
-    settled = {*asked.known, *listed, *asked.targets * summed}
+    # A lone numeric target on which nothing depends need not be drawn, if it knows its moments.
+    lone_leaf = numeric and len(shape) == 1 and not any(asked.targets[0] in c.parents for c in cpds)
+    moments = by_node[asked.targets[0]].moments if lone_leaf else None
+    settled = {*asked.known, *(asked.targets if moments else enumerated)}
     drawn = [name for name in by_node if name not in settled]
     samples = asked.samples if drawn else 1
     check_size(states * samples, "This query", "Ask about fewer nodes, or take fewer samples.")
-    grid = np.unravel_index(np.arange(states), shape) if listed else ()
+    grid = np.unravel_index(np.arange(states), shape) if enumerated else ()
     seeds = {name: [*asked.seed, zlib.crc32(ascii(name).encode())] for name in drawn}
 
     def solve(part: Question) -> Answer:
         # The axes are joint state, case and sample. Cases share their random numbers.
         values = {name: column[:, None] for name, column in part.known.items()}
-        values |= {name: codes[:, None, None] for name, codes in zip(listed, grid, strict=True)}
+        values |= {name: codes[:, None, None] for name, codes in zip(enumerated, grid, strict=True)}
         logs = np.zeros((states, part.cases, samples))
         for name, cpd in by_node.items():
             if name in values:
@@ -70,7 +72,7 @@ def _simulate(cpds: list[Any], asked: Question) -> Answer:
         weights, covariance = shares.sum(axis=0), None
         if numeric:
             own: list[Any] = [values.get(name) for name in asked.targets]
-            own[0], variance = by_node[asked.targets[0]].moments(values) if summed else (own[0], 0)
+            own[0], variance = moments(values) if moments else (own[0], 0)
             points = np.stack([np.broadcast_to(each, weights.shape) for each in own])
             means = (points * weights).sum(axis=-1)
             points -= means[..., None]
@@ -80,9 +82,11 @@ def _simulate(cpds: list[Any], asked: Question) -> Answer:
         else:
             means = shares.sum(axis=-1)
             residuals = shares - means[..., None] * weights
-        errors = np.sqrt(np.square(residuals).sum(axis=-1)) * bool(drawn)
+        if not drawn:
+            return Answer.exact(means.T, total, covariance)
+        errors = np.sqrt(np.square(residuals).sum(axis=-1))
         with np.errstate(divide="ignore"):
-            effective = 1 / (np.square(weights).sum(axis=-1) * bool(drawn))
+            effective = 1 / np.square(weights).sum(axis=-1)
         return Answer(means.T, errors.T, total - math.log(samples), effective, covariance)
 
     return in_chunks(solve, asked, 4 * states * samples)

@@ -1,7 +1,8 @@
-"""The Markov network."""
+"""Bayesian and Markov networks, each of which converts to the other."""
 
 from __future__ import annotations
 
+import html
 import itertools
 import math
 from collections.abc import Iterable
@@ -11,15 +12,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from mcmcdag.data.audit import Audit
 from mcmcdag.errors import InputError
+from mcmcdag.formats.tables import NodeTable
+from mcmcdag.graph.dag import DAG
 from mcmcdag.graph.separation import Independence
-from mcmcdag.network.bayesian import BayesianNetwork
 from mcmcdag.network.cpd import CPD
+from mcmcdag.network.directed import Directed
 from mcmcdag.network.factor import Factor
-from mcmcdag.network.inference import exact
+from mcmcdag.network.flat_arrays import FlatArrays
+from mcmcdag.network.inference import choice, exact
 from mcmcdag.network.inference.contraction import Term, conditional
-from mcmcdag.network.inference.question import Answer, Question
-from mcmcdag.network.model import Model
+from mcmcdag.network.inference.distribution import Distribution
+from mcmcdag.network.inference.question import Answer, Columns, Question, requisite_nodes
+from mcmcdag.network.model import Model, Node, Nodes
+from mcmcdag.network.regression import Regression
 from mcmcdag.network.states import known_nodes, merge_states
 
 if TYPE_CHECKING:
@@ -27,6 +34,102 @@ if TYPE_CHECKING:
 
 _NOTHING = Question((), 1, {}, {}, {})
 _ALL_ZERO = "The factors multiply to zero in every state, so they give no distribution."
+
+
+class BayesianNetwork(Directed):
+    """A DAG with a distribution for each node, given its parents.
+
+    Build one from tables, or get one from `fit` or `load`.
+
+    Parameters
+    ----------
+    cpds : iterable of CPD
+        One for each node. Their parents give the edges.
+    audit : Audit, optional
+        What was done with the table that the network was fitted to.
+
+    Attributes
+    ----------
+    dag : DAG
+    cpds : tuple
+        A `CPD` for each node of a categorical network, and otherwise a `Regression`.
+    """
+
+    def __init__(self, cpds: Iterable[CPD | Regression], *, audit: Audit | None = None) -> None:
+        cpds = tuple(cpds) if isinstance(cpds, Iterable) else ()
+        if not cpds or not all(isinstance(cpd, CPD | Regression) for cpd in cpds):
+            raise InputError(
+                "A BayesianNetwork takes a list with one CPD for each node. To estimate them from "
+                "a table, use fit(dag, data)."
+            )
+        super().__init__(cpds, audit)
+        edges = [(parent, cpd.node) for cpd in self.cpds for parent in cpd.parents]
+        for parent, child in edges:
+            if parent not in self._cpds:
+                raise InputError(f"{parent!r} is a parent of {child!r}, but has no CPD. Add one.")
+        self.dag = DAG(edges, [cpd.node for cpd in self.cpds])
+        merge_states([self.states, *(cpd.parent_states for cpd in cpds)])
+        self._families = {v: (v, *self._cpds[v].parents) for v in self.dag.topological_order()}
+        self._tables = [cpd for cpd in cpds if isinstance(cpd, CPD)]
+        self._with_zeros = {cpd.node for cpd in self._tables if not cpd.values.all()}
+
+    def cpd(self, node: Node) -> CPD | Regression:
+        """Return the distribution of `node` given its parents: a `CPD` or a `Regression`."""
+        return self._cpds[known_nodes([node], self.states)[0]]
+
+    @property
+    def free_parameters(self) -> int:
+        """The number of parameters that do not follow from the others."""
+        return sum(cpd.free_parameters for cpd in self.cpds)
+
+    def _draw_rows(self, n: int, done: Columns, generator: np.random.Generator) -> Columns:
+        values = {node: np.repeat(value, n) for node, value in done.items()}
+        for node in self._families:
+            if node not in done:
+                values[node] = self._cpds[node].draw(values, generator.random(n), generator)
+        return values
+
+    def to_markov(self) -> MarkovNetwork:
+        """Return the same distribution as a Markov network on the moral graph."""
+        if len(self._tables) < len(self.cpds):
+            raise InputError("Only a network of categorical nodes can be written as factors.")
+        return MarkovNetwork([cpd.to_factor() for cpd in self._tables])
+
+    def __repr__(self) -> str:
+        lines = [
+            f"BayesianNetwork: {len(self.nodes)} nodes, {len(self.dag.edges)} edges, "
+            f"{self.free_parameters:,} free parameters{self._rows_note()}",
+            self.dag.to_string() if len(self.nodes) <= 40 else "",
+        ]
+        if unseen := sum(cpd.unseen.sum() for cpd in self._tables):
+            lines.append(f"Combinations of parents that the data never showed: {unseen:,}")
+        return "\n".join(filter(None, lines))
+
+    def _repr_html_(self) -> str:
+        tables = "".join(
+            f"<details><summary>{html.escape(cpd.node)}</summary>{cpd._repr_html_()}</details>"
+            for cpd in self.cpds[:40]
+        )
+        return f"<pre>{html.escape(repr(self))}</pre>{tables}"
+
+    def _requisite(self, asked: Question) -> list[Distribution]:
+        nodes = requisite_nodes(self._families, asked, self._with_zeros)
+        return [self._cpds[node] for node in nodes]
+
+    def _terms(self, asked: Question) -> list[Term] | None:
+        return choice.as_terms(self._requisite(asked))
+
+    def _answer(self, asked: Question) -> Answer:
+        return choice.answer(self._requisite, asked)
+
+    def _no_path(self, cause: str, outcome: str) -> float:
+        return float(outcome not in self.dag.descendants(cause))
+
+    def _node_tables(self) -> list[NodeTable] | str:
+        for cpd in sorted(self.cpds, key=lambda cpd: bool(cpd.states)):
+            if not isinstance(cpd, CPD):
+                return f"a network with a regression for the {cpd.kind} node {cpd.node!r}"
+        return [NodeTable(cpd.node, cpd.states, cpd.parents, cpd.values) for cpd in self._tables]
 
 
 class MarkovNetwork(Model):
@@ -62,7 +165,7 @@ class MarkovNetwork(Model):
 
     @cached_property
     def _log_partition(self) -> float:
-        return float(super()._answer(_NOTHING).log_evidence[0])
+        return float(self._unnormalised(_NOTHING).log_evidence[0])
 
     def to_networkx(self) -> nx.Graph:
         """Return a new undirected graph."""
@@ -73,13 +176,13 @@ class MarkovNetwork(Model):
             graph.add_edges_from(itertools.combinations(factor.variables, 2))
         return graph
 
-    def markov_blanket(self, node: Any) -> tuple[str, ...]:
+    def markov_blanket(self, node: Node) -> tuple[str, ...]:
         """Return the neighbours of `node`."""
         (node,) = known_nodes([node], self.states)
         near = {name for f in self.factors if node in f.states for name in f.variables}
         return tuple(name for name in self.nodes if name in near and name != node)
 
-    def separated(self, x: Any, y: Any, given: Any = ()) -> bool:
+    def separated(self, x: Nodes, y: Nodes, given: Nodes = ()) -> bool:
         """Say whether `given` cuts every path from `x` to `y`. Each is a node or several."""
         import networkx as nx
 
@@ -133,10 +236,19 @@ class MarkovNetwork(Model):
             raise InputError("A Markov network has no directions, so it has no do. Use evidence.")
         return [factor.term for factor in self.factors]
 
+    def _unnormalised(self, asked: Question) -> Answer:
+        return exact.answer(self._terms(asked), asked, self._unnormalised)
+
     def _answer(self, asked: Question) -> Answer:
-        answer = super()._answer(asked)
+        answer = self._unnormalised(asked)
         if asked.targets:
             return answer
         if self._log_partition == -math.inf:
             raise InputError(_ALL_ZERO)
         return answer._replace(log_evidence=answer.log_evidence - self._log_partition)
+
+    def _contents(self, arrays: FlatArrays) -> tuple[dict[str, Any], dict[str, Any]]:
+        return {"factors": [[each.variables, arrays.put(each.values)] for each in self.factors]}, {}
+
+    def _node_tables(self) -> str:
+        return "a Markov network"

@@ -1,0 +1,163 @@
+"""What networks with directed edges share: interventions, their effects, and simulation."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mcmcdag.data.audit import Audit
+from mcmcdag.errors import InputError, check_count
+from mcmcdag.network.cpd import CPD
+from mcmcdag.network.effect import Effect
+from mcmcdag.network.flat_arrays import FlatArrays
+from mcmcdag.network.inference.question import Columns
+from mcmcdag.network.model import Model, Node, Values
+from mcmcdag.network.regression import Regression
+from mcmcdag.network.results import bounds
+from mcmcdag.network.states import check_interval, known_nodes, placed, state_index
+
+
+class Directed(Model):
+    """A model whose edges can be read as causes."""
+
+    caution: str | None = None
+    _default_interval: float | None = None
+
+    def __init__(self, cpds: Sequence[CPD | Regression], audit: Audit | None) -> None:
+        self.cpds, self.audit = cpds, audit
+        # An average has many for each node, which agree on all that does not involve parents.
+        self._cpds: dict[str, Any] = {cpd.node: cpd for cpd in cpds}
+        kinds = {node: cpd.kind for node, cpd in self._cpds.items()}
+        super().__init__(kinds, {node: cpd.states for node, cpd in self._cpds.items()})
+
+    def _no_path(self, cause: str, outcome: str) -> float:
+        """Return the probability that no directed path leads from `cause` to `outcome`."""
+        raise NotImplementedError
+
+    def _draw_rows(self, n: int, done: Columns, generator: np.random.Generator) -> Columns:
+        """Return `n` rows as numbers and positions of states."""
+        raise NotImplementedError
+
+    def simulate(self, n: int, *, seed: int | None = None, do: Values = None) -> pd.DataFrame:
+        """Return `n` independent rows, with the nodes of `do` set to the given values.
+
+        An average draws each row's network from the posterior.
+        """
+        n, done = check_count("n", n), self._ask((), {}, do).done
+        generator = np.random.default_rng(None if seed is None else check_count("seed", seed))
+        values, columns = self._draw_rows(n, done, generator), {}
+        for node, states in self.states.items():
+            if states:
+                labels = state_index({node: states}).rename(None)
+                columns[node] = pd.Categorical.from_codes(values[node], labels)
+            else:
+                columns[node] = values[node].astype(
+                    float if self.kinds[node] == "continuous" else np.int64
+                )
+        return pd.DataFrame(columns)
+
+    def effect(
+        self,
+        cause: Node,
+        outcome: Node,
+        *,
+        baseline: Any = None,
+        to: Any = None,
+        state: Any = None,
+        interval: float | None = None,
+        samples: int | None = None,
+        seed: int = 0,
+    ) -> Effect:
+        """Return the total effect on `outcome` of setting `cause`, reading edges as causes.
+
+        Parameters
+        ----------
+        cause, outcome : str
+        baseline, to : optional
+            The two values of the cause. For a categorical cause, by default its first state and
+            each other one. For a count, a whole number at its mean and one more. For a continuous
+            cause, the default is the change per unit, over one standard deviation around its mean.
+        state : optional
+            The state of a categorical outcome whose probability is compared. By default the
+            second of two, or each of more.
+        interval : float, optional
+            For an average over a posterior. The default is 0.9.
+        samples, seed : int, optional
+            For a mixed network, as in `query`.
+
+        Returns
+        -------
+        Effect
+        """
+        cause, outcome = known_nodes([cause, outcome], self.states)
+        settings, changes, unit = self._settings(cause, baseline, to)
+        columns, measures = self._measures(outcome, state)
+        asked = self._ask(outcome, {}, None, (), samples, seed)
+        asked = asked._replace(cases=len(settings), done={cause: settings})
+        interval = self._default_interval if interval is None else check_interval(interval)
+        answer = self._checked(asked, interval)
+
+        def contrasts(values: np.ndarray) -> np.ndarray:
+            differences = (values[1:, columns] - values[0, columns]) / unit
+            return differences.reshape(-1, *values.shape[2:])
+
+        index = pd.MultiIndex.from_product([changes, measures], names=["change", "outcome"])
+        no_path, draws = self._no_path(cause, outcome), None
+        # The two settings share their random numbers, so this errs on the large side.
+        errors = np.hypot(answer.errors[1:, columns], answer.errors[0, columns]).ravel() / unit
+        if answer.draws is not None:
+            draws = contrasts(answer.draws)
+            errors = draws.std(axis=-1) / math.sqrt(draws.shape[-1])
+        table = pd.DataFrame({"effect": contrasts(answer.values)} | bounds(draws, interval), index)
+        table["mcse"] = errors if no_path < 1 else 0.0
+        labelled = None if draws is None else pd.DataFrame(draws.T, columns=index)
+        return Effect(cause, outcome, no_path, interval, labelled, self.caution, table)
+
+    def _settings(self, cause: str, baseline: Any, to: Any) -> tuple[np.ndarray, list[str], float]:
+        """Return the baseline and the other values, a label for each change, and its divisor."""
+        first, second = (
+            None if value is None else self._ask((), {}, {cause: value}).done[cause].item()
+            for value in (baseline, to)
+        )
+        if states := self.states[cause]:
+            if len(states) == 1:
+                raise InputError(f"{cause!r} has one state, so there is nothing to change it to.")
+            first = int(second == 0) if first is None else first
+            others = [at for at in range(len(states)) if at != first] if to is None else [second]
+            labels = [f"{cause}: {states[first]} -> {states[at or 0]}" for at in others]
+            return np.array([first, *others]), labels, 1
+        mean, sd = self._cpds[cause].mean, self._cpds[cause].sd
+        if self.kinds[cause] != "continuous":
+            mean = math.floor(mean)
+        elif first is None and second is None:
+            return mean + np.array([-0.5, 0.5]) * sd, [f"{cause}: per unit"], sd
+        first = mean if first is None else first
+        second = first + 1 if second is None else second
+        return np.array([first, second], float), [f"{cause}: {first:g} -> {second:g}"], 1
+
+    def _measures(self, outcome: str, state: Any) -> tuple[list[int], list[str]]:
+        """Return the columns of an answer that are compared, and their labels."""
+        if not (states := self.states[outcome]):
+            if state is not None:
+                raise InputError(f"{outcome!r} is numeric and has no states. Leave out state.")
+            return [0], [f"mean of {outcome}"]
+        columns = [1] if len(states) == 2 else list(range(len(states)))
+        if state is not None:
+            columns = placed({outcome: state}, self.states, "state")[outcome].tolist()
+        return columns, [f"P({outcome} = {states[at]})" for at in columns]
+
+    def _contents(self, arrays: FlatArrays) -> tuple[dict[str, Any], dict[str, Any]]:
+        families = [
+            {"node": cpd.node, "parents": cpd.parents} | cpd._to_stored(arrays) for cpd in self.cpds
+        ]
+        return {"families": families, "audit": self.audit and self.audit.to_dict()}, {}
+
+    def _rows_note(self) -> str:
+        """Say how many rows the network was fitted to, if it was."""
+        if self.audit is None:
+            return ""
+        note = f", fitted to {self.audit.rows_used:,} rows"
+        dropped = self.audit.rows_read - self.audit.rows_used
+        return f"{note} ({dropped:,} incomplete ones dropped)" if dropped else note
