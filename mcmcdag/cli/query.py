@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import pandas as pd
 
 from mcmcdag.cli import options
 from mcmcdag.cli.names import Names
@@ -51,7 +52,7 @@ def query(
     free = [node for node in model.nodes if node not in seen and node not in done]
     if not (nodes := Names(model.nodes).listed("TARGETS", *targets) or free):
         raise InputError("Every node is observed or set. Leave one free to ask about.")
-    with warnings.catch_warnings(record=True) as doubts:
+    with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
         if most_probable:
             best = model.map_query(nodes, seen, done)
@@ -64,12 +65,12 @@ def query(
             parts = [_shown([node], own) for node, own in model.marginals(seen, done).items()]
     print("\n\n".join(parts))
     check_trust(model)
-    for doubt in doubts:
-        if doubt.category is ConvergenceWarning:
-            raise UntrustedResultError(doubt.message)
+    for warning in caught:
+        if warning.category is ConvergenceWarning:
+            raise UntrustedResultError(warning.message)
 
 
-def _shown(nodes: list[str], answer: Any) -> str:
+def _shown(nodes: list[str], answer: pd.Series | pd.DataFrame) -> str:
     """Lay out what `query` returns: a row for each state, or for each numeric node."""
     table = answer
     if answer.ndim == 1:

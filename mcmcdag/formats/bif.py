@@ -106,7 +106,7 @@ def read_bif(text: str) -> Draft:
         else:
             if (networks := networks + 1) > 1:
                 raise fault(line, "a second network starts. Put each in a file of its own")
-            for words in source.block():
+            if words := next(source.block(), None):
                 raise fault(source.line, f"expected a property, not {quoted(words)}")
     for block in blocks:
         _fill(draft, *block)
@@ -172,12 +172,14 @@ def write_bif(tables: Sequence[NodeTable]) -> str:
     """Write labelled rows, on whose meaning all readers agree, in the layout that they expect."""
     tables, comment = spelled(tables, _PLAIN)
     states = {table.node: table.states for table in tables}
-    lines = [f"// {comment}"] * bool(comment) + ["network unknown {", "}"]
+    lines = [f"// {comment}"] if comment else []
+    lines += ["network unknown {", "}"]
     for node, own in states.items():
         kind = f"  type discrete [ {len(own)} ] {{ {', '.join(own)} }};"
         lines += [f"variable {node} {{", kind, "}"]
     for node, own, parents, values, _ in tables:
-        lines.append(f"probability ( {node}{' | ' * bool(parents)}{', '.join(parents)} ) {{")
+        family = f"{node} | {', '.join(parents)}" if parents else node
+        lines.append(f"probability ( {family} ) {{")
         combinations = itertools.product(*(states[parent] for parent in parents))
         for given, row in zip(combinations, values.reshape(-1, len(own)), strict=True):
             label = f"({', '.join(given)})" if parents else "table"

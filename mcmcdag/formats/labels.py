@@ -9,7 +9,6 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from mcmcdag.errors import InputError
 from mcmcdag.formats.tables import NodeTable, fault
 
 _MARK = "mcmcdag labels "
@@ -23,11 +22,6 @@ def spelled(tables: Sequence[NodeTable], plain: re.Pattern[str]) -> tuple[list[N
     names = _stand_ins([table.node for table in tables], plain)
     written, changes = [], {}
     for node, states, parents, values, _ in tables:
-        if odd := [state for state in states if not isinstance(state, str | int | float)]:
-            raise InputError(
-                f"The state {odd[0]!r} of {node!r} cannot be saved. Give it a label that is text, "
-                "a number or a truth value."
-            )
         own = _stand_ins(states, plain)
         changed = {word: state for state, word in own.items() if word != state}
         if changed or names[node] != node:

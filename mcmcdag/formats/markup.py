@@ -105,7 +105,9 @@ def parse(text: str) -> Element:
     return builder.open[0].children[0]
 
 
-def add(parent: ElementTree.Element, tag: str, text: str = "", **attributes: str) -> Any:
+def add(
+    parent: ElementTree.Element, tag: str, text: str = "", **attributes: str
+) -> ElementTree.Element:
     """Append an element to a document that is being written, and return it."""
     child = ElementTree.SubElement(parent, tag, attributes)
     child.text = text
@@ -115,8 +117,9 @@ def add(parent: ElementTree.Element, tag: str, text: str = "", **attributes: str
 def document(root: ElementTree.Element, comment: str) -> str:
     """Return the text of a file, with any `comment` above the root."""
     ElementTree.indent(root)
-    lines = ['<?xml version="1.0" encoding="UTF-8"?>', *[f"<!-- {comment} -->"] * bool(comment)]
-    return "\n".join([*lines, ElementTree.tostring(root, "unicode"), ""])
+    note = f"<!-- {comment} -->\n" if comment else ""
+    body = ElementTree.tostring(root, "unicode")
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{note}{body}\n'
 
 
 def position(place: int) -> tuple[int, int]:

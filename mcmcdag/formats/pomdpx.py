@@ -5,7 +5,7 @@ A network is written as the initial belief of a process in which nothing ever ch
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 from xml.etree import ElementTree
 
@@ -55,13 +55,12 @@ def read_pomdpx(root: Element) -> Draft:
     for name, line in roots.items():
         draft.table(name, [], line)[:] = 1 / len(draft.states[name])
     if not static:
-        uniform = ", ".join(map(quoted, roots))
         draft.notices.append(
             "This PomdpX model is read as its two-slice network. The rewards and the discount "
             "are left out."
-            + f" Uniform, since the file gives no distribution: {uniform}."
-            * bool(roots)
         )
+        if uniform := ", ".join(map(quoted, roots)):
+            draft.notices.append(f"Uniform, since the file gives no distribution: {uniform}.")
     return draft
 
 
@@ -72,7 +71,7 @@ def _is_static(root: Element) -> bool:
     return root.get("id", "") == _STATIC and still and all(s.text == "identity" for s in steps)
 
 
-def _states(variable: Element, prefix: str) -> Any:
+def _states(variable: Element, prefix: str) -> Iterable[str]:
     if not variable.all("NumValues"):
         return variable.one("ValueEnum").text.split()
     count = variable.one("NumValues")
@@ -156,8 +155,8 @@ class _Filler:
         else:
             raise fault(part.line, f"the template {quoted(part.get('idref'))} is not declared")
 
-    def _shorthand(self, part: Element, fixed: dict[str, int]) -> Any:
-        def positions(name: str) -> Any:
+    def _shorthand(self, part: Element, fixed: dict[str, int]) -> float | np.ndarray:
+        def positions(name: str) -> int | np.ndarray:
             axis = [-1 if each == name else 1 for each in self._family]
             return fixed[name] if name in fixed else np.arange(len(states[name])).reshape(axis)
 

@@ -38,7 +38,7 @@ def _fill(draft: Draft, distribution: Element) -> None:
     distribution.allow("CONDSET", "PRIVATE", "DPIS")
     node = distribution.one("PRIVATE").get("NAME")
     if (kind := distribution.get("TYPE", "discrete")).lower() != "discrete":
-        shown = quoted(kind) + " (causally independent)" * (kind.lower() == "ci")
+        shown = f"{quoted(kind)} (causally independent)" if kind.lower() == "ci" else quoted(kind)
         raise distribution.unsupported(f"the {shown} distribution of {quoted(node)}")
     parents = [parent.get("NAME") for parent in distribution.all("CONDSET", "CONDELEM")]
     values = draft.table(node, parents, distribution.line)

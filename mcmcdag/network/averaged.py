@@ -73,11 +73,11 @@ class AveragedNetwork(Directed):
         picks, counts = np.unique(self.picks, axis=0, return_counts=True)
         return [BayesianNetwork([self.cpds[at] for at in pick]) for pick in picks], counts
 
-    def _draw_rows(self, n: int, done: Columns, generator: np.random.Generator) -> Columns:
+    def _draw_rows(self, n: int, intervened: Columns, generator: np.random.Generator) -> Columns:
         networks, counts = self._predictive
         sizes = generator.multinomial(n, counts / counts.sum())
         parts = [
-            network._draw_rows(size, done, generator)
+            network._draw_rows(size, intervened, generator)
             for network, size in zip(networks, sizes, strict=True)
             if size or network is networks[0]
         ]

@@ -36,7 +36,7 @@ class Directed(Model):
         """Return the probability that no directed path leads from `cause` to `outcome`."""
         raise NotImplementedError
 
-    def _draw_rows(self, n: int, done: Columns, generator: np.random.Generator) -> Columns:
+    def _draw_rows(self, n: int, intervened: Columns, generator: np.random.Generator) -> Columns:
         """Return `n` rows as numbers and positions of states."""
         raise NotImplementedError
 
@@ -45,9 +45,9 @@ class Directed(Model):
 
         An average draws each row's network from the posterior.
         """
-        n, done = check_count("n", n), self._ask((), {}, do).done
+        n, intervened = check_count("n", n), self._ask((), {}, do).intervened
         generator = np.random.default_rng(None if seed is None else check_count("seed", seed))
-        values, columns = self._draw_rows(n, done, generator), {}
+        values, columns = self._draw_rows(n, intervened, generator), {}
         for node, states in self.states.items():
             if states:
                 labels = state_index({node: states}).rename(None)
@@ -95,7 +95,7 @@ class Directed(Model):
         settings, changes, unit = self._settings(cause, baseline, to)
         columns, measures = self._measures(outcome, state)
         asked = self._ask(outcome, {}, None, (), samples, seed)
-        asked = asked._replace(cases=len(settings), done={cause: settings})
+        asked = asked._replace(cases=len(settings), intervened={cause: settings})
         interval = self._default_interval if interval is None else check_interval(interval)
         answer = self._checked(asked, interval)
 
@@ -118,7 +118,7 @@ class Directed(Model):
     def _settings(self, cause: str, baseline: Any, to: Any) -> tuple[np.ndarray, list[str], float]:
         """Return the baseline and the other values, a label for each change, and its divisor."""
         first, second = (
-            None if value is None else self._ask((), {}, {cause: value}).done[cause].item()
+            None if value is None else self._ask((), {}, {cause: value}).intervened[cause].item()
             for value in (baseline, to)
         )
         if states := self.states[cause]:

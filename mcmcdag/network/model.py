@@ -161,8 +161,8 @@ class Model:
         """
         if isinstance(nodes, Mapping) and evidence is None:
             nodes, evidence = None, nodes
-        seen, done = placed(evidence, self.states), placed(do, self.states, "do")
-        free = [node for node in self.nodes if node not in seen and node not in done]
+        observed, intervened = placed(evidence, self.states), placed(do, self.states, "do")
+        free = [node for node in self.nodes if node not in observed and node not in intervened]
         wanted = known_nodes(free if nodes is None else nodes, self.states)
         numeric = [node for node in wanted if not self.states[node]]
         if numeric and set(self.kinds.values()) != {"continuous"}:
@@ -170,7 +170,7 @@ class Model:
                 f"In a mixed network, map_query takes categorical nodes, and {numeric[0]!r} is "
                 f"{self.kinds[numeric[0]]}. Name the nodes, and use query for the numeric ones."
             )
-        asked = self._ask(wanted, seen, do, order)
+        asked = self._ask(wanted, observed, do, order)
         if (terms := self._terms(asked)) is not None:
             if (best := exact.most_probable(terms, asked)) is None:
                 raise self._impossible(asked)
@@ -269,7 +269,14 @@ class Model:
 
         `format` is "netcdf", "bif", "xmlbif", "xbn", "probmodelxml" or "pomdpx", or its suffix.
         """
-        if (text := text_format(path, format)) is None:
+        text = text_format(path, format)
+        for node, states in self.states.items():
+            if odd := [state for state in states if not isinstance(state, str | int | float)]:
+                raise InputError(
+                    f"The state {odd[0]!r} of {node!r} cannot be saved: labels in a file are text, "
+                    "numbers or truth values."
+                )
+        if text is None:
             write_netcdf(path, self._to_stored())
         elif isinstance(tables := self._node_tables(), str):
             raise InputError(f"{text.title} cannot hold {tables}. Save it as a .nc file.")
@@ -277,12 +284,6 @@ class Model:
             write_tables(path, tables, text)
 
     def _to_stored(self) -> Stored:
-        for node, states in self.states.items():
-            if odd := [state for state in states if not isinstance(state, str | int | float)]:
-                raise InputError(
-                    f"The state {odd[0]!r} of {node!r} cannot be saved: labels in a file are text, "
-                    "numbers or truth values."
-                )
         arrays = FlatArrays()
         own, groups = self._contents(arrays)
         metadata = {"kinds": self.kinds, "states": self.states} | own
@@ -291,15 +292,15 @@ class Model:
     def _ask(
         self,
         targets: Any,
-        seen: Columns,
+        observed: Columns,
         do: Values,
         order: Nodes | None = (),
         samples: int | None = None,
         seed: int = 0,
     ) -> Question:
         """Check a question about one case."""
-        targets, done = known_nodes(targets, self.states), placed(do, self.states, "do")
-        roles = [*targets, *seen, *done]
+        targets, intervened = known_nodes(targets, self.states), placed(do, self.states, "do")
+        roles = [*targets, *observed, *intervened]
         if len(set(roles)) < len(roles):
             twice = next(node for node in roles if roles.count(node) > 1)
             raise InputError(
@@ -307,7 +308,7 @@ class Model:
             )
         if len({bool(self.states[node]) for node in targets}) > 1:
             raise InputError(f"{targets} mixes categorical and numeric nodes. Query them apart.")
-        for node, values in (seen | done).items():
+        for node, values in (observed | intervened).items():
             if self.kinds[node] in ("poisson", "negbinomial"):
                 faults = values[(values < 0) | (values > np.floor(values))]
                 if faults.size:
@@ -317,31 +318,31 @@ class Model:
         first = tuple(known_nodes(() if order is None else order, self.states))
         samples = self._samples[0] if samples is None else check_count("samples", samples, 100)
         seeds = (check_count("seed", seed),)
-        return Question(tuple(targets), 1, seen, done, {}, first, samples, seeds)
+        return Question(tuple(targets), 1, observed, intervened, {}, first, samples, seeds)
 
     def _ask_rows(
         self, data: Data, targets: tuple[str, ...], samples: int | None, seed: int
     ) -> tuple[pd.Index, Question]:
         frame = named_frame(data)
         spare = {level_key(name): name for name in frame.columns if name not in self.states}
-        seen = {}
+        observed = {}
         for node in (node for node in self.nodes if node not in targets):
             if node in frame.columns:
-                seen[node] = coded(frame[node], self.states[node], node)
+                observed[node] = coded(frame[node], self.states[node], node)
             elif level_key(node) in spare:
                 raise InputError(
                     f"The table has a column {spare[level_key(node)]!r}, but the node is {node!r}. "
                     "Rename the column, or drop it to have the node summed out."
                 )
-        if not seen and not any(target in frame.columns for target in targets):
+        if not observed and not any(target in frame.columns for target in targets):
             raise InputError(f"No column of the table is a node: {listed(map(repr, self.nodes))}.")
-        blanks = {node: b for node, codes in seen.items() if (b := blank_cells(codes)).any()}
+        blanks = {node: b for node, codes in observed.items() if (b := blank_cells(codes)).any()}
         samples = self._samples[1] if samples is None else samples
-        asked = self._ask(targets, seen, None, (), samples, seed)
+        asked = self._ask(targets, observed, None, (), samples, seed)
         asked = asked._replace(cases=len(frame), blanks=blanks)
         return frame.index, asked.take(np.arange(len(frame))) if blanks else asked
 
-    def _checked(self, asked: Question, interval: Any = None, rows: Any = None) -> Answer:
+    def _checked(self, asked: Question, interval: float | None = None, rows: Any = None) -> Answer:
         """Answer a question, or say why its answer would not be one."""
         answer = self._answer(asked if interval is None else self._with_draws(asked, interval))
         if answer.log_evidence.min() == -np.inf:

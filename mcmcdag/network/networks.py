@@ -82,10 +82,10 @@ class BayesianNetwork(Directed):
         """The number of parameters that do not follow from the others."""
         return sum(cpd.free_parameters for cpd in self.cpds)
 
-    def _draw_rows(self, n: int, done: Columns, generator: np.random.Generator) -> Columns:
-        values = {node: np.repeat(value, n) for node, value in done.items()}
+    def _draw_rows(self, n: int, intervened: Columns, generator: np.random.Generator) -> Columns:
+        values = {node: np.repeat(value, n) for node, value in intervened.items()}
         for node in self._families:
-            if node not in done:
+            if node not in intervened:
                 values[node] = self._cpds[node].draw(values, generator.random(n), generator)
         return values
 
@@ -232,7 +232,7 @@ class MarkovNetwork(Model):
         return self.to_bayesian().simulate(n, seed=seed)
 
     def _terms(self, asked: Question) -> list[Term]:
-        if asked.done:
+        if asked.intervened:
             raise InputError("A Markov network has no directions, so it has no do. Use evidence.")
         return [factor.term for factor in self.factors]
 

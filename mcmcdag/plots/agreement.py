@@ -12,6 +12,7 @@ from mcmcdag.plots import style
 from mcmcdag.posterior.diagnostics import BATCHES, r_hat_limit, settled_scores
 from mcmcdag.posterior.figures import score_figures
 from mcmcdag.posterior.posterior import Posterior
+from mcmcdag.search.exact import ExactPosterior
 
 _UNIT = (-0.04, 1.04)
 _TICKS = (0, 0.5, 1)
@@ -19,7 +20,7 @@ _HIGHEST_R_HAT = 2.0
 
 
 @style.styled()
-def convergence(post: Posterior, exact: Any = None) -> Figure:
+def convergence(post: Posterior, exact: ExactPosterior | None = None) -> Figure:
     """Draw the evidence for and against convergence.
 
     The panels show each chain's edge probabilities against the others', each edge's R-hat and
@@ -59,7 +60,7 @@ def convergence(post: Posterior, exact: Any = None) -> Figure:
     return figure
 
 
-def _exact_matrix(post: Posterior, exact: Any) -> np.ndarray:
+def _exact_matrix(post: Posterior, exact: ExactPosterior) -> np.ndarray:
     if not hasattr(exact, "edge_probabilities"):
         raise InputError(
             f"exact must come from exact_posterior(), not be a {type(exact).__name__}."

@@ -1,4 +1,4 @@
-"""The course of a run: its trace, its heating and its autocorrelation."""
+"""The history of a run: its trace, its heating and its autocorrelation."""
 
 import math
 from numbers import Real
@@ -112,7 +112,7 @@ def autocorrelation(post: Posterior, *, lags: int = 40) -> Figure:
 
 
 def _reference(post: Posterior, optimum: Any) -> tuple[float, str]:
-    """Return the height and the name of the line that the chains should reach."""
+    """Return the score and the name of the line that the chains should reach."""
     if optimum is None or (isinstance(optimum, DAG) and optimum == post.optimum):
         proven = post.run.optimum_proven or getattr(optimum, "proven", False)
         return post.optimum_score, "Exact optimum" if proven else "Best graph known"
@@ -169,7 +169,7 @@ def _mark_jumps(
                 markerfacecolor="white" if name == "mbr" else style.INK,
                 markersize=2.6,
                 markeredgewidth=0.5,
-                label=f"{name.upper()} jump" + "s (a sample)" * some,
+                label=f"{name.upper()} jumps (a sample)" if some else f"{name.upper()} jump",
             )
 
 

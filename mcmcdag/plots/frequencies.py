@@ -46,7 +46,7 @@ def edges(post: Posterior | ExactPosterior, *, nodes: Any = None) -> Figure:
     cells = np.ma.masked_array(matrix, np.eye(count, dtype=bool))
     # An edge that was never drawn is white, and so apart from one that was rare.
     image = axes.imshow(cells, cmap=colours, vmin=1e-12, vmax=1, interpolation="none")
-    axes.set_xticks(range(0, count, every), names, rotation=90 * upright, **look)
+    axes.set_xticks(range(0, count, every), names, rotation=90 if upright else 0, **look)
     axes.set_yticks(range(0, count, every), names, **look)
     some = f" (one in {every} named)" if every > 1 else ""
     axes.set(xlabel=f"Child{some}", ylabel=f"Parent{some}")

@@ -85,12 +85,12 @@ def log_sum(logs: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
 
 def observe(term: Term, codes: Codes) -> Term:
     """Fix the variables in `codes`, each of which has a state for every case."""
-    seen = [name for name in term.scope if name in codes]
-    if not seen:
+    observed = [name for name in term.scope if name in codes]
+    if not observed:
         return term
     left = tuple([name for name in term.scope if name not in codes])
-    logs = term.ordered([*left, *seen])[..., 0]
-    index: tuple[Any, ...] = (..., *[codes[name] for name in seen])
+    logs = term.ordered([*left, *observed])[..., 0]
+    index: tuple[Any, ...] = (..., *[codes[name] for name in observed])
     return Term(left, logs[index])
 
 
@@ -173,7 +173,7 @@ def _plan(
     rank = {name: step for step, name in enumerate(first)}
     phases = {name: (name in keep, rank.get(name, len(rank))) for name in sizes}
 
-    def greedy(by_fill: bool, hopeless: int) -> Plan:
+    def greedy(by_fill: bool, bound: int) -> Plan:
         links: dict[str, set[str]] = {name: set() for name in sizes}
         for scope, _ in shapes:
             for name in scope:
@@ -189,7 +189,7 @@ def _plan(
         costs = {name: cost(name) for name in sizes if last or name not in keep}
         heap, order = sorted(costs.values()), []
         entries = 0 if last else math.prod(sizes[name] for name in keep)
-        while costs and entries < hopeless:
+        while costs and entries < bound:
             *_, size, name = best = heapq.heappop(heap)
             if costs.get(name) != best:
                 continue
@@ -206,8 +206,8 @@ def _plan(
                 heapq.heappush(heap, costs[other])
         return Plan(tuple(order), entries)
 
-    smallest = greedy(by_fill=False, hopeless=MAX_ENTRIES**2)
+    smallest = greedy(by_fill=False, bound=MAX_ENTRIES**2)
     if not CHEAP <= smallest.entries < MAX_ENTRIES**2:
         return smallest
-    fewest_links = greedy(by_fill=True, hopeless=smallest.entries)
+    fewest_links = greedy(by_fill=True, bound=smallest.entries)
     return fewest_links if fewest_links.entries < smallest.entries else smallest

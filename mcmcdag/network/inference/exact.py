@@ -78,7 +78,7 @@ def _observed(terms: list[Term], asked: Question, rows: slice) -> list[Term]:
     sizes = {name: term.logs.shape[at] for term in terms for at, name in enumerate(term.scope)}
     for name, blank in asked.blanks.items():
         if name in sizes:
-            fits = np.arange(sizes[name])[:, None] == asked.seen[name][rows]
+            fits = np.arange(sizes[name])[:, None] == asked.observed[name][rows]
             terms.append(Term((name,), np.where(fits | blank[rows], 0.0, -np.inf)))
     return terms
 

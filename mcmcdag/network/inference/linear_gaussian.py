@@ -33,8 +33,8 @@ def answer(distributions: Sequence[Distribution], asked: Question) -> Answer:
 
     def solve(part: Question) -> Answer:
         table = np.full((part.cases, len(unknown)), np.nan)
-        for name in part.seen.keys() & place.keys():
-            table[:, place[name]] = part.seen[name]
+        for name in part.observed.keys() & place.keys():
+            table[:, place[name]] = part.observed[name]
         hidden = np.isnan(table)
         values = part.known | dict(zip(unknown, np.where(hidden, 0, table).T, strict=True))
         gaps = [moments[node](values)[0] - values[node] for node in equations]

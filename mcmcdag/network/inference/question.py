@@ -14,11 +14,11 @@ class Question(NamedTuple):
 
     Attributes
     ----------
-    seen, done : dict
+    observed, intervened : dict
         The value in each case of the nodes that are observed, and of those that are set. A state
         is given by its position.
     blanks : dict
-        For each node of `seen` that some case lacks, which cases do.
+        For each node of `observed` that some case lacks, which cases do.
     order : tuple of str
         Nodes to eliminate first.
     samples, seed
@@ -29,8 +29,8 @@ class Question(NamedTuple):
 
     targets: tuple[str, ...]
     cases: int
-    seen: Columns
-    done: Columns
+    observed: Columns
+    intervened: Columns
     blanks: Columns
     order: tuple[str, ...] = ()
     samples: int = 1
@@ -40,7 +40,9 @@ class Question(NamedTuple):
     @property
     def known(self) -> Columns:
         """The nodes that have a value in every case."""
-        return {name: v for name, v in self.seen.items() if name not in self.blanks} | self.done
+        return {
+            name: v for name, v in self.observed.items() if name not in self.blanks
+        } | self.intervened
 
     def take(self, rows: np.ndarray) -> "Question":
         """Return the same question about some of the cases."""
@@ -48,8 +50,10 @@ class Question(NamedTuple):
         gone = {name for name, blank in blanks.items() if blank.all()}
         return self._replace(
             cases=len(rows),
-            seen={name: values[rows] for name, values in self.seen.items() if name not in gone},
-            done={name: values[rows] for name, values in self.done.items()},
+            observed={
+                name: values[rows] for name, values in self.observed.items() if name not in gone
+            },
+            intervened={name: values[rows] for name, values in self.intervened.items()},
             blanks={name: b for name, b in blanks.items() if name not in gone and b.any()},
         )
 
@@ -124,7 +128,7 @@ def requisite_nodes(
     A node that has no target or observation below it sums to 1. Of the others, only those count
     that unknown nodes link to a target, or to a table `with_zeros` that may forbid the evidence.
     """
-    found, stack = set(question.done), [*question.targets, *question.seen]
+    found, stack = set(question.intervened), [*question.targets, *question.observed]
     holders: dict[str, list[str]] = {}
     known = question.known
     while stack:
@@ -134,7 +138,7 @@ def requisite_nodes(
             for member in families[node]:
                 if member not in known:
                     holders.setdefault(member, []).append(node)
-    kept = found.difference(question.done)
+    kept = found.difference(question.intervened)
     if question.targets:
         stack, kept = [*question.targets, *kept.intersection(with_zeros)], set()
         while stack:

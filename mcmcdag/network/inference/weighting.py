@@ -26,8 +26,8 @@ def answer(requisite: Requisite, asked: Question) -> Answer:
     if asked.blanks:
         members = {name for cpd in cpds for name in (cpd.node, *cpd.parents)}
         blanks = {name: blank for name, blank in asked.blanks.items() if name in members}
-        seen = {name: v for name, v in asked.seen.items() if name in members}
-        asked = asked._replace(seen=seen, blanks=blanks)
+        observed = {name: v for name, v in asked.observed.items() if name in members}
+        asked = asked._replace(observed=observed, blanks=blanks)
         return in_groups(lambda part: answer(requisite, part), asked, asked.patterns(blanks))
     found = _simulate(cpds, asked)
     if len(poor := np.flatnonzero(found.effective < FEW_EFFECTIVE)):
