@@ -10,6 +10,7 @@ import pandas as pd
 import mcmcdag as md
 from mcmcdag.network.averaged import AveragedNetwork
 from mcmcdag.network.effect import Effect
+from mcmcdag.network.inference.distribution import Distribution
 from mcmcdag.network.regression import Regression
 
 
@@ -34,3 +35,7 @@ def questions(network: md.BayesianNetwork, average: AveragedNetwork, data: pd.Da
     assert_type(network.log_likelihood(data, by_row=True), pd.Series)
     effect = assert_type(average.effect("a", "b"), Effect)
     assert_type(effect.value, float | pd.Series)
+
+
+def as_engines_see_it(cpd: md.CPD | Regression) -> Distribution:
+    return cpd
