@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.common import best_time, show
-from mcmcdag.data.prepare import prepare_table
+from mcmcdag.data.prepare import prepare_dataset
 from mcmcdag.data.read import read_table
 
 
@@ -40,7 +40,7 @@ def main(rows=1_000_000):
             frame.to_csv(path, index=False, **options)
             pandas = best_time(partial(pd.read_csv, path, **options), repeats=2)
             ours = best_time(partial(read_table, path), repeats=2)
-            prepare = best_time(partial(prepare_table, read_table(path)), repeats=2)
+            prepare = best_time(partial(prepare_dataset, read_table(path)), repeats=2)
             results.append(
                 {
                     "table": name,

@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 
 from benchmarks.common import best_time, shared, show
-from mcmcdag.data.prepare import prepare_table
-from mcmcdag.models.scores.glm import RegressionScorer
+from mcmcdag.data.prepare import prepare_dataset
+from mcmcdag.models.scores.glm_scorer import RegressionScorer
+from mcmcdag.models.spec import ModelSpec
 
 # The table, its parent limit and its declared kinds.
 STUDIES = [
@@ -30,14 +31,14 @@ def parent_sets(nodes, child, limit):
 
 
 def score_all(table, score, families):
-    scorer = RegressionScorer(table, score, standardize=True)
+    scorer = RegressionScorer(table, ModelSpec.of(table, score, 1, True, "drop", None))
     return np.concatenate([scorer.score(child, sets) for child, sets in enumerate(families)])
 
 
 def main():
     rows = []
     for (name, limit, kinds), score in itertools.product(STUDIES, ("mlik", "glm-bic")):
-        table, _ = prepare_table(shared(f"data/{name}.csv"), kinds=kinds)
+        table = prepare_dataset(shared(f"data/{name}.csv"), kinds=kinds)
         nodes = len(table.names)
         work = partial(
             score_all, table, score, [parent_sets(nodes, v, limit) for v in range(nodes)]

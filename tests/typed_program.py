@@ -17,6 +17,8 @@ from mcmcdag.network.regression import Regression
 def study(data: pd.DataFrame) -> None:
     cache = assert_type(md.score_cache(data), md.ScoreCache)
     post = assert_type(md.sample(cache), md.Posterior)
+    assert_type(md.fit(post, data, draws=10), AveragedNetwork)
+    assert_type(md.fit(post.best, data, ess=1), md.BayesianNetwork)
     assert_type(post.consensus(), md.DAG)
     assert_type(
         md.load("saved.nc"),

@@ -1,33 +1,35 @@
 """From a table to a score cache."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from mcmcdag.cache.cache import ScoreCache
-from mcmcdag.cache.exhaustive import score_all
+from mcmcdag.cache.exhaustive import score_all, score_families
 from mcmcdag.cache.families import Families
 from mcmcdag.cache.imported import check_acyclic
 from mcmcdag.cache.planning import describe_plan, parse_candidates, plan_scoring
 from mcmcdag.cache.priors import Prior, check_prior
+from mcmcdag.cache.record import CacheRecord
 from mcmcdag.cache.refining import search_all
-from mcmcdag.data.audit import Audit, listed
-from mcmcdag.data.dataset import Table
-from mcmcdag.data.prepare import prepare_table
+from mcmcdag.data.audit import listed
+from mcmcdag.data.dataset import Dataset
+from mcmcdag.data.kinds import KindName
+from mcmcdag.data.prepare import MissingRule, prepare_dataset
 from mcmcdag.errors import InputError, check_choice, check_positive
 from mcmcdag.formats.files import PathLike
 from mcmcdag.graph.constraints import DEFAULT_MAX_PARENTS, Constraints
-from mcmcdag.models.scorer import Scorer
-from mcmcdag.models.scores.bge import GaussianScorer
-from mcmcdag.models.scores.discrete import DISCRETE_SCORES, DiscreteScorer
-from mcmcdag.models.scores.glm import REGRESSION_SCORES, RegressionScorer
+from mcmcdag.models.registry import SCORE_NAMES, SCORES, ScoreName, suitable_score
+from mcmcdag.models.scores.glm_scorer import RegressionScorer
+from mcmcdag.models.spec import ModelSpec
 from mcmcdag.workers import Workers, check_workers, progress_bar
 
-SCORES = ("auto", *DISCRETE_SCORES, "bge", *REGRESSION_SCORES)
+_LOG = logging.getLogger(__name__)
 _MOST_VARIABLES = 5000
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
@@ -35,18 +37,18 @@ _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 def score_cache(
     data: pd.DataFrame | PathLike,
     *,
-    score: str = "auto",
+    score: ScoreName = "auto",
     max_parents: int | Mapping[Any, int] = DEFAULT_MAX_PARENTS,
     prior: Prior = "koivisto",
     columns: Iterable[Any] | None = None,
-    kinds: Mapping[Any, str] | None = None,
+    kinds: Mapping[Any, KindName] | None = None,
     ban: Iterable[Any] | None = None,
     retain: Iterable[Any] | None = None,
     tiers: Iterable[Any] | None = None,
-    candidates: str | int | Mapping[Any, Iterable[Any]] = "auto",
+    candidates: Literal["auto", "all"] | int | Mapping[Any, Iterable[Any]] = "auto",
     ess: float = 1.0,
     standardize: bool = True,
-    missing: str = "drop",
+    missing: MissingRule = "drop",
     interventions: Any = None,
     threads: int | None = None,
     executor: Executor | None = None,
@@ -99,14 +101,12 @@ def score_cache(
     -------
     ScoreCache
     """
-    check_choice("score", score, SCORES)
+    check_choice("score", score, SCORE_NAMES)
     check_workers(threads, executor, progress)
     ess = check_positive("ess", ess)
-    if not isinstance(standardize, bool | np.bool_):
-        raise InputError(f"standardize must be True or False, not {standardize!r}.")
     constraints = Constraints.parse(max_parents, ban, retain, tiers)
     wanted = parse_candidates(candidates)
-    table, audit = prepare_table(
+    dataset = prepare_dataset(
         data,
         columns=columns,
         kinds=kinds,
@@ -114,7 +114,7 @@ def score_cache(
         interventions=interventions,
         keep=constraints.names,
     )
-    nodes = table.names
+    nodes, audit = dataset.names, dataset.audit
     if len(nodes) > _MOST_VARIABLES:
         raise InputError(
             f"The table has {len(nodes):,} variables, and the limit is {_MOST_VARIABLES:,}. "
@@ -123,13 +123,15 @@ def score_cache(
     constraints = constraints.without(audit.left_out)
     rules = constraints.resolve(nodes)
     prior = check_prior(prior, nodes, audit)
-    score = _suitable_score(score, table)
-    scorer = _scorer(table, score, ess, bool(standardize))
+    name = suitable_score(score, dataset)
+    model = ModelSpec.of(dataset, name, ess, standardize, missing, interventions)
+    scorer = SCORES[name].scorer(dataset, model)
     plan = plan_scoring(scorer, rules, nodes, prior, wanted)
     if isinstance(scorer, RegressionScorer):
         # A search is sure to score only the single parents.
         scorer.check_sizes(rules, rules.room if plan.searches is None else rules.room.clip(max=1))
     label = f"Scoring {'' if plan.searches is None else 'about '}{plan.families:,} families"
+    _LOG.info("%s by %s, in an estimated %.2g CPU seconds", label, name, plan.seconds)
     with (
         Workers(scorer, threads, executor) as workers,
         progress_bar(progress, label, 1 + 1e-6, bar_format=_BAR) as bar,
@@ -138,66 +140,49 @@ def score_cache(
             families, scores = score_all(scorer, rules, workers, bar)
         else:
             families, scores = search_all(plan.searches, workers, bar)
-    settings = {
-        "score": score,
-        "ess": ess,
-        "standardize": bool(standardize),
-        "max_parents": dict(zip(nodes, rules.limits.tolist(), strict=True)),
-        "kinds": dict(zip(nodes, table.kinds, strict=True)),
-        "missing": missing,
-        "interventions": None if interventions is None else str(interventions),
-        "intervened": _intervened(table),
-        "ban": [list(edge) for edge in constraints.ban],
-        "retain": [list(edge) for edge in constraints.retain],
-        "tiers": [list(group) for group in constraints.tiers],
-        "candidates": describe_plan(plan, rules, len(scores)),
-    }
-    families, scores, audit = _without_failures(nodes, families, scores, audit)
-    return ScoreCache(nodes, families, scores, prior, audit, settings)
+    constraints = constraints.with_limits(nodes, rules.limits)
+    record = CacheRecord(model, audit, constraints, *describe_plan(plan, rules, len(scores)))
+    return _without_failures(ScoreCache(nodes, families, scores, prior, record, dataset))
 
 
-def _intervened(table: Table) -> list[str]:
-    targets = () if table.intervened is None else np.unique(table.intervened)
-    return [table.names[target] for target in targets if target >= 0]
+def rescore(cache: ScoreCache, dataset: Dataset) -> ScoreCache:
+    """Score the same parent sets on other rows of the same variables, under the same model."""
+    scores, record = _scores(cache, dataset, cache.families), cache.record
+    record = replace(record, audit=dataset.audit)
+    return _without_failures(replace(cache, scores=scores, _record=record, dataset=dataset))
 
 
-def _suitable_score(score: str, table: Table) -> str:
-    if score == "auto":
-        kinds = set(table.kinds)
-        return "bdeu" if kinds == {"categorical"} else "bge" if kinds == {"continuous"} else "mlik"
-    if score in (*DISCRETE_SCORES, "bge"):
-        needed = "continuous" if score == "bge" else "categorical"
-        pairs = zip(table.names, table.kinds, strict=True)
-        if others := [f"{name!r} is {kind}" for name, kind in pairs if kind != needed]:
-            mixed = f"glm-{score}" if score in ("bic", "aic") else "mlik"
-            raise InputError(
-                f"score={score!r} needs every column to be {needed}, but {listed(others, 4)}. "
-                f"Use score={mixed!r}, which takes any mix, or change the columns with kinds=."
-            )
-    return score
+def extend(cache: ScoreCache, more: Families) -> ScoreCache:
+    """Add parent sets that obey the constraints, scoring only those that the cache lacks."""
+    families, rows = cache.families.union(more)
+    scores = np.empty(len(rows))
+    scores[rows >= 0] = cache.scores[rows[rows >= 0]]
+    scores[rows < 0] = _scores(cache, cache.dataset, families.select(np.flatnonzero(rows < 0)))
+    return _without_failures(replace(cache, families=families, scores=scores))
 
 
-def _scorer(table: Table, score: str, ess: float, standardize: bool) -> Scorer:
-    if score in DISCRETE_SCORES:
-        return DiscreteScorer(table, score, ess)
-    if score == "bge":
-        return GaussianScorer(table, standardize)
-    return RegressionScorer(table, score, standardize)
+def _scores(cache: ScoreCache, dataset: Dataset | None, families: Families) -> np.ndarray:
+    if (model := cache.record.model) is None or dataset is None:
+        raise InputError("Saved or imported scores have no table behind them. Score the table.")
+    scorer, scores = SCORES[model.score].scorer(dataset, model), np.empty(len(families.parents))
+    with Workers(scorer) as workers, progress_bar(False, "", None) as bar:
+        score_families(scorer, families, np.arange(len(cache.nodes)), scores, workers, bar)
+    return scores
 
 
-def _without_failures(
-    nodes: tuple[str, ...], families: Families, scores: np.ndarray, audit: Audit
-) -> tuple[Families, np.ndarray, Audit]:
+def _without_failures(cache: ScoreCache) -> ScoreCache:
     """Leave out the families whose fit failed, and note them in the audit."""
-    fitted = np.isfinite(scores)
-    if fitted.all():
-        return families, scores, audit
-    kept = families.select(np.flatnonzero(fitted))
+    nodes, audit, fitted = cache.nodes, cache.audit, np.isfinite(cache.scores)
+    if fitted.all() or audit is None:
+        return cache
+    kept = cache.families.select(np.flatnonzero(fitted))
+    sizes = np.diff(kept.offsets)
     remedy = "Check the column's values and its kind, or choose another score."
-    for v in np.flatnonzero(np.diff(kept.offsets) == 0):
-        raise InputError(f"No regression of {nodes[v]!r} could be fitted. {remedy}")
+    if not sizes.all():
+        raise InputError(f"No regression of {nodes[sizes.argmin()]!r} could be fitted. {remedy}")
     check_acyclic(nodes, kept, f"Their other fits failed. {remedy}")
-    failures = np.diff(families.offsets) - np.diff(kept.offsets)
+    failures = np.diff(cache.families.offsets) - sizes
     counts = [f"{nodes[v]} ({failures[v]:,})" for v in np.flatnonzero(failures)]
     note = f"Parent sets whose fit failed were left out, and count as impossible: {listed(counts)}"
-    return kept, scores[fitted], replace(audit, notes=(*audit.notes, note))
+    record = replace(cache.record, audit=replace(audit, notes=(*audit.notes, note)))
+    return replace(cache, families=kept, scores=cache.scores[fitted], _record=record)

@@ -1,6 +1,5 @@
 """The score cache: the one statement of the posterior that samplers and searches share."""
 
-import copy
 import hashlib
 import json
 from dataclasses import dataclass, replace
@@ -16,9 +15,11 @@ from mcmcdag.cache.imported import (
     check_acyclic,
     checked_families,
     frame_families,
-    imported_settings,
+    imported_record,
 )
+from mcmcdag.cache.record import CacheRecord
 from mcmcdag.data.audit import Audit
+from mcmcdag.data.dataset import Dataset
 from mcmcdag.errors import InputError, unknown_name
 from mcmcdag.formats.files import PathLike, as_path
 from mcmcdag.formats.jkl import ScoreFile, read_jkl, write_jkl
@@ -44,36 +45,42 @@ class ScoreCache:
         The natural-log score of each family, without the prior. All are finite.
     prior : str or EdgePrior
         The prior over graphs.
-    audit : Audit or None
-        What was done with each column, and the rows used. None for imported scores.
+    dataset : Dataset or None
+        The rows that were scored. A saved cache does not hold them.
     """
 
     nodes: tuple[str, ...]
     families: Families
     scores: np.ndarray
     prior: priors.Prior
-    audit: Audit | None
-    _settings: dict[str, Any]
+    _record: CacheRecord
+    dataset: Dataset | None = None
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def __repr__(self) -> str:
-        score = self._settings["score"] or "imported"
+        record = self.record
         heading = (
-            f"ScoreCache: {len(self):,} families of {len(self.nodes)} nodes, {score} scores, "
-            f"{priors.prior_name(self.prior)} prior"
+            f"ScoreCache: {len(self):,} families of {len(self.nodes)} nodes, "
+            f"{record.model.score if record.model else 'imported'} scores, {record.prior} prior"
         )
-        return "\n".join(filter(None, [heading, self._settings["candidates"]]))
+        return "\n".join(filter(None, [heading, record.candidates_note]))
+
+    @property
+    def record(self) -> CacheRecord:
+        """How the cache was made: its model, constraints and audit."""
+        return replace(self._record, prior=priors.prior_name(self.prior), families=len(self))
+
+    @property
+    def audit(self) -> Audit | None:
+        """What was done with each column, and the rows used. None for imported scores."""
+        return self._record.audit
 
     @property
     def description(self) -> dict[str, Any]:
         """The settings and the audit, as plain JSON values. What is not known is None."""
-        return copy.deepcopy(self._settings) | {
-            "prior": priors.prior_name(self.prior),
-            "families": len(self),
-            "audit": self.audit and self.audit.to_dict(),
-        }
+        return self.record.to_dict()
 
     @cached_property
     def log_weights(self) -> np.ndarray:
@@ -133,20 +140,19 @@ class ScoreCache:
 
     def limited(self, max_parents: Any) -> "ScoreCache":
         """Return the cache under a lower parent limit: a number, or one for some nodes."""
-        before = self._settings["max_parents"] or dict.fromkeys(self.nodes, len(self.nodes) - 1)
+        constraints = self._record.constraints
+        before = constraints.limits or dict.fromkeys(self.nodes, len(self.nodes) - 1)
         if hasattr(max_parents, "items"):
             max_parents = before | {str(node): limit for node, limit in max_parents.items()}
-        rules = Constraints.parse(max_parents, retain=self._settings["retain"]).resolve(self.nodes)
+        rules = Constraints.parse(max_parents, retain=constraints.retain).resolve(self.nodes)
         limits = np.minimum(rules.limits, [before[node] for node in self.nodes])
         sizes = (self.families.parents >= 0).sum(axis=1)
         rows = np.flatnonzero(sizes <= limits[self.families.children])
         offsets, parents = self.families.select(rows)
         families = Families(offsets, parents[:, : sizes[rows].max(initial=1)].copy())
         check_acyclic(self.nodes, families, "Raise max_parents.")
-        after = {"max_parents": dict(zip(self.nodes, limits.tolist(), strict=True))}
-        return replace(
-            self, families=families, scores=self.scores[rows], _settings=self._settings | after
-        )
+        record = replace(self._record, constraints=constraints.with_limits(self.nodes, limits))
+        return replace(self, families=families, scores=self.scores[rows], _record=record)
 
     def to_frame(self) -> pd.DataFrame:
         """Return one row a family: `node`, `parents` (a tuple) and `score` (without the prior)."""
@@ -172,7 +178,7 @@ class ScoreCache:
         """
         nodes, families, scores = frame_families(frame)
         prior = priors.check_prior(prior, nodes, None)
-        return cls(nodes, families, scores, prior, None, imported_settings(families))
+        return cls(nodes, families, scores, prior, imported_record(families))
 
     def save(self, path: PathLike) -> None:
         """Write the cache for `load`: as text if `path` ends in .jkl, and otherwise as netCDF.
@@ -218,16 +224,12 @@ class ScoreCache:
     def _restore(cls, saved: ScoreFile) -> "ScoreCache":
         nodes = saved.nodes
         families, scores = checked_families(nodes, saved.children, saved.parents, saved.scores)
-        settings = imported_settings(families)
         if saved.metadata is None:
-            return cls(nodes, families, scores, "uniform", None, settings)
+            return cls(nodes, families, scores, "uniform", imported_record(families))
         try:
-            description = saved.metadata["description"]
-            audit = description["audit"] and Audit.from_dict(description["audit"])
-            prior = priors.check_prior(
-                priors.prior_from_json(saved.metadata["prior"]), nodes, audit
-            )
-            return cls(nodes, families, scores, prior, audit, {k: description[k] for k in settings})
+            record = CacheRecord.from_dict(saved.metadata["description"])
+            prior = priors.prior_from_json(saved.metadata["prior"])
+            return cls(nodes, families, scores, prior, record).with_prior(prior)
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"The saved cache's settings are damaged: {error}") from error
 
@@ -251,21 +253,20 @@ class ScoreCache:
         return row
 
     def _why_absent(self, node: str, parents: tuple[str, ...]) -> str:
-        settings = self._settings
+        record, given = self._record, self._record.constraints
         if node in parents:
             return "a node cannot be its own parent."
-        given = Constraints.parse(0, settings["ban"], settings["retain"], settings["tiers"])
         for parent in parents:
             if objection := given.objection(parent, node):
                 return f"{parent!r} -> {node!r} {objection}. Remove the edge, or the constraint."
         for parent, child in given.retain:
             if child == node and parent not in parents:
                 return f"{parent!r} -> {node!r} is retained. Add the edge, or drop the constraint."
-        limit = (settings["max_parents"] or {}).get(node, len(parents))
+        limit = given.limits.get(node, len(parents))
         if len(parents) > limit:
             return f"its parent limit is {limit}. Raise max_parents."
-        if settings["score"] is None:
+        if record.model is None:
             return "the imported scores do not list that set."
-        if settings["candidates"]:
+        if record.candidates:
             return "that set is not among its candidates. Widen or name them with candidates=."
         return "its fit failed; see the audit."

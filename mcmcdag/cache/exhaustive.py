@@ -68,14 +68,31 @@ def score_all(
         _collect(parts, results, terms, bar, shared.mean())
     with Workers(None, workers.threads) as local:
         list(local.map(list_sets, range(nodes)))
+    families = Families(offsets, parents)
+    score_families(scorer, families, np.flatnonzero(~shared), scores, workers, bar)
+    return families, scores
+
+
+def score_families(
+    scorer: Scorer,
+    families: Families,
+    children: np.ndarray,
+    scores: np.ndarray,
+    workers: Workers,
+    bar: Any,
+) -> None:
+    """Write the scores of the families of `children` to `scores`."""
+    (offsets, parents), nodes = families, len(families.offsets) - 1
     parts, tasks = [], []
-    for child in np.flatnonzero(~shared).tolist():
-        each = scorer.seconds_per_family(child, int(sizes[child]))
+    for child in children.tolist():
+        largest = np.count_nonzero(
+            parents[offsets[child] : offsets[child + 1]].max(0, initial=-1) >= 0
+        )
+        each = scorer.seconds_per_family(child, int(largest))
         for part in _split(offsets[child], offsets[child + 1], each, -(-_FEWEST_TASKS // nodes)):
             parts.append(part)
             tasks.append((child, parents[part]))
-    _collect(parts, workers.map(_scores, tasks), scores, bar, 1 - shared.mean())
-    return Families(offsets, parents), scores
+    _collect(parts, workers.map(_scores, tasks), scores, bar, len(children) / nodes)
 
 
 def _sharing(scorer: Scorer, rules: ParentRules) -> tuple[np.ndarray, float]:

@@ -30,6 +30,17 @@ class Families(NamedTuple):
         """Keep only `rows`, which must ascend."""
         return Families(np.searchsorted(rows, self.offsets), self.parents[rows])
 
+    def union(self, other: "Families") -> tuple["Families", np.ndarray]:
+        """Return the sets of both, by node and size, and the row of each in `self`, or -1."""
+        count, width = len(self.parents), max(self.parents.shape[1], other.parents.shape[1])
+        parents = np.full((count + len(other.parents), width), -1, np.int16)
+        parents[:count, : self.parents.shape[1]] = self.parents
+        parents[count:, : other.parents.shape[1]] = other.parents
+        keys = np.c_[np.r_[self.children, other.children], (parents >= 0).sum(axis=1), parents]
+        keys, rows = np.unique(keys, axis=0, return_index=True)
+        offsets = np.searchsorted(keys[:, 0], np.arange(len(self.offsets)))
+        return Families(offsets, parents[rows]), np.where(rows < count, rows, -1)
+
 
 class FamilyIndex(NamedTuple):
     """One open-addressed hash table a node, from the key of a parent set to its row.

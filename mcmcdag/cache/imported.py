@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mcmcdag.cache.families import Families
+from mcmcdag.cache.record import CacheRecord
 from mcmcdag.cache.subsets import count_subsets
 from mcmcdag.errors import InputError, unknown_name
 from mcmcdag.graph.names import as_names
@@ -60,7 +61,8 @@ def checked_families(
         "is listed twice. Keep one": pd.DataFrame(np.c_[children, parents]).duplicated().to_numpy(),
     }
     for fault, found in faults.items():
-        for row in np.flatnonzero(found):
+        if found.any():
+            row = found.argmax()
             named = [nodes[parent] for parent in parents[row] if parent >= 0]
             raise InputError(f"The family of {nodes[children[row]]!r} given {named} {fault}.")
     rows = np.flatnonzero(scores > _IMPOSSIBLE)
@@ -90,18 +92,15 @@ def check_acyclic(nodes: tuple[str, ...], families: Families, remedy: str) -> No
             )
 
 
-def imported_settings(families: Families) -> dict[str, Any]:
+def imported_record(families: Families) -> CacheRecord:
     """Describe scores of which nothing is known but the families that they list."""
-    unknown = ("score", "ess", "standardize", "max_parents", "kinds", "missing", "interventions")
-    absent = ("intervened", "ban", "retain", "tiers", "candidates")
-    settings: dict[str, Any] = dict.fromkeys((*unknown, *absent))
     count, largest = len(families.offsets) - 1, families.parents.shape[1]
-    if len(families.parents) < count * count_subsets(count - 1, largest):
-        settings["candidates"] = (
-            "The imported scores list only some parent sets, and the others count as impossible. "
-            "If they were pruned for a search, edge probabilities are biased."
-        )
-    return settings
+    if len(families.parents) >= count * count_subsets(count - 1, largest):
+        return CacheRecord()
+    return CacheRecord(
+        candidates="The imported scores list only some parent sets, and the others count as "
+        "impossible. If they were pruned for a search, edge probabilities are biased."
+    )
 
 
 def _long_layout(frame: pd.DataFrame) -> tuple[tuple[str, ...], np.ndarray, np.ndarray]:
@@ -138,13 +137,13 @@ def _parent_names(cell: Any, position: dict[str, int]) -> tuple[str, ...]:
 def _abn_layout(frame: pd.DataFrame) -> tuple[tuple[str, ...], np.ndarray, np.ndarray]:
     matrix = frame.drop(columns=["children", "Unnamed: 0", *_ABN_OTHERS], errors="ignore")
     nodes = tuple(str(name).removeprefix("node.defn.") for name in matrix.columns)
-    for name in matrix.columns[~matrix.isin([0, 1]).all()]:
-        raise InputError(f"The column {name!r} is not a 0/1 column of parents. Drop it.")
+    if len(others := matrix.columns[~matrix.isin([0, 1]).all()]):
+        raise InputError(f"The column {others[0]!r} is not a 0/1 column of parents. Drop it.")
     numbered = pd.api.types.is_numeric_dtype(frame["children"])
     known = pd.RangeIndex(1, len(nodes) + 1) if numbered else pd.Index(nodes)
     children = known.get_indexer(frame["children"])
-    for name in frame["children"][children < 0]:
-        raise unknown_name(name, known, "node in children:")
+    if children.min(initial=0) < 0:
+        raise unknown_name(frame["children"].iloc[children.argmin()], known, "node in children:")
     present = matrix.to_numpy(bool)
     order = np.argsort(~present, axis=1, kind="stable")[:, : present.sum(axis=1).max(initial=1)]
     return nodes, children, np.where(np.take_along_axis(present, order, axis=1), order, -1)

@@ -86,14 +86,14 @@ def plan_scoring(
     )
 
 
-def describe_plan(plan: Plan, rules: ParentRules, kept: int) -> str | None:
-    """Say how the parent sets were chosen, or return None if none was left out."""
+def describe_plan(plan: Plan, rules: ParentRules, kept: int) -> tuple[str | None, int | None]:
+    """Say how the parent sets were chosen, if any was left out, and how to widen the choice."""
     possible = sum(family_counts(rules))
     if plan.searches is None or kept == possible:
-        return None
+        return None, None
     searched = [search for search in plan.searches if search.explored]
     partial = [s for s in plan.searches if not s.explored and len(s.named) < len(s.options)]
-    parts = ["every single parent"]
+    parts, wider = ["every single parent"], None
     if partial:
         parts.append(f"every combination of the candidates named for {len(partial)} of the nodes")
     if searched:
@@ -103,9 +103,8 @@ def describe_plan(plan: Plan, rules: ParentRules, kept: int) -> str | None:
         parts.append("other sets that the data favour")
     return (
         f"Only {kept:,} of {_rounded(possible)} possible families were kept: "
-        f"{', '.join(parts[:-1])} and {parts[-1]}. The others count as impossible. "
-        + (f"Widen the choice with candidates={wider}." if searched else "")
-    ).rstrip()
+        f"{', '.join(parts[:-1])} and {parts[-1]}. The others count as impossible."
+    ), wider
 
 
 def _rounded(count: int) -> str:
@@ -129,8 +128,8 @@ class _Planner:
         self.required: list[int] = rules.required.sum(axis=0).tolist()
         self.named: dict[int, np.ndarray] = {}
         for node, names in candidates.items() if isinstance(candidates, dict) else ():
-            for name in sorted({node, *names} - set(nodes)):
-                raise unknown_name(name, nodes, "node in candidates:")
+            if unknown := {node, *names} - set(nodes):
+                raise unknown_name(min(unknown), nodes, "node in candidates:")
             child = nodes.index(node)
             self.named[child] = np.flatnonzero(np.isin(nodes, names)[rules.optional[:, child]])
 

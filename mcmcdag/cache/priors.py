@@ -42,11 +42,12 @@ class EdgePrior:
             raise InputError(f"strength must be a number of at least 0, not {strength!r}.")
         given = beliefs.rename(index=str, columns=str)
         for labels in (given.index, given.columns):
-            for name in labels[labels.duplicated()]:
-                raise InputError(f"beliefs has the label {name!r} twice. Keep one.")
+            if len(twice := labels[labels.duplicated()]):
+                raise InputError(f"beliefs has the label {twice[0]!r} twice. Keep one.")
         values = given.apply(pd.to_numeric, errors="coerce").astype(float).to_numpy(copy=True)
         values[given.index.to_numpy()[:, None] == given.columns.to_numpy()] = _NEUTRAL
-        for row, column in np.argwhere(~((values >= 0) & (values <= 1))):
+        if len(faults := np.argwhere(~((values >= 0) & (values <= 1)))):
+            row, column = faults[0]
             raise InputError(
                 f"The belief in {given.index[row]!r} -> {given.columns[column]!r} is "
                 f"{given.iat[row, column]}. Give a number from 0 to 1; 0.5 is neutral."
@@ -79,8 +80,8 @@ def check_prior(prior: Any, nodes: tuple[str, ...], audit: Audit | None) -> Prio
         return check_choice("prior", prior, ("koivisto", "uniform"))
     beliefs = prior.beliefs
     known = [*nodes, *(audit.left_out if audit else ())]
-    for name in beliefs.index.union(beliefs.columns).difference(known):
-        raise unknown_name(name, nodes, "node in the prior's beliefs:")
+    if len(unknown := beliefs.index.union(beliefs.columns).difference(known)):
+        raise unknown_name(unknown[0], nodes, "node in the prior's beliefs:")
     return prior
 
 

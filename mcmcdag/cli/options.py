@@ -8,8 +8,10 @@ from typing import Any
 
 import click
 
+from mcmcdag.data.kinds import KINDS
 from mcmcdag.errors import InputError
 from mcmcdag.mcmc.chain import MOVES
+from mcmcdag.models.registry import SCORES
 
 COUNT, POSITIVE_COUNT = click.IntRange(min=0), click.IntRange(min=1)
 POSITIVE = click.FloatRange(min=0, min_open=True)
@@ -114,16 +116,14 @@ VARIABLES = Section(
     "Variables (NAMES is one name, or several with commas; repeat an option to add to it)",
     option("--columns", "NAMES", "Use only these columns.", multiple=True),
     option("--exclude", "NAMES", "Leave out these columns.", multiple=True),
-    option("--kinds", "NAME=KIND,...", "Each categorical, continuous, poisson or negbinomial.",
-           multiple=True),
+    option("--kinds", "NAME=KIND,...", f"Each one of {', '.join(KINDS)}.", multiple=True),
     option("--missing", "RULE", "For blanks: drop the row (the default), level or error."),
     option("--interventions", "NAME", "The column that names what was set in each row."),
     option("--standardize/--no-standardize", None, "Scale continuous columns (the default)."),
 )
 MODEL = Section(
     "Model",
-    option("--score", "NAME", "auto (the default), bdeu, k2, bds, bic, aic, bge, mlik, glm-bic, "
-           "glm-aic or glm-mdl."),
+    option("--score", "NAME", f"auto (the default), {', '.join(SCORES)}."),
     option("--ess", "X", "The equivalent sample size of BDeu and BDs. Default 1.", type=POSITIVE),
     option("--prior", "NAME", "koivisto (the default) or uniform."),
     option("--beliefs", "FILE", "A prior from a table of beliefs from 0 to 1, parents as rows."),

@@ -107,9 +107,9 @@ def _prior(given: dict[str, Any], names: Names) -> dict[str, Any]:
 
 
 def _saved_cache(path: Path, given: dict[str, Any]) -> ScoreCache:
-    for name in sorted(given.keys() - _WITHOUT_RESCORING):
+    if unusable := given.keys() - _WITHOUT_RESCORING:
         raise InputError(
-            f"{path} is already scored, so --{name.replace('_', '-')} cannot apply. "
+            f"{path} is already scored, so --{min(unusable).replace('_', '-')} cannot apply. "
             "Leave it out, or give the table."
         )
     cache = load(path)
@@ -119,7 +119,7 @@ def _saved_cache(path: Path, given: dict[str, Any]) -> ScoreCache:
     if prior := _prior(given, names):
         cache = cache.with_prior(**prior)
     limit, own_limits = _limits(given, names)
-    if scored := cache.description["max_parents"]:
+    if scored := cache.record.constraints.limits:
         asked = [(limit or 0, max(scored.values()))]
         for wanted, most in asked + [(own_limits[node], scored[node]) for node in own_limits]:
             if most < min(wanted, len(cache.nodes) - 1):

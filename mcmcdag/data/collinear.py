@@ -12,7 +12,7 @@ _BLOCK_CELLS = 1 << 20
 
 def note_collinear(columns: list[Column]) -> None:
     """Note each complete, varying column that is an exact linear function of earlier ones."""
-    numeric = [column for column in columns if column.kind != "categorical"]
+    numeric = [column for column in columns if not column.kind.has_levels]
     if not 1 < len(numeric) <= _MOST_COLUMNS or (rows := len(numeric[0].values)) < 3:
         return
     correlation = _correlation([column.values for column in numeric])

@@ -11,6 +11,7 @@ import pandas as pd
 
 from mcmcdag.data import unfit
 from mcmcdag.data.audit import listed
+from mcmcdag.data.kinds import CATEGORICAL, CONTINUOUS, POISSON, Kind
 from mcmcdag.data.levels import as_number, cell_text, distinct_cells, is_blank, level_key, tidy
 from mcmcdag.errors import InputError
 
@@ -26,7 +27,7 @@ class Column:
     """
 
     name: str
-    kind: str
+    kind: Kind
     values: np.ndarray
     levels: list[Any] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -37,7 +38,7 @@ class Column:
     @property
     def blank(self) -> np.ndarray:
         """Which rows have no value."""
-        return self.values < 0 if self.kind == "categorical" else np.isnan(self.values)
+        return self.values < 0 if self.kind.has_levels else np.isnan(self.values)
 
 
 def cell_error(name: str, row: int, cell: Any, fault: str) -> InputError:
@@ -45,14 +46,14 @@ def cell_error(name: str, row: int, cell: Any, fault: str) -> InputError:
     return InputError(f"Column {name!r} holds {cell!r} in data row {row + 1}, {fault}")
 
 
-def settle_column(name: str, cells: pd.Series, kind: str | None, find_missing: bool) -> Column:
+def settle_column(name: str, cells: pd.Series, kind: Kind | None, find_missing: bool) -> Column:
     """Give a column its `kind`, or the one that its values suggest.
 
     With `find_missing`, words such as NA are blanks. Otherwise the user has listed their own.
     """
     if cells.dtype.kind == "c":
         raise InputError(f"Column {name!r} holds complex numbers. Keep their real part or size.")
-    if cells.dtype.kind in "iuf" and (kind != "categorical" or cells.dtype.kind == "f"):
+    if cells.dtype.kind == "f" or (cells.dtype.kind in "iu" and not (kind and kind.has_levels)):
         return _from_numbers(name, cells.to_numpy(float, na_value=math.nan), kind)
     declared = isinstance(cells.dtype, pd.CategoricalDtype)
     if declared:
@@ -81,25 +82,27 @@ def _recoded(codes: np.ndarray, new: Any) -> np.ndarray:
     return np.append(new, -1).astype(np.min_scalar_type(-len(new) - 2))[codes]
 
 
-def _from_numbers(name: str, numbers: np.ndarray, kind: str | None) -> Column:
+def _from_numbers(name: str, numbers: np.ndarray, kind: Kind | None) -> Column:
     if (infinite := np.isinf(numbers)).any():
         row = int(infinite.argmax())
         fault = "an infinite value. Replace it with a finite number or a blank."
         raise cell_error(name, row, float(numbers[row]), fault)
     filled = numbers[~np.isnan(numbers)]
     whole = bool((filled == np.floor(filled)).all())
-    if kind in ("poisson", "negbinomial") and not (whole and (filled >= 0).all()):
+    if kind and kind.is_count and not (whole and (filled >= 0).all()):
         row = int(((numbers < 0) | (numbers > np.floor(numbers))).argmax())
-        fault = f"but {kind} counts are whole numbers from 0 up. Correct it, or use 'continuous'."
+        fault = (
+            f"but {kind.name} counts are whole numbers from 0 up. Correct it, or use 'continuous'."
+        )
         raise cell_error(name, row, float(numbers[row]), fault)
     most = unfit.MOST_WHOLE_LEVELS if whole else 2
     plainly_continuous = kind is None and not whole and len(np.unique(filled[:100])) > most
-    if plainly_continuous or kind not in (None, "categorical"):
-        return Column(name, kind or "continuous", numbers, notes=_number_notes(filled, kind))
+    if plainly_continuous or (kind and not kind.has_levels):
+        return Column(name, kind or CONTINUOUS, numbers, notes=_number_notes(filled, kind))
 
     distinct = np.sort(pd.unique(filled))
     if kind is None and whole and unfit.is_running_number(name, distinct, len(filled)):
-        return Column(name, "continuous", numbers, unfit="a running number or identifier")
+        return Column(name, CONTINUOUS, numbers, unfit="a running number or identifier")
     if kind is None and len(distinct) > most:
         notes = _number_notes(filled, kind)
         if whole and unfit.looks_like_group_codes(name, distinct, filled):
@@ -107,19 +110,19 @@ def _from_numbers(name: str, numbers: np.ndarray, kind: str | None) -> Column:
                 "whole numbers that may be group codes, taken as continuous: "
                 "if they only label groups, declare the column 'categorical' in kinds"
             )
-        return Column(name, "continuous", numbers, notes=notes)
+        return Column(name, CONTINUOUS, numbers, notes=notes)
     codes = _recoded(pd.Index(distinct).get_indexer(numbers), np.arange(len(distinct)))
     levels = [int(x) if whole else x for x in distinct.tolist()]
     reason = "two values" if len(levels) == 2 else "at most ten whole values"
     notes = [] if kind else [f"numbers with {reason}, taken as categorical"]
-    return Column(name, "categorical", codes, levels, notes)
+    return Column(name, kind or CATEGORICAL, codes, levels, notes)
 
 
-def _number_notes(filled: np.ndarray, kind: str | None) -> list[str]:
+def _number_notes(filled: np.ndarray, kind: Kind | None) -> list[str]:
     if len(filled) < 2:
         return []
     low, high = filled.min(), filled.max()
-    if kind == "poisson" and high > 0:
+    if kind == POISSON and high > 0:
         ratio = filled.var(ddof=1) / filled.mean()
         if ratio > 1 + max(0.5, 3 * math.sqrt(2 / len(filled))):
             return [f"overdispersed (variance {ratio:.1f} times the mean): consider negbinomial"]
@@ -134,7 +137,7 @@ def _number_notes(filled: np.ndarray, kind: str | None) -> list[str]:
 
 
 def _from_labels(
-    name: str, codes: np.ndarray, cells: list[Any], kind: str | None, declared: bool
+    name: str, codes: np.ndarray, cells: list[Any], kind: Kind | None, declared: bool
 ) -> Column:
     counts = np.bincount(codes[codes >= 0], minlength=len(cells))
     seen, filled = int(np.count_nonzero(counts)), int(counts.sum())
@@ -143,15 +146,15 @@ def _from_labels(
     truths = all(isinstance(cell, bool) for cell in cells)
     notes: list[str] = []
 
-    if kind not in (None, "categorical"):
+    if kind and not kind.has_levels:
         if is_word.any():
             row = int(np.append(is_word, False)[codes].argmax())
-            fault = f"but a {kind} column needs numbers. Convert or correct it."
+            fault = f"but a {kind.name} column needs numbers. Convert or correct it."
             raise cell_error(name, row, cells[codes[row]], fault)
         return _from_numbers(name, np.append(numbers, math.nan)[codes], kind)
     if kind is None and not truths and not is_word.any():
         column = _from_numbers(name, np.append(numbers, math.nan)[codes], None)
-        if column.unfit or not (declared or column.kind == "categorical"):
+        if column.unfit or not (declared or column.kind.has_levels):
             return column
         if not declared:
             if not all(isinstance(cell, str) for cell in cells):
@@ -160,7 +163,7 @@ def _from_labels(
     elif unfit.holds_dates(cells):
         if kind is None and seen > unfit.MOST_WHOLE_LEVELS:
             reason = "dates or times; turn them into a number, such as days, or into a few periods"
-            return Column(name, "categorical", codes, unfit=reason)
+            return Column(name, CATEGORICAL, codes, unfit=reason)
         notes = ["dates or times, each taken as a level"]
     elif kind is None and not truths and not (declared and seen <= unfit.MOST_WHOLE_LEVELS):
         if (stray := unfit.stray_cell(cells, counts, numbers)) is not None:
@@ -176,8 +179,9 @@ def _from_labels(
 
     # Merging spellings is slow, and cannot rescue a thousand values that hardly repeat.
     if kind is None and seen > 1000 and 2 * seen > filled:
-        return Column(name, "categorical", codes, unfit=_nearly_unique(seen, filled))
+        return Column(name, CATEGORICAL, codes, unfit=_nearly_unique(seen, filled))
     column = _merged(name, codes, cells, counts, declared)
+    column.kind = kind or column.kind
     column.notes[:0] = notes
     seen = int(np.count_nonzero(np.bincount(column.values[column.values >= 0])))
     identifier = seen == filled > 2 and unfit.named_like_an_id(name)
@@ -223,7 +227,7 @@ def _merged(
             merged.append(f"{listed(spellings, 4)} into {levels[-1]!r}")
     if merged:
         notes.append("merged " + "; ".join(merged[:5]) + "; ..." * (len(merged) > 5))
-    return Column(name, "categorical", _recoded(codes, new), levels, notes, declared)
+    return Column(name, CATEGORICAL, _recoded(codes, new), levels, notes, declared)
 
 
 def _label(cell: Any) -> Any:

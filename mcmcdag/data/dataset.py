@@ -1,42 +1,51 @@
-"""A table as the scores see it: complete rows, and one settled kind a column."""
+"""A table as the models see it: one settled kind a column."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-KINDS = ("categorical", "continuous", "poisson", "negbinomial")
+from mcmcdag.data.audit import Audit
+from mcmcdag.data.kinds import Kind
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
-    """Complete rows, column by column.
+class Dataset:
+    """Complete rows, column by column, with the account of how they were read.
 
     Attributes
     ----------
-    names : tuple of str
-        The variables, in the order of the user's table.
-    kinds : tuple of str
-        One of `KINDS` for each variable.
+    names, kinds : tuple
+        The variables, in the order of the user's table, and the `Kind` of each.
     levels : tuple of tuple
-        The labels of each categorical variable, declared but unseen ones too. Empty for others.
+        The labels of each variable that has some, declared but unseen ones too.
     columns : tuple of numpy.ndarray
-        Signed integer positions in `levels` for a categorical variable. Otherwise float64, in
-        the user's units.
-    intervened : numpy.ndarray or None
+        Signed integer positions in `levels`, or else float64 in the user's units.
+    intervened : numpy.ndarray
         For each row, the position of the variable that was set by experiment, or -1.
+    audit : Audit
     """
 
     names: tuple[str, ...]
-    kinds: tuple[str, ...]
+    kinds: tuple[Kind, ...]
     levels: tuple[tuple[Any, ...], ...]
     columns: tuple[np.ndarray, ...]
-    intervened: np.ndarray | None = None
+    intervened: np.ndarray
+    audit: Audit
 
     @property
     def rows(self) -> int:
         """The number of rows."""
-        return len(self.columns[0])
+        return len(self.intervened)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Return the rows at these positions, with the kinds and levels of the whole."""
+        return replace(
+            self,
+            columns=tuple(column[rows] for column in self.columns),
+            intervened=self.intervened[rows],
+            audit=replace(self.audit, rows_read=len(rows), rows_used=len(rows)),
+        )
 
 
 def standard_deviation(column: np.ndarray) -> float:

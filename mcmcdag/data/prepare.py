@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -10,20 +10,23 @@ import pandas as pd
 from mcmcdag.data.audit import Audit, ColumnAudit, listed
 from mcmcdag.data.collinear import note_collinear
 from mcmcdag.data.column import Column, settle_column
-from mcmcdag.data.dataset import KINDS, Table
+from mcmcdag.data.dataset import Dataset
 from mcmcdag.data.interventions import (
     describe_interventions,
     intervened_rows,
     note_likely_interventions,
 )
+from mcmcdag.data.kinds import kind_named
 from mcmcdag.data.read import OWN_NA_VALUES, READER_NOTES, check_names, read_table
 from mcmcdag.data.rows import check_headings, check_totals, complete_rows, make_blanks_a_level
 from mcmcdag.errors import InputError, check_choice, unknown_name
 from mcmcdag.formats.files import PathLike
 from mcmcdag.graph.names import as_names
 
+MissingRule = Literal["drop", "level", "error"]
 
-def prepare_table(
+
+def prepare_dataset(
     data: pd.DataFrame | PathLike,
     *,
     columns: Iterable[Any] | None = None,
@@ -31,7 +34,7 @@ def prepare_table(
     missing: str = "drop",
     interventions: Any = None,
     keep: Iterable[Any] = (),
-) -> tuple[Table, Audit]:
+) -> Dataset:
     """Settle the kind of each column, leave out those that are no variables, and pick the rows.
 
     Parameters
@@ -48,20 +51,15 @@ def prepare_table(
         The column that names the variable that was set by experiment in each row.
     keep : list
         Columns that the caller relies on. Like those in `kinds`, each is kept or is an error.
-
-    Returns
-    -------
-    table : Table
-    audit : Audit
     """
-    check_choice("missing", missing, ("drop", "level", "error"))
+    check_choice("missing", missing, get_args(MissingRule))
     if isinstance(kinds, pd.Series):
         kinds = kinds.to_dict()
     if not isinstance(kinds, Mapping | None):
         raise InputError(
             f"kinds maps columns to kinds, as in {{'Age': 'continuous'}}, not {kinds!r}."
         )
-    declared = {str(name): check_choice("kind", k, KINDS) for name, k in (kinds or {}).items()}
+    declared = {str(name): kind_named(kind) for name, kind in (kinds or {}).items()}
     frame = named_frame(data)
     _known(declared, frame)
     needed = _known(keep, frame)
@@ -100,23 +98,24 @@ def prepare_table(
 
     note_collinear(usable)
     names = [column.name for column in usable]
-    intervened = None
+    intervened = np.full(np.count_nonzero(complete), -1)
     if target is None:
         note_likely_interventions(usable)
     else:
         intervened = intervened_rows(target, frame, names)[complete]
         notes.append(describe_interventions(target, intervened, usable))
-    table = Table(
+    variables = tuple(
+        ColumnAudit(c.name, c.kind.name, tuple(c.levels), blanks[c.name], tuple(c.notes))
+        for c in usable
+    )
+    return Dataset(
         tuple(names),
         tuple(column.kind for column in usable),
         tuple(tuple(column.levels) for column in usable),
         tuple(np.require(column.values, requirements=("C", "O", "W")) for column in usable),
         intervened,
+        Audit(variables, left_out, len(frame), len(intervened), tuple(notes)),
     )
-    variables = tuple(
-        ColumnAudit(c.name, c.kind, tuple(c.levels), blanks[c.name], tuple(c.notes)) for c in usable
-    )
-    return table, Audit(variables, left_out, len(frame), table.rows, tuple(notes))
 
 
 def named_frame(data: pd.DataFrame | PathLike) -> pd.DataFrame:
@@ -183,9 +182,9 @@ def _objection(column: Column, missing: str, where: str) -> tuple[str | None, bo
     if blank.all():
         return "empty, with no values", False
     if column.unfit:
-        return column.unfit, column.kind != "categorical"
+        return column.unfit, not column.kind.has_levels
     filled = column.values[~blank]
-    categorical = column.kind == "categorical"
+    categorical = column.kind.has_levels
     if filled.min() == filled.max() and not (missing == "level" and categorical and blank.any()):
         value = column.levels[filled[0]] if categorical else filled[0].item()
         aside = ", or blank: see missing='level'" * bool(categorical and blank.any())
@@ -198,7 +197,7 @@ def _objection(column: Column, missing: str, where: str) -> tuple[str | None, bo
 def _keep_rows(column: Column, rows: np.ndarray) -> None:
     """Keep only `rows`, and only the levels that they hold or that were declared."""
     column.values = column.values[rows]
-    if column.kind != "categorical" or column.levels_declared:
+    if not column.kind.has_levels or column.levels_declared:
         return
     seen = np.bincount(column.values, minlength=len(column.levels)) > 0
     if not seen.all():

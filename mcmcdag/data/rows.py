@@ -48,14 +48,14 @@ def check_totals(frame: pd.DataFrame) -> None:
 
 def check_headings(columns: list[Column]) -> None:
     """Refuse a row of units or a repeated header among columns of text."""
-    texts = [c for c in columns if c.kind == "categorical" and not c.levels_declared]
+    texts = [c for c in columns if c.kind.has_levels and not c.levels_declared]
     texts = [c for c in texts if any(isinstance(level, str) for level in c.levels)]
     if len(texts) < 2 or len(texts[0].values) < 20:
         return
     first = [c for c in texts if c.values[0] >= 0]
     alone = [c for c in first if np.count_nonzero(c.values == c.values[0]) == 1]
     few_levels = all(5 * len(c.levels) <= len(c.values) for c in alone)
-    only_text = all(np.isnan(c.values[0]) for c in columns if c.kind != "categorical")
+    only_text = all(np.isnan(c.values[0]) for c in columns if not c.kind.has_levels)
     if len(alone) == len(first) > 1 and few_levels and only_text:
         fault = (
             "and nothing in that row occurs again. Delete it if it gives units or descriptions, "
@@ -71,7 +71,7 @@ def check_headings(columns: list[Column]) -> None:
 
 def make_blanks_a_level(column: Column) -> None:
     """Give the blank cells of a categorical column a level of their own, after the others."""
-    if column.kind != "categorical" or not (blank := column.blank).any():
+    if not column.kind.has_levels or not (blank := column.blank).any():
         return
     keys = [level_key(level) for level in column.levels]
     if BLANK_LEVEL not in keys:

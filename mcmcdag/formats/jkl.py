@@ -12,8 +12,9 @@ import numpy as np
 
 from mcmcdag.errors import InputError
 from mcmcdag.formats.files import PathLike, read_bytes, replacing
+from mcmcdag.formats.migrations import FORMAT_VERSION, migrate
 
-_MARK = "# mcmcdag 1 "
+_MARK = "# mcmcdag "
 _CHUNK = 100_000
 
 
@@ -43,9 +44,8 @@ def write_jkl(path: PathLike, content: ScoreFile) -> None:
                     own = [str(parent) for parent in padded if parent >= 0]
                     file.write(" ".join([repr(score), str(len(own)), *own]) + "\n")
         # Last, where a reader that knows no comments has already stopped.
-        file.write(
-            _MARK + json.dumps({"nodes": content.nodes, "metadata": content.metadata}) + "\n"
-        )
+        comment = json.dumps({"nodes": content.nodes, "metadata": content.metadata})
+        file.write(f"{_MARK}{FORMAT_VERSION} {comment}\n")
 
 
 def read_jkl(path: PathLike) -> ScoreFile:
@@ -113,13 +113,17 @@ def _closing_comment(
     path: PathLike, text: str, numbers: tuple[str, ...]
 ) -> tuple[tuple[str, ...], dict[str, Any] | None]:
     _, marked, comment = text.rpartition("\n" + _MARK)
-    if not marked:
+    version, _, line = comment.partition("\n")[0].partition(" ")
+    if not marked or not version.isdecimal():
         return numbers, None
     try:
-        saved = json.loads(comment.partition("\n")[0])
+        saved = json.loads(line)
         nodes = tuple(str(saved["nodes"][int(number)]) for number in numbers)
         if len(set(nodes)) == len(nodes) == len(saved["nodes"]):
+            migrate(path, "score_cache", int(version), saved["metadata"])
             return nodes, dict(saved["metadata"])
+    except InputError:
+        raise
     except (LookupError, RecursionError, TypeError, ValueError):
         pass
     raise InputError(

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mcmcdag.errors import InputError
 from mcmcdag.formats.files import PathLike, as_path, read_bytes, replacing
+from mcmcdag.formats.migrations import FORMAT_VERSION, migrate
 from mcmcdag.version import __version__
 
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 1
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
@@ -60,16 +60,12 @@ def read_netcdf(path: PathLike) -> Stored:
         with xr.open_datatree(as_path(path), engine="h5netcdf") as tree:
             header = dict(tree.attrs)
             groups = {}
-            if header.get("mcmcdag_format") == FORMAT_VERSION:
+            if header.get("mcmcdag_format") in range(FORMAT_VERSION + 1):
                 groups = {name: node.to_dataset().load() for name, node in tree.children.items()}
         metadata = json.loads(header.get("mcmcdag_metadata", "{}"))
     except (OSError, KeyError, RuntimeError, ValueError) as error:
         raise InputError(f"{path} is truncated or damaged, and cannot be read: {error}") from error
     if "mcmcdag_format" not in header:
         raise foreign
-    if header["mcmcdag_format"] != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {header['mcmcdag_format']}, from mcmcdag "
-            f"{header.get('mcmcdag_version')}. Upgrade mcmcdag to open it."
-        )
+    migrate(path, header["mcmcdag_kind"], int(header["mcmcdag_format"]), metadata)
     return Stored(header["mcmcdag_kind"], metadata, groups)

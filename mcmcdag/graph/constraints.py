@@ -19,31 +19,32 @@ class Constraints:
 
     Attributes
     ----------
-    max_parents : int or dict
-        One limit, or a limit for some nodes; the others have the default.
+    limits, usual_limit : dict, int
+        The most parents of some nodes, and of the others.
     ban, retain : tuple of (str, str)
         Edges that no graph has, and that every graph has.
     tiers : tuple of tuple of str
         No edge runs from a later group to an earlier one. A node in no group is free.
     """
 
-    max_parents: int | dict[str, int]
-    ban: tuple[Edge, ...]
-    retain: tuple[Edge, ...]
-    tiers: tuple[tuple[str, ...], ...]
+    limits: dict[str, int]
+    usual_limit: int = DEFAULT_MAX_PARENTS
+    ban: tuple[Edge, ...] = ()
+    retain: tuple[Edge, ...] = ()
+    tiers: tuple[tuple[str, ...], ...] = ()
 
     @classmethod
     def parse(
         cls, max_parents: Any, ban: Any = None, retain: Any = None, tiers: Any = None
     ) -> "Constraints":
         """Check the shape of each option, and turn its names into text."""
-        limit: int | dict[str, int]
+        limits, usual = {}, DEFAULT_MAX_PARENTS
         if hasattr(max_parents, "items"):
-            limit = {str(v): check_count(f"max_parents[{v!r}]", k) for v, k in max_parents.items()}
+            limits = {str(v): check_count(f"max_parents[{v!r}]", k) for v, k in max_parents.items()}
         else:
-            limit = check_count("max_parents", max_parents)
+            usual = check_count("max_parents", max_parents)
         banned, retained = set(as_edges("ban", ban)), set(as_edges("retain", retain))
-        return cls(limit, tuple(sorted(banned)), tuple(sorted(retained)), _tiers(tiers))
+        return cls(limits, usual, tuple(sorted(banned)), tuple(sorted(retained)), _tiers(tiers))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -52,12 +53,18 @@ class Constraints:
 
     def without(self, unused: Collection[str]) -> "Constraints":
         """Drop the limits, bans and places in tiers of columns that are not variables."""
-        limit = self.max_parents
-        if isinstance(limit, dict):
-            limit = {name: most for name, most in limit.items() if name not in unused}
+        limits = {name: most for name, most in self.limits.items() if name not in unused}
         ban = tuple((a, b) for a, b in self.ban if a not in unused and b not in unused)
         tiers = tuple(tuple(name for name in group if name not in unused) for group in self.tiers)
-        return replace(self, max_parents=limit, ban=ban, tiers=tuple(filter(None, tiers)))
+        return replace(self, limits=limits, ban=ban, tiers=tuple(filter(None, tiers)))
+
+    def with_limits(self, nodes: tuple[str, ...], limits: np.ndarray) -> "Constraints":
+        """State the limit of every node."""
+        return replace(
+            self,
+            limits=dict(zip(nodes, limits.tolist(), strict=True)),
+            usual_limit=DEFAULT_MAX_PARENTS,
+        )
 
     def objection(self, parent: str, child: str) -> str | None:
         """Say why an edge may not be present, or return None if it may."""
@@ -78,12 +85,10 @@ class Constraints:
                     raise unknown_name(name, nodes, f"node in {option}:")
             return [position[name] for name in names]
 
-        if isinstance(self.max_parents, Mapping):
-            limits = np.full(len(nodes), DEFAULT_MAX_PARENTS)
-            given = {v: min(k, len(nodes) - 1) for v, k in self.max_parents.items()}
-            limits[find("max_parents", given)] = list(given.values())
-        else:
-            limits = np.full(len(nodes), min(self.max_parents, len(nodes) - 1))
+        find("max_parents", self.limits)
+        limits = np.array(
+            [min(self.limits.get(v, self.usual_limit), len(nodes) - 1) for v in nodes]
+        )
         optional = ~np.eye(len(nodes), dtype=bool)
         required = np.zeros_like(optional)
         for edge in self.ban:
@@ -95,12 +100,13 @@ class Constraints:
         for edge in self.retain:
             required[tuple(find("retain", edge))] = True
         self._check_retained()
-        for v in np.flatnonzero(required.sum(axis=0) > limits):
+        if (overfull := required.sum(axis=0) > limits).any():
+            v = overfull.argmax()
             raise InputError(
                 f"retain gives {nodes[v]!r} {required[:, v].sum()} parents, past its limit of "
                 f"{limits[v]}. Raise max_parents, or retain fewer edges."
             )
-        return ParentRules(optional & ~required, required, np.minimum(limits, len(nodes) - 1))
+        return ParentRules(optional & ~required, required, limits)
 
     def _check_retained(self) -> None:
         order: TopologicalSorter[str] = TopologicalSorter()

@@ -1,12 +1,20 @@
-"""What the building of a cache needs from a score."""
+"""What a score must offer: the scores of families, and the posterior of their parameters."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from mcmcdag.data.dataset import Table
+from mcmcdag.data.audit import listed
+from mcmcdag.data.dataset import Dataset
+from mcmcdag.data.kinds import Kind
+from mcmcdag.errors import InputError
 from mcmcdag.jit import kernel
+from mcmcdag.models.regression.posterior import RegressionFit
+from mcmcdag.models.spec import ModelSpec
+from mcmcdag.models.tables import TableFit
 
 
 class Scorer(Protocol):
@@ -19,6 +27,51 @@ class Scorer(Protocol):
         """Guess, without a clock, how long a family with `size` parents takes."""
 
 
+class Fitter(Protocol):
+    """The parameters that a score integrates out."""
+
+    def fit(self, child: int, parents: Sequence[int]) -> TableFit | RegressionFit:
+        """Fit one family to the rows in which the child was not set."""
+
+
+@dataclass(frozen=True)
+class Score:
+    """The statement of a score.
+
+    Attributes
+    ----------
+    name : str
+    describe : callable
+        Returns the words that follow "scored by" in a methods paragraph.
+    scorer, fitter : callable
+        Prepare a dataset for scoring, and for fitting under the same priors.
+    only : Kind, optional
+        The kind that every column must have. For other tables, users are told of `alternative`.
+    """
+
+    name: str
+    describe: Callable[[ModelSpec], str]
+    scorer: Callable[[Dataset, ModelSpec], Scorer]
+    fitter: Callable[[Dataset, ModelSpec], Fitter]
+    only: Kind | None = None
+    alternative: str = "mlik"
+
+    def suits(self, data: Dataset) -> bool:
+        """Say whether the score takes every column."""
+        return self.only is None or set(data.kinds) == {self.only}
+
+    def check(self, data: Dataset) -> None:
+        """Refuse columns that the score does not take."""
+        if self.only and not self.suits(data):
+            pairs = zip(data.names, data.kinds, strict=True)
+            others = [f"{name!r} is {kind.name}" for name, kind in pairs if kind != self.only]
+            raise InputError(
+                f"score={self.name!r} needs every column to be {self.only.name}, but "
+                f"{listed(others, 4)}. Use score={self.alternative!r}, which takes any mix, or "
+                "change the columns with kinds=."
+            )
+
+
 class SetScorer(ABC):
     """A score of the form ``F(parents + child) - F(parents)``.
 
@@ -29,9 +82,9 @@ class SetScorer(ABC):
         was set by experiment has its own, from the other rows.
     """
 
-    def __init__(self, table: Table) -> None:
-        self._intervened = np.full(table.rows, -1) if table.intervened is None else table.intervened
-        self.sharing = ~np.isin(np.arange(len(table.names)), self._intervened)
+    def __init__(self, data: Dataset) -> None:
+        self._intervened = data.intervened
+        self.sharing = ~np.isin(np.arange(len(data.names)), data.intervened)
 
     @abstractmethod
     def terms(self, child: int, sets: np.ndarray) -> np.ndarray:

@@ -1,16 +1,17 @@
 """The table of a categorical node's probabilities, given its parents."""
 
 import copy
-import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mcmcdag.data.kinds import CATEGORICAL
 from mcmcdag.errors import InputError
+from mcmcdag.models.responses.categorical import pick_state
 from mcmcdag.network.factor import Factor
 from mcmcdag.network.flat_arrays import FlatArrays
 from mcmcdag.network.inference.contraction import Term
@@ -62,7 +63,7 @@ class CPD(Tabular):
     ...           parents={"rain": ["no", "yes"]})
     """
 
-    kind = "categorical"
+    kind = CATEGORICAL.name
     moments = linear_gaussian = None
 
     def __init__(
@@ -180,10 +181,3 @@ class CPD(Tabular):
 
     def _title(self) -> str:
         return f"P({self.node} | {', '.join(self.parents)})" if self.parents else f"P({self.node})"
-
-
-def pick_state(weights: Sequence[np.ndarray], uniform: np.ndarray) -> np.ndarray:
-    """Return the state at the quantile `uniform`, given an array of weights for each state."""
-    *bounds, total = itertools.accumulate(weights)
-    point = uniform * total
-    return sum((bound <= point for bound in bounds), np.zeros(point.shape, np.intp))

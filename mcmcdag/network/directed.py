@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mcmcdag.data.audit import Audit
+from mcmcdag.data.kinds import KINDS
 from mcmcdag.errors import InputError, check_count
 from mcmcdag.network.cpd import CPD
 from mcmcdag.network.effect import Effect
@@ -54,7 +55,7 @@ class Directed(Model):
                 columns[node] = pd.Categorical.from_codes(values[node], labels)
             else:
                 columns[node] = values[node].astype(
-                    float if self.kinds[node] == "continuous" else np.int64
+                    np.int64 if KINDS[self.kinds[node]].is_count else float
                 )
         return pd.DataFrame(columns)
 
@@ -129,7 +130,7 @@ class Directed(Model):
             labels = [f"{cause}: {states[first]} -> {states[at or 0]}" for at in others]
             return np.array([first, *others]), labels, 1
         mean, sd = self._cpds[cause].mean, self._cpds[cause].sd
-        if self.kinds[cause] != "continuous":
+        if KINDS[self.kinds[cause]].is_count:
             mean = math.floor(mean)
         elif first is None and second is None:
             return mean + np.array([-0.5, 0.5]) * sd, [f"{cause}: per unit"], sd

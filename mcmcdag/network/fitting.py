@@ -2,44 +2,70 @@
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from numbers import Real
+from typing import Any, TypedDict, Unpack, overload
 
 import numpy as np
 import pandas as pd
 
-from mcmcdag.data.audit import Audit, listed
-from mcmcdag.data.dataset import Table
-from mcmcdag.data.prepare import named_frame, prepare_table
-from mcmcdag.errors import ConvergenceWarning, InputError, check_count, check_positive
+from mcmcdag.data.audit import listed
+from mcmcdag.data.dataset import Dataset
+from mcmcdag.data.kinds import KindName
+from mcmcdag.data.prepare import MissingRule, named_frame, prepare_dataset
+from mcmcdag.errors import ConvergenceWarning, InputError, check_choice, check_count, check_positive
 from mcmcdag.graph.dag import DAG
+from mcmcdag.models.registry import SCORE_NAMES, SCORES, ScoreName, suitable_score
+from mcmcdag.models.regression.posterior import RegressionFit
+from mcmcdag.models.scorer import Fitter
+from mcmcdag.models.spec import ModelSpec
+from mcmcdag.models.tables import TableFit, TableFitter
 from mcmcdag.network.averaged import AveragedNetwork
+from mcmcdag.network.cpd import CPD
 from mcmcdag.network.inference.contraction import check_size
 from mcmcdag.network.model import Data
 from mcmcdag.network.networks import BayesianNetwork
-from mcmcdag.network.regression_fitter import RegressionFitter
-from mcmcdag.network.table_fitter import TableFitter
+from mcmcdag.network.regression import Regression
+from mcmcdag.network.states import checked_values, coded, known_nodes
 from mcmcdag.posterior.graphs import family_rows, flat_choices, graph_labels
 from mcmcdag.posterior.posterior import Posterior
 from mcmcdag.posterior.record import Draws
 
 
+class _Options(TypedDict, total=False):
+    score: ScoreName | None
+    standardize: bool | None
+    kinds: Mapping[Any, KindName] | None
+    missing: MissingRule | None
+    interventions: Any
+    draws: int
+    seed: int | None
+
+
+# fmt: off
+@overload
+def fit(dag: DAG | str, data: Data, ess: float | None = ..., pseudo_counts: Any = ...,
+        **options: Unpack[_Options]) -> BayesianNetwork: ...
+@overload
+def fit(dag: Posterior, data: Data, ess: float | None = ..., pseudo_counts: Any = ...,
+        **options: Unpack[_Options]) -> AveragedNetwork: ...
+# fmt: on
 def fit(
     dag: DAG | Posterior | str,
     data: Data,
     ess: float | None = None,
     pseudo_counts: Any = None,
     *,
-    kinds: Mapping[Any, str] | None = None,
-    missing: str | None = None,
+    score: ScoreName | None = None,
+    standardize: bool | None = None,
+    kinds: Mapping[Any, KindName] | None = None,
+    missing: MissingRule | None = None,
     interventions: Any = None,
     draws: int = 1000,
     seed: int | None = None,
-) -> Any:
+) -> BayesianNetwork | AveragedNetwork:
     """Estimate the distribution of each node given its parents.
-
-    If every node is categorical these are tables. Otherwise they are the regressions of mlik.
 
     Parameters
     ----------
@@ -54,7 +80,10 @@ def fit(
     pseudo_counts : mapping or number, optional
         From a node to one count a state, added for every combination of its parents in place of
         the BDeu prior. One number serves every state.
-    kinds, missing, interventions
+    score : str, optional
+        Fit the model behind this score, under its priors. For one DAG the default is tables if
+        every node is categorical, and otherwise the regressions of mlik.
+    standardize, kinds, missing, interventions
         As in `score_cache`.
     draws : int
         How many pairs of a graph and its parameters an average takes.
@@ -71,69 +100,111 @@ def fit(
             f"fit takes a DAG or the result of sample(), and then the table, not a "
             f"{type(source).__name__}. An equivalence class needs a direction for each link first."
         )
-    target: dict[str, Any] = {}
-    if isinstance(source, Posterior):
-        if source.settings["heating"] != 1:
-            raise InputError(
-                "This run was heated, so its graphs do not follow the posterior. "
-                "Use fit(post.reweighted(), data), or sample without heating."
-            )
-        target = {"ess": 1.0} | {k: v for k, v in source.run.target.items() if v is not None}
-        draws = check_count("draws", draws, 2)
-        seed = check_count("seed", source.settings["seed"] if seed is None else seed)
-    ess = target.get("ess", 0) if ess is None else ess
-    ess = 0 if ess == 0 else check_positive("ess", ess)
-    if "kinds" in target and isinstance(kinds, Mapping | pd.Series | None):
-        given = {} if kinds is None else {str(name): kind for name, kind in kinds.items()}
-        kinds = target["kinds"] | given
-    frame = named_frame(data)
-    if interventions is None and "interventions" in target:
-        interventions = target["interventions"]
-        _check_experiments(frame, interventions)
-    table, audit = prepare_table(
-        frame,
-        columns=source.nodes,
-        keep=source.nodes,
-        kinds=kinds,
-        missing=target.get("missing", "drop") if missing is None else missing,
-        interventions=interventions,
+    frame, run = named_frame(data), source.model if isinstance(source, Posterior) else None
+    if run:
+        missing = missing or run.missing
+        standardize = run.standardize if standardize is None else standardize
+        if isinstance(kinds, Mapping | pd.Series | None):
+            kinds = run.kinds | ({} if kinds is None else {str(v): k for v, k in kinds.items()})
+        if interventions is None and run.interventions is not None:
+            interventions = run.interventions
+            if interventions not in frame.columns:
+                raise InputError(
+                    f"The run took its interventions from the column {interventions!r}, which this "
+                    "table lacks. Keep that column, with 'none' in the rows without one."
+                )
+    missing, nodes = missing or "drop", source.nodes
+    dataset = prepare_dataset(
+        frame, columns=nodes, keep=nodes, kinds=kinds, missing=missing, interventions=interventions
     )
-    fitter = _fitter(table, ess, pseudo_counts, target.get("standardize", True))
-    if isinstance(source, Posterior):
-        if not source.converged:
-            warnings.warn(
-                "The run did not converge, so answers averaged over its graphs may be wrong. "
-                "See post.summary().",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
-        return _average(source, table, audit, fitter, draws, seed or 0)
-    place = {node: at for at, node in enumerate(table.names)}
-    cpds = [fitter.estimate(place[v], [place[u] for u in source.parents(v)]) for v in table.names]
-    return BayesianNetwork(cpds, audit=audit)
-
-
-def _check_experiments(frame: pd.DataFrame, column: str) -> None:
-    if column not in frame.columns:
-        raise InputError(
-            f"The run took its interventions from the column {column!r}, which this table lacks. "
-            "Keep that column, with 'none' in the rows that were only observed."
-        )
-
-
-def _fitter(table: Table, ess: float, pseudo_counts: Any, standardize: bool) -> Any:
-    numeric = [name for name, levels in zip(table.names, table.levels, strict=True) if not levels]
-    if not numeric:
-        return TableFitter(table, ess, pseudo_counts)
-    if pseudo_counts is not None:
-        raise InputError(
-            "pseudo_counts are for tables, but every node is a regression when a column is numeric "
-            f"({listed(map(repr, numeric))}). Leave them out, or make those columns categorical."
-        )
-    if table.intervened is not None and np.ptp(table.intervened) == 0:
+    if np.ptp(dataset.intervened) == 0:
         # A node that was set in every row, as in a trial, is described as it was assigned.
-        table = replace(table, intervened=None)
-    return RegressionFitter(table, standardize)
+        dataset = replace(dataset, intervened=np.full(dataset.rows, -1))
+    name = _choose_score(dataset, score, run, ess, pseudo_counts)
+    if ess is None:
+        ess = run.ess if run else float(isinstance(source, Posterior) or score is not None)
+    ess = 0 if ess == 0 else check_positive("ess", ess)
+    standardize = True if standardize is None else standardize
+    model = ModelSpec.of(dataset, name, ess, standardize, missing, interventions)
+    fitter = SCORES[name].fitter(dataset, model)
+    if pseudo_counts is not None:
+        if not isinstance(fitter, TableFitter):
+            numeric = [v for v, own in zip(nodes, dataset.levels, strict=True) if not own]
+            why = f"a column is numeric ({listed(map(repr, numeric))})" if numeric else f"{score=}"
+            raise InputError(
+                f"pseudo_counts are for tables, but every node is a regression when {why}. "
+                "Leave them out, or make every column categorical."
+            )
+        fitter = replace(fitter, own_priors=_own_priors(dataset, pseudo_counts))
+    if isinstance(source, Posterior):
+        return _average(source, dataset, fitter, draws, seed)
+    place = {node: at for at, node in enumerate(nodes)}
+    families = [(place[v], [place[u] for u in source.parents(v)]) for v in nodes]
+    cpds = [_fit_family(dataset, fitter, *family)[1] for family in families]
+    return BayesianNetwork(cpds, audit=dataset.audit)
+
+
+def _choose_score(
+    dataset: Dataset, score: str | None, run: ModelSpec | None, ess: Any, pseudo_counts: Any
+) -> str:
+    """Return the score asked for, or else the run's, unless the other options rule that out."""
+    if score is not None:
+        return suitable_score(check_choice("score", score, SCORE_NAMES), dataset)
+    tables = SCORES["bdeu"].suits(dataset)
+    if run and SCORES[run.score].suits(dataset):
+        needs_tables = pseudo_counts is not None and SCORES[run.score].only is None
+        if not (tables and (ess is not None or needs_tables)):
+            return run.score
+    return "bdeu" if tables else "mlik"
+
+
+def _own_priors(dataset: Dataset, pseudo_counts: Any) -> dict[int, np.ndarray]:
+    """Check `pseudo_counts`, and return one count a state for each node that it names."""
+    if isinstance(pseudo_counts, Real):
+        pseudo_counts = dict.fromkeys(dataset.names, pseudo_counts)
+    if not isinstance(pseudo_counts, Mapping):
+        raise InputError("pseudo_counts maps nodes to one count a state, as in {'A': [2, 1]}.")
+    given, priors = {str(node): counts for node, counts in pseudo_counts.items()}, {}
+    for node in known_nodes(given, dataset.names):
+        counts, place = given[node], dataset.names.index(node)
+        states = dataset.levels[place]
+        owner = f"pseudo_counts of {node!r}, with the states {list(states)},"
+        if isinstance(counts, Mapping | pd.Series):
+            labelled = dict(counts)
+            codes = coded(labelled, states, node)
+            if sorted(codes) != list(range(len(states))):
+                raise InputError(f"{owner} needs one count for each.")
+            counts = np.array(list(labelled.values()))[np.argsort(codes)]
+        full = [counts] * len(states) if isinstance(counts, Real) else counts
+        priors[place] = checked_values(full, [(len(states),)], owner)
+    return priors
+
+
+def _fit_family(
+    dataset: Dataset, fitter: Fitter, child: int, parents: Sequence[int]
+) -> tuple[TableFit | RegressionFit, CPD | Regression]:
+    """Return the posterior of a family's parameters, and the distribution at its centre."""
+    node, states, column = dataset.names[child], dataset.levels[child], dataset.columns[child]
+    axes = {dataset.names[each]: dataset.levels[each] for each in parents}
+    if isinstance(fitter, TableFitter):
+        size = math.prod(map(len, [states, *axes.values()]))
+        check_size(size, f"Fitting {node!r}", "Give it fewer parents, or merge rare levels.")
+    found = fitter.fit(child, parents)
+    if isinstance(found, TableFit):
+        return found, CPD(node, states, found.mean(), axes, unseen=~found.counts.any(axis=-1))
+    return found, Regression(
+        node,
+        dataset.kinds[child].name,
+        states,
+        dict(zip(axes, found.encodings, strict=True)),
+        found.coefficients,
+        found.dispersion,
+        found.root,
+        found.rows,
+        found.degrees_of_freedom,
+        float(column.mean()),
+        float(column.std(ddof=1)),
+    )
 
 
 def _spread_draws(graphs: Draws, count: int) -> np.ndarray:
@@ -144,21 +215,32 @@ def _spread_draws(graphs: Draws, count: int) -> np.ndarray:
 
 
 def _average(
-    post: Posterior, table: Table, audit: Audit, fitter: Any, draws: int, seed: int
+    post: Posterior, dataset: Dataset, fitter: Fitter, draws: int, seed: int | None
 ) -> AveragedNetwork:
     """Fit each distinct family once, and draw its parameters for each graph that has it."""
+    if post.settings["heating"] != 1:
+        raise InputError(
+            "This run was heated, so its graphs do not follow the posterior. "
+            "Use fit(post.reweighted(), data), or sample without heating."
+        )
+    draws = check_count("draws", draws, 2)
+    seed = check_count("seed", post.settings["seed"] if seed is None else seed)
+    if not post.converged:
+        warnings.warn(
+            "The run did not converge, so answers averaged over its graphs may be wrong. "
+            "See post.summary().",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
     picked = _spread_draws(post.draws, draws)
     rows, counts = np.unique(picked, return_counts=True)
     children, parents = post.draws.families.children, post.draws.families.parents
     families = [(int(children[row]), [int(u) for u in parents[row] if u >= 0]) for row in rows]
     if isinstance(fitter, TableFitter):
-        sizes = [math.prod(len(table.levels[v]) for v in (c, *own)) for c, own in families]
+        sizes = [math.prod(len(dataset.levels[v]) for v in (c, *own)) for c, own in families]
         check_size(int(np.array(sizes, object) @ counts), "This average", "Take fewer draws.")
     generator = np.random.default_rng(seed)
-    cpds = [fitter.estimate(*family) for family in families]
-    parameters = [
-        fitter.draw(*family, cpd, int(count), generator)
-        for family, cpd, count in zip(families, cpds, counts, strict=True)
-    ]
+    fits, cpds = zip(*(_fit_family(dataset, fitter, *each) for each in families), strict=True)
+    parameters = [each.draw(int(n), generator) for each, n in zip(fits, counts, strict=True)]
     picks = np.searchsorted(rows, picked)
-    return AveragedNetwork(post.draws, picks, cpds, parameters, audit, post.caution)
+    return AveragedNetwork(post.draws, picks, list(cpds), parameters, dataset.audit, post.caution)

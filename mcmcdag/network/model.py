@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mcmcdag.data.audit import listed
+from mcmcdag.data.kinds import CONTINUOUS, KINDS
 from mcmcdag.data.levels import level_key
 from mcmcdag.data.prepare import named_frame
 from mcmcdag.errors import ConvergenceWarning, InputError, check_count
@@ -165,7 +166,7 @@ class Model:
         free = [node for node in self.nodes if node not in observed and node not in intervened]
         wanted = known_nodes(free if nodes is None else nodes, self.states)
         numeric = [node for node in wanted if not self.states[node]]
-        if numeric and set(self.kinds.values()) != {"continuous"}:
+        if numeric and set(self.kinds.values()) != {CONTINUOUS.name}:
             raise InputError(
                 f"In a mixed network, map_query takes categorical nodes, and {numeric[0]!r} is "
                 f"{self.kinds[numeric[0]]}. Name the nodes, and use query for the numeric ones."
@@ -309,7 +310,7 @@ class Model:
         if len({bool(self.states[node]) for node in targets}) > 1:
             raise InputError(f"{targets} mixes categorical and numeric nodes. Query them apart.")
         for node, values in (observed | intervened).items():
-            if self.kinds[node] in ("poisson", "negbinomial"):
+            if KINDS[self.kinds[node]].is_count:
                 faults = values[(values < 0) | (values > np.floor(values))]
                 if faults.size:
                     raise InputError(

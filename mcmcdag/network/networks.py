@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from mcmcdag.data.audit import Audit
+from mcmcdag.data.kinds import CATEGORICAL
 from mcmcdag.errors import InputError
 from mcmcdag.formats.tables import NodeTable
 from mcmcdag.graph.dag import DAG
@@ -146,7 +147,7 @@ class MarkovNetwork(Model):
         if not self.factors or not all(isinstance(factor, Factor) for factor in self.factors):
             raise InputError("A MarkovNetwork takes a list of one or more Factor objects.")
         states = merge_states(factor.states for factor in self.factors)
-        super().__init__(dict.fromkeys(states, "categorical"), states)
+        super().__init__(dict.fromkeys(states, CATEGORICAL.name), states)
 
     def __repr__(self) -> str:
         return f"MarkovNetwork: {len(self.nodes)} nodes, {len(self.factors)} factors"

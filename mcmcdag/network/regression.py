@@ -8,23 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mcmcdag.network.cpd import pick_state
+from mcmcdag.data.kinds import CONTINUOUS
+from mcmcdag.models.encoding import Encoding, Indicators, Linear
+from mcmcdag.models.responses import RESPONSES
 from mcmcdag.network.flat_arrays import FlatArrays
 from mcmcdag.network.inference.distribution import LinearGaussian
 from mcmcdag.network.inference.question import Columns
 from mcmcdag.network.states import States, check_interval
 from mcmcdag.network.tabular import Tabular
 
-# numpy cannot draw a count with a mean much above this.
-LARGEST_RATE = 1e18
-_SAVED_FIGURES = ("dispersion", "rows", "mean", "sd")
+_SAVED_FIGURES = ("dispersion", "rows", "degrees_of_freedom", "mean", "sd")
 _SAVED_ARRAYS = ("coefficients", "root")
-_MODELS = {
-    "categorical": "log odds",
-    "continuous": "mean",
-    "poisson": "log mean (Poisson)",
-    "negbinomial": "log mean (negative binomial)",
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,8 +30,8 @@ class Regression(Tabular):
     node, kind : str
     states : tuple
         The labels of a categorical node. Empty for others.
-    parent_states : dict
-        The same for each parent.
+    encodings : dict
+        How each parent enters the regression.
     coefficients : numpy.ndarray
         Output by term, as `to_frame` labels them.
     dispersion : float or None
@@ -46,6 +40,8 @@ class Regression(Tabular):
         ``root @ root.T`` is the covariance of the coefficients and the log of any dispersion.
     rows : int
         The number of rows that were fitted.
+    degrees_of_freedom : float
+        Of the t distribution that the coefficients follow once a precision is summed out.
     mean, sd : float
         Of a numeric node's column.
     """
@@ -53,11 +49,12 @@ class Regression(Tabular):
     node: str
     kind: str
     states: tuple[Any, ...]
-    parent_states: dict[str, tuple[Any, ...]]
+    encodings: dict[str, Encoding]
     coefficients: np.ndarray
     dispersion: float | None
     root: np.ndarray
     rows: int
+    degrees_of_freedom: float
     mean: float
     sd: float
 
@@ -66,7 +63,12 @@ class Regression(Tabular):
     @property
     def parents(self) -> tuple[str, ...]:
         """The parents, in the order of the terms."""
-        return tuple(self.parent_states)
+        return tuple(self.encodings)
+
+    @property
+    def parent_states(self) -> dict[str, tuple[Any, ...]]:
+        """The labels of each parent. Empty for a numeric one."""
+        return {parent: encoding.levels for parent, encoding in self.encodings.items()}
 
     @property
     def free_parameters(self) -> int:
@@ -76,13 +78,7 @@ class Regression(Tabular):
     @property
     def residual_sd(self) -> float | None:
         """The spread of a continuous node around its mean."""
-        return self.dispersion**-0.5 if self.kind == "continuous" and self.dispersion else None
-
-    @property
-    def degrees_of_freedom(self) -> float:
-        """Of the t distribution that the coefficients follow once the precision is summed out."""
-        spare = max(self.rows - self.coefficients.size, 0)
-        return spare + 2 if self.kind == "continuous" else math.inf
+        return self.dispersion**-0.5 if self.kind == CONTINUOUS.name and self.dispersion else None
 
     def to_frame(self, interval: float = 0.9) -> pd.DataFrame:
         """Return each coefficient's estimate, standard error and credible interval.
@@ -93,8 +89,8 @@ class Regression(Tabular):
         from scipy.special import stdtrit
 
         terms = ["(intercept)"]
-        for parent, states in self.parent_states.items():
-            terms += [f"{parent} = {state}" for state in states[1:]] if states else [parent]
+        for parent, encoding in self.encodings.items():
+            terms += encoding.labels(parent)
         index = pd.Index(terms * len(self.coefficients), name="term")
         if len(self.states) > 2:
             index = pd.MultiIndex.from_product([self.states[1:], terms], names=[self.node, "term"])
@@ -107,16 +103,9 @@ class Regression(Tabular):
         return pd.DataFrame({"estimate": estimate, "se": error, **bounds}, index)
 
     def _title(self) -> str:
-        title = f"{self.node}{' | ' * bool(self.parents)}{', '.join(self.parents)}: "
-        title += _MODELS[self.kind]
-        if self.states:
-            title += (
-                f"{f' of {self.states[-1]}' * (len(self.states) == 2)} against {self.states[0]}"
-            )
-        if self.dispersion:
-            spread = self.residual_sd
-            title += f", residual sd {spread:.4g}" if spread else f", size {self.dispersion:.4g}"
-        return f"{title}, with 90% intervals"
+        given = f" | {', '.join(self.parents)}" if self.parents else ""
+        model = RESPONSES[self.kind].describe(self.states, self.dispersion)
+        return f"{self.node}{given}: {model}, with 90% intervals"
 
     def with_parameters(self, parameters: np.ndarray) -> "Regression":
         """Return the regression with other coefficients, followed by a log dispersion."""
@@ -132,7 +121,8 @@ class Regression(Tabular):
     def _from_stored(
         entry: dict[str, Any], kind: str, states: States, arrays: FlatArrays
     ) -> "Regression":
-        node, parents = entry["node"], {parent: states[parent] for parent in entry["parents"]}
+        node = entry["node"]
+        parents = {v: Indicators(states[v]) if states[v] else Linear() for v in entry["parents"]}
         figures = {name: entry[name] for name in _SAVED_FIGURES}
         figures |= {name: arrays.get(entry[name]) for name in _SAVED_ARRAYS}
         return Regression(node, kind, states[node], parents, **figures)
@@ -140,8 +130,9 @@ class Regression(Tabular):
     def _terms(self) -> dict[str, slice]:
         """Return where each parent's terms lie among the coefficients of one output."""
         places, first = {}, 1
-        for parent, states in self.parent_states.items():
-            places[parent] = slice(first, first := first + (len(states) - 1 if states else 1))
+        for parent, encoding in self.encodings.items():
+            places[parent] = slice(first, first + encoding.width)
+            first += encoding.width
         return places
 
     def slope(self, parent: str) -> float:
@@ -161,51 +152,19 @@ class Regression(Tabular):
         outputs = list(self.coefficients[:, 0])
         for parent, place in self._terms().items():
             for at, own in enumerate(self.coefficients[:, place]):
-                coded = self.parent_states[parent]
-                part = np.append(0, own)[values[parent]] if coded else own * values[parent]
-                outputs[at] = outputs[at] + part
+                outputs[at] = outputs[at] + self.encodings[parent].predictor(values[parent], own)
         return outputs
 
     def moments(self, values: Columns) -> tuple[Any, Any]:
         """Return a numeric node's mean and variance, given its parents."""
-        if self.residual_sd:
-            return self.predictors(values)[0], self.residual_sd**2
-        rate = np.exp(np.minimum(self.predictors(values)[0], math.log(LARGEST_RATE)))
-        return rate, rate + rate**2 / (self.dispersion or math.inf)
+        return RESPONSES[self.kind].moments(self.predictors(values), self.dispersion)
 
     def log_density(self, values: Columns) -> np.ndarray:
         """Return the log probability, or density, of the node's value given its parents'."""
-        own = values[self.node]
-        if self.states:
-            odds = self.predictors(values)
-            chosen = sum(np.where(own == code, each, 0) for code, each in enumerate(odds, 1))
-            return chosen - functools.reduce(np.logaddexp, odds, 0 * own)
-        return self.numeric_density(own, self.predictors(values)[0])
-
-    def numeric_density(self, own: np.ndarray, predictor: np.ndarray) -> np.ndarray:
-        """Return the log density of a numeric node at these values of the linear predictor."""
-        from scipy.special import betaln, gammaln
-
-        if (size := self.dispersion) is None:
-            return own * predictor - np.exp(np.minimum(predictor, 600)) - gammaln(own + 1)
-        if self.kind == "continuous":
-            return (math.log(size / math.tau) - size * (own - predictor) ** 2) / 2
-        odds = predictor - math.log(size)
-        ways = -betaln(size, own + 1) - np.log(size + own)
-        return ways + own * odds - (own + size) * np.logaddexp(0, odds)
+        own, predictors = values[self.node], self.predictors(values)
+        return RESPONSES[self.kind].log_density(own, predictors, self.dispersion)
 
     def draw(self, values: Columns, uniform: np.ndarray, generator: np.random.Generator) -> Any:
         """Draw the node given its parents, from `uniform` where a quantile is quick to find."""
-        from scipy.special import ndtri
-
-        if self.states:
-            odds = [np.zeros(1), *self.predictors(values)]
-            top = functools.reduce(np.maximum, odds)
-            return pick_state([np.exp(each - top) for each in odds], uniform)
-        mean = self.moments(values)[0]
-        if self.residual_sd:
-            return mean + self.residual_sd * ndtri(np.clip(uniform, 1e-17, 1 - 1e-16))
-        rate = mean + np.zeros(uniform.shape)
-        if self.dispersion:
-            rate *= generator.gamma(self.dispersion, 1 / self.dispersion, uniform.shape)
-        return generator.poisson(np.minimum(rate, LARGEST_RATE)).astype(float)
+        predictors = self.predictors(values)
+        return RESPONSES[self.kind].draw(predictors, self.dispersion, uniform, generator)

@@ -38,16 +38,11 @@ def score_figures(scores: np.ndarray, effective_size: float | None) -> pd.Series
 
 def at_parent_limit(draws: Draws, run: Run) -> dict[str, float]:
     """Find the nodes that are full in most draws, and that could take another parent."""
-    target = run.target
-    limits, sizes = target.get("max_parents") or {}, family_sizes(draws)
-    tiers = {node: rank for rank, group in enumerate(target.get("tiers") or ()) for node in group}
-    banned: dict[str, set[str]] = {node: {node} for node in draws.nodes}
-    for parent, child in target.get("ban") or ():
-        banned[child].add(parent)
+    rules, sizes = run.cache.constraints.resolve(draws.nodes), family_sizes(draws)
+    limits, allowed = run.cache.constraints.limits, (rules.optional | rules.required).sum(axis=0)
     shares = {}
     for place, node in enumerate(draws.nodes):
-        later = {other for other, rank in tiers.items() if rank > tiers.get(node, rank)}
-        if 0 < limits.get(node, 0) < len(draws.nodes) - len(banned[node] | later):
+        if 0 < limits.get(node, 0) < allowed[place]:
             full = sizes[own_rows(draws, place)] >= limits[node]
             shares[node] = float(full[draws.choices[..., place]].mean())
     return {
@@ -66,6 +61,6 @@ def limit_notes(run: Run, at_limit: dict[str, float]) -> tuple[str, ...]:
             f"At the parent limit in most draws: {named}. "
             "A higher max_parents may change the answer."
         )
-    if candidates := run.target.get("candidates"):
+    if candidates := run.cache.candidates_note:
         notes.append(candidates)
     return tuple(notes)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mcmcdag.data.audit import Audit
 from mcmcdag.errors import InputError, check_count, check_positive, unknown_name
 from mcmcdag.formats.files import PathLike
 from mcmcdag.formats.netcdf import Stored, write_netcdf
@@ -44,6 +43,8 @@ class Posterior:
         Every kept draw, one chain after another, each built when it is asked for.
     effective_size : float or None
         For the result of `reweighted`, how many independent draws are left.
+    model, audit : ModelSpec, Audit
+        How the rows were modelled, and what was done with the table. None for imported scores.
     intervened : tuple of str
         The nodes that were set by experiment.
     draws, run, verdict
@@ -57,7 +58,8 @@ class Posterior:
         self.settings = run.settings
         self.dags = graphs.DagSequence(draws, graphs.flat_choices(draws))
         self.effective_size: float | None = run.settings.get("effective_size")
-        self.intervened: tuple[str, ...] = tuple(run.target.get("intervened") or ())
+        self.model, self.audit = run.cache.model, run.cache.audit
+        self.intervened = self.model.intervened if self.model else ()
 
     def __repr__(self) -> str:
         chains, length, nodes = self.draws.choices.shape
@@ -89,20 +91,13 @@ class Posterior:
     @property
     def class_note(self) -> str | None:
         """What a reader of compelled edges must know, if constraints rule out some directions."""
-        target = self.run.target
-        limits = set((target.get("max_parents") or {}).values())
-        if len(limits) > 1 or any(target.get(key) for key in ("ban", "retain", "tiers")):
+        given = self.run.cache.constraints
+        if len(set(given.limits.values())) > 1 or given.ban or given.retain or given.tiers:
             return (
                 "Equivalence ignores the constraints: a ban, a tier, a retained edge or a node's "
                 "own parent limit can fix a direction that is not compelled."
             )
         return None
-
-    @property
-    def audit(self) -> Audit | None:
-        """What was done with the table; None for imported scores."""
-        saved = self.run.target.get("audit")
-        return Audit.from_dict(saved) if saved else None
 
     @property
     def scores(self) -> np.ndarray:
@@ -158,7 +153,7 @@ class Posterior:
             at_parent_limit=at_limit,
             audit=self.audit,
             settings=run.settings,
-            target=run.target,
+            target=run.cache.to_dict(),
             chains=chains,
             draws=draws,
             thin=run.settings["thin"],

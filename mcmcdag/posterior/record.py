@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mcmcdag.cache.families import Families
+from mcmcdag.cache.record import CacheRecord
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +62,8 @@ class Run:
         rungs), heating, heating_steps and start; also version, seconds, stopped ("finished",
         "max_time" or "interrupted"), families_kept and pruning_bound (the most posterior mass
         that pruning can have lost).
-    target : dict
-        What was sampled, from `ScoreCache.description`.
+    cache : CacheRecord
+        What was sampled.
     move_names : tuple of str
         The moves, in the order that the arrays below use.
     proposed, accepted : numpy.ndarray
@@ -85,7 +86,7 @@ class Run:
     """
 
     settings: dict[str, Any]
-    target: dict[str, Any]
+    cache: CacheRecord
     move_names: tuple[str, ...]
     proposed: np.ndarray
     accepted: np.ndarray

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mcmcdag.cache.families import Families
+from mcmcdag.cache.record import CacheRecord
 from mcmcdag.errors import InputError
 from mcmcdag.formats.netcdf import Stored
 from mcmcdag.posterior.edges import SeenEdges, indicators
@@ -82,7 +83,7 @@ def to_stored(draws: Draws, run: Run, verdict: Verdict, posterior: xr.Dataset) -
     history = {name: (dims, getattr(run, name)) for name, dims in _RUN_DIMENSIONS.items()}
     metadata = {
         "settings": run.settings,
-        "target": run.target,
+        "description": run.cache.to_dict(),
         "optimum_proven": bool(run.optimum_proven),
         "converged": bool(verdict.converged),
         "message": verdict.message,
@@ -105,7 +106,7 @@ def from_stored(stored: Stored) -> tuple[Draws, Run, Verdict]:
         draws = read_graphs(graphs)
         run = Run(
             settings=saved["settings"],
-            target=saved["target"],
+            cache=CacheRecord.from_dict(saved["description"]),
             move_names=tuple(history["move"].values.tolist()),
             optimum_proven=saved["optimum_proven"],
             **{name: history[name].values for name in _RUN_DIMENSIONS},

@@ -2,26 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any
 
-from mcmcdag.data.audit import Audit, listed
+from mcmcdag.cache.record import CacheRecord
+from mcmcdag.data.audit import listed
+from mcmcdag.data.kinds import CONTINUOUS, KINDS
+from mcmcdag.models.registry import SCORES
 from mcmcdag.posterior.posterior import Posterior
 
-_REGRESSIONS = "one main-effects regression of each variable on its parents"
-_SCORES = {
-    "bdeu": "BDeu, with an equivalent sample size of {ess:g}",
-    "bds": "BDs, with an equivalent sample size of {ess:g}",
-    "k2": "the K2 score",
-    "bge": "BGe (Kuipers, Moffa and Heckerman 2014)",
-    "bic": "BIC, on the log-likelihood scale",
-    "aic": "AIC, on the log-likelihood scale",
-    "mlik": f"the marginal likelihood (mlik), in Laplace's approximation, of {_REGRESSIONS}, "
-    "with normal priors of variance 1,000 on the coefficients",
-    "glm-bic": f"the BIC (glm-bic) of {_REGRESSIONS}, on the log-likelihood scale",
-    "glm-aic": f"the AIC (glm-aic) of {_REGRESSIONS}, on the log-likelihood scale",
-    "glm-mdl": f"the minimum description length (glm-mdl) of {_REGRESSIONS}",
-}
-_KINDS = {"poisson": "Poisson", "negbinomial": "negative binomial"}
 _PRIORS = {
     "uniform": "was uniform",
     "koivisto": "gave each number of parents equal weight (Koivisto and Sood 2004)",
@@ -43,62 +30,59 @@ _STARTS = {
 
 def methods_paragraph(post: Posterior) -> str:
     """Describe the data, the target, the sampler and the verdict, with the seed and version."""
-    target = post.run.target
-    parts = _data(post.audit, target), _model(post), _constraints(target), _run(post), _checks(post)
+    record = post.run.cache
+    parts = _data(record), _model(post), _constraints(record), _run(post), _checks(post)
     return " ".join(sentence for part in parts for sentence in part)
 
 
-def _data(audit: Audit | None, target: dict[str, Any]) -> Iterator[str]:
-    if audit is None:
+def _data(record: CacheRecord) -> Iterator[str]:
+    audit, model = record.audit, record.model
+    if audit is None or model is None:
         return
-    kinds = Counter(_KINDS.get(v.kind, v.kind) for v in audit.variables)
+    kinds = Counter(KINDS[v.kind].label for v in audit.variables)
     mix = _joined(f"{count} {kind}" for kind, count in kinds.items())
     variables = f"{kinds.total()} variables ({mix})" if len(kinds) > 1 else f"{mix} variables"
     yield f"We analysed {audit.rows_used:,} observations of {variables}."
     if dropped := audit.rows_read - audit.rows_used:
         yield f"Of {audit.rows_read:,} rows, we dropped {dropped:,} for missing values."
-    if target.get("missing") == "level":
+    if model.missing == "level":
         yield "A missing value of a categorical variable counted as a level of its own."
-    if "continuous" in kinds:
-        yield f"Continuous variables were {'' if target['standardize'] else 'not '}standardised."
-    if target.get("interventions"):
+    if CONTINUOUS.label in kinds:
+        yield f"Continuous variables were {'' if model.standardize else 'not '}standardised."
+    if model.interventions:
         yield "Each variable was scored without the rows in which it was set by experiment."
 
 
 def _model(post: Posterior) -> Iterator[str]:
-    target = post.run.target
-    if score := target.get("score"):
-        named = _SCORES[score].format(ess=target["ess"])
-        if score == "mlik" and "continuous" in target["kinds"].values():
-            named += " and gamma priors (shape 1, rate 0.00005) on the Gaussian precisions"
-        yield f"Directed acyclic graphs were scored by {named}."
+    if model := post.model:
+        yield f"Directed acyclic graphs were scored by {SCORES[model.score].describe(model)}."
     else:
         yield (
             f"Scores of parent sets for {len(post.nodes)} variables were imported, "
             "and a set that was not listed counted as impossible."
         )
-    if prior := target.get("prior"):
+    if prior := post.run.cache.prior:
         described = _PRIORS.get(prior, f"came from {prior}, after Werhli and Husmeier (2007)")
-        yield f"The prior over graphs{'' if score else ', added to those scores,'} {described}."
+        yield f"The prior over graphs{'' if model else ', added to those scores,'} {described}."
 
 
-def _constraints(target: dict[str, Any]) -> Iterator[str]:
-    if limits := target.get("max_parents"):
+def _constraints(record: CacheRecord) -> Iterator[str]:
+    given = record.constraints
+    if limits := given.limits:
         usual = Counter(filter(None, limits.values())).most_common(1)
         limit = usual[0][0] if usual else 0
         others = [f"{node} ({own})" for node, own in limits.items() if own != limit]
         exceptions = f", except for {listed(others, 10)}" if others else ""
         yield f"Each variable had at most {_counted(limit, 'parent')}{exceptions}."
-    for key, verb in (("ban", "banned"), ("retain", "required")):
-        if edges := target.get(key):
+    for edges, verb in ((given.ban, "banned"), (given.retain, "required")):
+        if edges:
             named = listed([f"{parent} → {child}" for parent, child in edges], 6)
             yield f"We {verb} {_counted(len(edges), 'edge')} ({named})."
-    if tiers := target.get("tiers"):
+    if tiers := given.tiers:
         groups = "; ".join(listed(group, 10) for group in tiers)
         yield f"No edge could run from a later tier to an earlier one (in order: {groups})."
-    if target.get("candidates"):
-        # The rest of the note is advice to the user.
-        yield target["candidates"].partition(" Widen")[0]
+    if record.candidates:
+        yield record.candidates
 
 
 def _run(post: Posterior) -> Iterator[str]:
@@ -111,9 +95,9 @@ def _run(post: Posterior) -> Iterator[str]:
         f"We sampled graphs by Markov chain Monte Carlo with mcmcdag {settings['version']} "
         f"(seed {settings['seed']}). The proposals behind the kept draws were {moves}."
     )
-    if settings["pruning_bound"] and settings["families_kept"] < run.target["families"]:
+    if settings["pruning_bound"] and settings["families_kept"] < run.cache.families:
         yield (
-            f"Pruning kept {settings['families_kept']:,} of {run.target['families']:,} parent "
+            f"Pruning kept {settings['families_kept']:,} of {run.cache.families:,} parent "
             f"sets, and lost at most {settings['pruning_bound']:g} of the sampled distribution."
         )
     start = _STARTS.get(settings["start"], "a given graph")

@@ -194,7 +194,7 @@ def _record(problem: Problem, course: Course, cache: ScoreCache, ending: dict[st
     }
     return Run(
         settings=options.plain() | settled | ending,
-        target=cache.description,
+        cache=cache.record,
         move_names=tuple(options.moves),
         proposed=counts[:, 0],
         accepted=counts[:, 1],

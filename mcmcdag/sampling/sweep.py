@@ -107,7 +107,7 @@ class Sweep:
 
     def __repr__(self) -> str:
         method = "exact" if self.seed is None else f"sampled with seed {self.seed}"
-        notes = [self.verdict, self.cache.description["candidates"]]
+        notes = [self.verdict, self.cache.record.candidates_note]
         shown = self.table.fillna({"parent": "", "child": ""}).round({"best_score": 2, "edges": 1})
         return "\n".join(
             [
@@ -206,7 +206,9 @@ def _scored(
     scored = isinstance(data, ScoreCache)
     if scored and scoring:
         raise InputError(f"A cache is already scored. Leave out {listed(scoring)}.")
-    retain = Constraints.parse(0, retain=(data.description if scored else scoring).get("retain"))
+    retain = (
+        data.record.constraints if scored else Constraints.parse(0, retain=scoring.get("retain"))
+    )
     lowest = max(Counter(child for _, child in retain.retain).values(), default=0)
     if limits is not None:
         if not isinstance(limits, Iterable) or isinstance(limits, str):
@@ -220,7 +222,7 @@ def _scored(
         wanted = limits[-1] if limits else max(HIGHEST_DEFAULT, lowest + 1)
         scoring["retain"] = retain.retain
         data = score_cache(data, max_parents=wanted, **scoring, **workers)
-    known = data.description["max_parents"]
+    known = data.record.constraints.limits
     highest = max(known.values()) if known else int((data.families.parents >= 0).sum(axis=1).max())
     limits = limits or list(range(max(lowest, int(highest > 1)), highest + 1))
     if len(limits) < 2 or highest < min(limits[-1], len(data.nodes) - 1):

@@ -6,7 +6,7 @@ import numpy as np
 
 from mcmcdag.cache.build import score_cache
 from mcmcdag.cache.cache import ScoreCache
-from mcmcdag.data.prepare import named_frame, prepare_table
+from mcmcdag.data.prepare import named_frame, prepare_dataset
 from mcmcdag.errors import InputError
 from mcmcdag.graph.dag import DAG
 
@@ -50,7 +50,7 @@ def as_small_cache(source: Any, most_nodes: int, remedy: str) -> ScoreCache:
         source = named_frame(source)
         if (count := len(source.columns)) > most_nodes:
             # Some of the columns may not be variables.
-            count = len(prepare_table(source)[0].names)
+            count = len(prepare_dataset(source).names)
     if count > most_nodes:
         raise InputError(f"There are {count} nodes, past the limit of {most_nodes}. {remedy}")
     return as_cache(source)

@@ -5,13 +5,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mcmcdag.data.dataset import Table, standard_deviation
+from mcmcdag.data.dataset import Dataset, standard_deviation
 
 # The p-value of two columns being independent, given some others.
 Test = Callable[[int, int, tuple[int, ...]], float]
 
 
-def g_squared(table: Table) -> Test:
+def g_squared(table: Dataset) -> Test:
     """Return the likelihood-ratio test for categorical columns.
 
     Degrees of freedom count only the levels seen in each stratum. Counting empty cells would
@@ -45,7 +45,7 @@ def g_squared(table: Table) -> Test:
     return test
 
 
-def fisher_z(table: Table) -> Test:
+def fisher_z(table: Dataset) -> Test:
     """Return the test of zero partial correlation for numeric columns."""
     columns = [column / standard_deviation(column) for column in table.columns]
     # The ridge keeps the inverse finite where columns are collinear.

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations, permutations
 from typing import Any
 
-from mcmcdag.data.prepare import prepare_table
+from mcmcdag.data.prepare import prepare_dataset
 from mcmcdag.errors import InputError, check_count, check_positive
 from mcmcdag.graph.equivalence import CPDAG
 from mcmcdag.search.independence import Test, fisher_z, g_squared
@@ -44,15 +44,16 @@ def pc(
     """
     alpha = check_positive("alpha", alpha, 1)
     limit = None if max_given is None else check_count("max_given", max_given)
-    table, _ = prepare_table(data, columns=columns, kinds=kinds, missing=missing)
+    table = prepare_dataset(data, columns=columns, kinds=kinds, missing=missing)
     example = dict(zip(table.kinds, table.names, strict=True))
-    if "categorical" in example and len(example) > 1:
-        named = " and ".join(f"{name!r} is {kind}" for kind, name in example.items())
+    labelled = {kind.has_levels for kind in example}
+    if len(labelled) > 1:
+        named = " and ".join(f"{name!r} is {kind.name}" for kind, name in example.items())
         raise InputError(
             f"pc needs all columns categorical or all continuous, but {named}. "
             "Declare them in kinds, or use hill_climb() or sample(), which take mixed tables."
         )
-    test = (g_squared if "categorical" in example else fisher_z)(table)
+    test = (g_squared if all(labelled) else fisher_z)(table)
     # Working in the order of the names settles ties, and rounding, alike for any column order.
     places = sorted(range(len(table.names)), key=table.names.__getitem__)
 

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mcmcdag as md
-from mcmcdag.models.scores.glm import RegressionScorer
+from mcmcdag.models.scores.glm_scorer import RegressionScorer
 
 NODES = ("age", "smoke", "lung", "a:b", "0")
 PAIRS = list(itertools.permutations(NODES, 2))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from mcmcdag import InputError
 from mcmcdag.data.audit import Audit
-from mcmcdag.data.prepare import prepare_table
+from mcmcdag.data.prepare import prepare_dataset
 
 ROWS = 120
 NOISE = np.random.default_rng(0).normal(size=(4, ROWS))
@@ -19,13 +19,18 @@ def cycle(*values):
     return [values[at % len(values)] for at in range(ROWS)]
 
 
+def with_audit(data, **options):
+    dataset = prepare_dataset(data, **options)
+    return dataset, dataset.audit
+
+
 def beside(values, **others):
     return pd.DataFrame({"x": values, "group": cycle(*"aabbbab"), "size": NOISE[0], **others})
 
 
 def settled(values, **options):
-    table, audit = prepare_table(beside(values), **options)
-    return table.kinds[0], table.levels[0], audit.columns.loc["x", "notes"]
+    table, audit = with_audit(beside(values), **options)
+    return table.kinds[0].name, table.levels[0], audit.columns.loc["x", "notes"]
 
 
 def labels(table):
@@ -67,7 +72,7 @@ def test_levels_keep_their_labels(values, levels):
 
 @pytest.mark.parametrize("dtype", [object, "string", "category"])
 def test_spellings_merge_into_the_commonest(dtype):
-    table, audit = prepare_table(
+    table, audit = with_audit(
         beside(pd.Series(cycle(" Yes", "yes", "YES", "yes", "no"), dtype=dtype))
     )
     assert labels(table)[0] == cycle("yes", "yes", "yes", "yes", "no")
@@ -91,8 +96,8 @@ def test_numbers_taken_as_categories_are_noted():
     ids=["eleven whole", "three fractions", "as text", "sorted and all different"],
 )
 def test_other_numbers_are_continuous(values):
-    table, _ = prepare_table(beside(values))
-    assert table.kinds[0] == "continuous"
+    table = prepare_dataset(beside(values))
+    assert table.kinds[0].name == "continuous"
     np.testing.assert_array_equal(table.columns[0], np.asarray(values, dtype=float))
 
 
@@ -129,7 +134,7 @@ def test_a_likely_code_for_missing_is_noted():
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_columns_left_out(values, reason):
-    table, audit = prepare_table(beside(values))
+    table, audit = with_audit(beside(values))
     assert (table.names, table.rows) == (("group", "size"), ROWS)
     assert reason in audit.left_out["x"]
     assert f"x: {audit.left_out['x'][:20]}" in str(audit)
@@ -138,12 +143,12 @@ def test_columns_left_out(values, reason):
 def test_identifiers_and_saved_indexes_are_left_out():
     ids = np.random.default_rng(1).choice(10**6, ROWS, replace=False)
     frame = beside(NOISE[1], patient_id=ids, lipid=ids * 2, **{"Unnamed: 0": cycle(*range(60))})
-    assert list(prepare_table(frame)[1].left_out) == ["patient_id", "Unnamed: 0"]
+    assert list(prepare_dataset(frame).audit.left_out) == ["patient_id", "Unnamed: 0"]
 
 
 def test_small_tables_lose_nothing():
     frame = pd.DataFrame({"Y": list("uvwu"), "n": [1, 2, 3, 4], "t": list("abcd")})
-    assert labels(prepare_table(frame)[0]) == frame.to_numpy().T.tolist()
+    assert labels(prepare_dataset(frame)) == frame.to_numpy().T.tolist()
 
 
 def test_named_columns_are_kept_or_refused():
@@ -189,7 +194,7 @@ def with_cell(values, cell):
 )
 def test_faults_name_the_cause(values, options, cause):
     with pytest.raises(InputError, match=cause):
-        prepare_table(beside(values), **options)
+        prepare_dataset(beside(values), **options)
 
 
 @pytest.mark.parametrize(
@@ -206,14 +211,14 @@ def test_faults_name_the_cause(values, options, cause):
 )
 def test_faulty_tables(data, cause):
     with pytest.raises(InputError, match=cause):
-        prepare_table(data)
+        prepare_dataset(data)
 
 
 def test_blanks_drop_whole_rows_and_the_frame_is_untouched():
     frame = beside(cycle("u", "v", None, "u"), dose=with_cell(NOISE[1], np.nan))
     frame.loc[0, "size"], frame.loc[6, "group"] = np.nan, "rare"
     before = frame.copy()
-    table, audit = prepare_table(frame)
+    table, audit = with_audit(frame)
     assert labels(table) == frame.dropna().to_numpy().T.tolist()
     assert table.levels[1] == ("a", "b")
     assert audit.columns["blanks"].tolist() == [30, 0, 1, 1]
@@ -223,24 +228,24 @@ def test_blanks_drop_whole_rows_and_the_frame_is_untouched():
 
 def test_the_table_shares_no_memory_with_the_frame():
     frame = beside(NOISE[1])
-    assert not np.shares_memory(prepare_table(frame)[0].columns[0], frame["x"].to_numpy())
+    assert not np.shares_memory(prepare_dataset(frame).columns[0], frame["x"].to_numpy())
 
 
 def test_a_column_made_constant_by_dropping_is_left_out():
     frame = beside(cycle("f", "f", "m"), pregnant=cycle("yes", "no", None))
-    assert "constant in the complete rows" in prepare_table(frame)[1].left_out["x"]
+    assert "constant in the complete rows" in prepare_dataset(frame).audit.left_out["x"]
 
 
 def test_blanks_as_a_level():
     frame = beside(cycle("x", None, ""), dose=with_cell(NOISE[1], np.nan))
-    table, audit = prepare_table(frame, missing="level")
+    table, audit = with_audit(frame, missing="level")
     assert labels(table)[0] == np.delete(cycle("x", "(blank)", "(blank)"), 6).tolist()
     assert "blank number" in audit.notes[0]
 
 
 def test_collinear_columns_are_noted():
     frame = beside(NOISE[1], cm=100 * NOISE[1], both=NOISE[0] - NOISE[1] + 3)
-    notes = prepare_table(frame.assign(near=NOISE[1] + NOISE[2] / 100))[1].columns["notes"]
+    notes = prepare_dataset(frame.assign(near=NOISE[1] + NOISE[2] / 100)).audit.columns["notes"]
     assert "collinear with x:" in notes["cm"]
     assert "collinear with x, size:" in notes["both"]
     assert not notes.drop(["cm", "both"]).any()
@@ -249,15 +254,15 @@ def test_collinear_columns_are_noted():
 def test_interventions():
     frame = beside(NOISE[1], other=NOISE[2], set=cycle("size", None, "none", " X", "other", "size"))
     frame.loc[0, "x"] = np.nan
-    table, audit = prepare_table(frame, columns=["size", "x"], interventions="set")
+    table, audit = with_audit(frame, columns=["size", "x"], interventions="set")
     assert table.names == ("size", "x")
     assert table.intervened.tolist() == cycle(0, -1, -1, 1, -1, 0)[1:]
     assert "size (39), x (20)" in audit.notes[0]
     assert "interventions='set'" in str(
-        prepare_table(beside(NOISE[1], set=cycle("size", "none")))[1]
+        prepare_dataset(beside(NOISE[1], set=cycle("size", "none"))).audit
     )
     with pytest.raises(InputError, match=r"row 2 .*'sise'.*Did you mean 'size'"):
-        prepare_table(frame.assign(set=cycle("x", "sise")), interventions="set")
+        prepare_dataset(frame.assign(set=cycle("x", "sise")), interventions="set")
 
 
 CELLS = st.sampled_from(["a", "A", " a", "b", "B", "cd", "", None])
@@ -268,22 +273,22 @@ def test_row_order_never_matters(rows, random):
     frame = pd.DataFrame([*rows, ("e", 1), ("f", 2)], columns=["text", "number"])
     order = random.sample(range(len(frame)), len(frame))
     options = {"missing": "level", "keep": ["number"]}
-    table, audit = prepare_table(frame, **options)
-    shuffled, again = prepare_table(frame.iloc[order], **options)
+    table, audit = with_audit(frame, **options)
+    shuffled, again = with_audit(frame.iloc[order], **options)
     assert again == audit
     assert [[column[at] for at in order] for column in labels(table)] == labels(shuffled)
 
 
 def test_the_audit_survives_json():
     frame = beside(pd.cut(NOISE[1], 3), flag=cycle(True, False, None), id=range(ROWS))
-    _, audit = prepare_table(frame)
+    audit = prepare_dataset(frame).audit
     assert Audit.from_dict(json.loads(json.dumps(audit.to_dict()))) == audit
     assert list(audit.columns) == ["kind", "levels", "blanks", "notes"]
 
 
 def test_the_audit_of_500_columns_stays_short():
     frame = pd.DataFrame({at: cycle(f"u{at}", f"U{at}", "v") for at in range(500)})
-    lines = str(prepare_table(frame)[1]).splitlines()
+    lines = str(prepare_dataset(frame).audit).splitlines()
     assert len(lines) < 40
     assert max(map(len, lines)) <= 100
 
@@ -293,18 +298,18 @@ def test_every_outside_table_comes_through(shared):
         if path.name != "titanic.csv":
             sep = {".csv": ",", ".tsv": "\t", ".txt": " "}[path.suffix]
             expected = pd.read_csv(path, sep=sep, keep_default_na=False)
-            table, _ = prepare_table(path)
+            table = prepare_dataset(path)
             assert dict(zip(table.names, labels(table), strict=True)) == expected.to_dict("list")
 
 
 def test_titanic(shared):
-    table, audit = prepare_table(shared / "data" / "titanic.csv")
+    table, audit = with_audit(shared / "data" / "titanic.csv")
     assert list(audit.left_out) == ["PassengerId", "Name", "Ticket", "Cabin"]
     assert (audit.rows_read, table.rows) == (891, 712)
 
 
 def test_sachs(shared):
-    table, _ = prepare_table(shared / "data" / "sachs_interventional.csv", interventions="target")
+    table = prepare_dataset(shared / "data" / "sachs_interventional.csv", interventions="target")
     assert len(table.names) == 11
     assert np.count_nonzero(table.intervened == table.names.index("PKC")) == 1200
 
@@ -313,7 +318,7 @@ def test_group_codes_taken_as_numbers_are_noted():
     kind, _, notes = settled(cycle(*range(1, 16)))
     assert kind == "continuous"
     assert "group codes" in notes
-    named = prepare_table(beside(NOISE[1], site=cycle(*range(101, 400, 17))))[1]
+    named = prepare_dataset(beside(NOISE[1], site=cycle(*range(101, 400, 17)))).audit
     assert "group codes" in named.columns.loc["site", "notes"]
     assert settled(np.random.default_rng(0).poisson(6, ROWS))[2] == ""
     assert settled(cycle(*range(1, 16)), kinds=pd.Series({"x": "continuous"}))[2] == ""

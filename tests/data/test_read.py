@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcmcdag import InputError, read_table
-from mcmcdag.data.prepare import prepare_table
+from mcmcdag.data.prepare import prepare_dataset
 
 RNG = np.random.default_rng(0)
 CLEAN = pd.DataFrame(
@@ -40,7 +40,7 @@ def with_line(text, at, line):
 
 
 def notes(frame):
-    return " ".join(prepare_table(frame)[1].notes)
+    return " ".join(prepare_dataset(frame).audit.notes)
 
 
 SAVINGS = {
@@ -134,7 +134,8 @@ def test_missing_words(read, word):
 
 def test_na_values_replace_the_usual_words(read):
     table = read("a,b\nNA,-999\nEU,2\nNA,1\n?,-999.0\nEU,1\nNA,2\n", na_values=["?", -999])
-    prepared, audit = prepare_table(table)
+    prepared = prepare_dataset(table)
+    audit = prepared.audit
     assert prepared.levels == (("EU", "NA"), (1, 2))
     assert audit.notes == ("Taken as missing: '?', '-999'.",)
 
@@ -142,7 +143,7 @@ def test_na_values_replace_the_usual_words(read):
 def test_names_are_opaque(read):
     names = ["a+b", "IL-6", "M. Work", "年龄", "0", "$x$", "=1+1", "<b>", "NA", "a  b"]
     table = pd.DataFrame(np.random.default_rng(1).normal(size=(30, 10)), columns=names)
-    assert prepare_table(read(csv(table)))[0].names == tuple(names)
+    assert prepare_dataset(read(csv(table))).names == tuple(names)
 
 
 @pytest.mark.parametrize("names", [[0, 1, 2], ["a", "b", "c"], [2001, 2005, 2020]])
@@ -176,7 +177,7 @@ def test_what_first_shows_late_in_a_long_file(read):
     assert table.iloc[-1].tolist() == [2.5, "é"]
     assert table["a"].sum() == 450_002.5
     with pytest.raises(InputError, match="'ask' in data row 300001"):
-        prepare_table(read(f"a;b\n{rows}ask;x\n"))
+        prepare_dataset(read(f"a;b\n{rows}ask;x\n"))
 
 
 @pytest.mark.parametrize(
@@ -279,13 +280,13 @@ def test_rival_sheets_need_a_choice(tmp_path):
 )
 def test_rows_that_are_no_observations(read, table, at, line, cell):
     with pytest.raises(InputError, match=cell):
-        prepare_table(read(with_line(csv(table), at, line)))
+        prepare_dataset(read(with_line(csv(table), at, line)))
 
 
 def test_a_column_added_after_reading_follows_the_same_rules(read):
     text, added = CLEAN.to_csv(index=False), ["a", "b", "NA"] * 20
-    assert prepare_table(read(text).assign(x=added))[1].rows_used == 40
-    assert prepare_table(read(text, na_values=[]).assign(x=added))[1].rows_used == 60
+    assert prepare_dataset(read(text).assign(x=added)).audit.rows_used == 40
+    assert prepare_dataset(read(text, na_values=[]).assign(x=added)).audit.rows_used == 60
 
 
 def test_a_sheet_by_numpy_position(tmp_path):

@@ -5,7 +5,7 @@ from scipy import stats
 
 import mcmcdag as md
 from mcmcdag.datasets import asia
-from mcmcdag.network.table_fitter import TableFitter
+from mcmcdag.models.tables import TableFitter
 from tests.network.models import CLINIC, COUNTS, clinic
 from tests.posterior.made import from_picks
 
@@ -82,8 +82,8 @@ def test_a_small_sample_gives_students_predictive_distribution():
 
 
 def test_each_family_is_fitted_once_and_the_seed_settles_the_draws(monkeypatch):
-    fitted, estimate = [], TableFitter.estimate
-    monkeypatch.setattr(TableFitter, "estimate", lambda *a: fitted.append(a[1:]) or estimate(*a))
+    fitted, estimate = [], TableFitter.fit
+    monkeypatch.setattr(TableFitter, "fit", lambda *a: fitted.append(a[1:]) or estimate(*a))
     post = from_picks(GRAPHS, PICKS)
     first = md.fit(post, DATA, draws=50).effect("smoke", "dysp").draws
     assert len(fitted) == 6

@@ -6,8 +6,8 @@ from scipy import stats
 from scipy.special import expit
 
 import mcmcdag as md
-from mcmcdag.data.prepare import prepare_table
-from mcmcdag.network.regression_fitter import RegressionFitter
+from mcmcdag.data.prepare import prepare_dataset
+from tests.models.regression.tables import fitter_of
 from tests.network.models import CLINIC, COUNTS, clinic
 
 DIAMOND = md.DAG.from_string("[a][b|a][c|a][d|b:c][e|d]")
@@ -191,14 +191,12 @@ def test_a_node_set_in_every_row_and_a_constant_one():
 def test_draws_under_separation_follow_the_posterior_and_not_its_normal_approximation():
     x = np.repeat([0, 1], 30)
     data = pd.DataFrame({"x": x, "y": x * (np.arange(60) % 2)})
-    fitter = RegressionFitter(prepare_table(data)[0])
-    mode = fitter.estimate(1, [0])
-    draws = fitter.draw(1, [0], mode, 4000, np.random.default_rng(0))
+    draws = fitter_of(prepare_dataset(data)).fit(1, [0]).draw(4000, np.random.default_rng(0))
     base, treated = np.meshgrid(np.linspace(-120, 5, 2500), np.linspace(-3, 3, 61))
     logs = 15 * treated - 30 * (np.logaddexp(0, base) + np.logaddexp(0, treated))
     weights = np.exp(logs - (base**2 + (treated - base) ** 2) / 2000)
     for limit in (-2, -6):
         expected = np.average(base > limit, weights=weights)
         assert (draws[:, 0] > limit).mean() == pytest.approx(expected, abs=0.003 + expected / 2)
-    intercept = mode.to_frame().iloc[0]
+    intercept = md.fit("[x][y|x]", data, score="mlik").cpd("y").to_frame().iloc[0]
     assert stats.norm.sf(-2, intercept["estimate"], intercept["se"]) > 0.1

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 from mcmcdag.cache.families import Families
+from mcmcdag.cache.record import CacheRecord
 from mcmcdag.graph.dag import DAG
 from mcmcdag.posterior.posterior import Posterior
 from mcmcdag.posterior.record import Draws, Run, Verdict
@@ -12,6 +13,13 @@ from mcmcdag.posterior.record import Draws, Run, Verdict
 
 def by_size(node, parents):
     return -100.0 - len(parents)
+
+
+def record_of(settings):
+    """The record of a cache with these settings: of imported scores, unless they state a model."""
+    model = {"score": "bdeu", "ess": 1.0, "standardize": True, "missing": "drop", "kinds": {}}
+    stated = model if settings.keys() & {*model, "intervened"} else {}
+    return CacheRecord.from_dict(CacheRecord().to_dict() | stated | settings)
 
 
 def from_draws(draws, *, converged=True, target=None, proven=True, rungs=3, **settings):
@@ -34,7 +42,7 @@ def from_draws(draws, *, converged=True, target=None, proven=True, rungs=3, **se
     )
     run = Run(
         settings=settings,
-        target=target or {},
+        cache=record_of(target or {}),
         move_names=("mc3", "rev", "mbr", "block"),
         proposed=np.tile([900, 50, 50, 0], (chains, 1)),
         accepted=np.tile([90, 10, 25, 0], (chains, 1)),

@@ -6,7 +6,7 @@ from hypothesis import given
 from scipy import stats
 
 import mcmcdag as md
-from mcmcdag.data.prepare import prepare_table
+from mcmcdag.data.prepare import prepare_dataset
 from mcmcdag.datasets import asia
 from mcmcdag.search.independence import fisher_z, g_squared
 from mcmcdag.search.pc import learn_pattern
@@ -31,7 +31,7 @@ def test_g_squared_agrees_with_scipy():
     tables = [pd.crosstab(part[0], part[1]) for _, part in data.groupby([2, 3])]
     parts = [stats.chi2_contingency(each, correction=False, lambda_=0) for each in tables]
     expected = stats.chi2.sf(sum(p.statistic for p in parts), sum(p.dof for p in parts))
-    assert g_squared(prepare_table(data)[0])(0, 1, (2, 3)) == pytest.approx(expected)
+    assert g_squared(prepare_dataset(data))(0, 1, (2, 3)) == pytest.approx(expected)
 
 
 def test_fisher_z_agrees_with_residuals():
@@ -39,7 +39,7 @@ def test_fisher_z_agrees_with_residuals():
     design = np.column_stack([data[2], data[3], np.ones(60)])
     residuals = data[[0, 1]] - design @ np.linalg.lstsq(design, data[[0, 1]])[0]
     expected = 2 * stats.norm.sf(abs(np.arctanh(residuals.corr().iloc[0, 1])) * np.sqrt(60 - 5))
-    assert fisher_z(prepare_table(data)[0])(0, 1, (2, 3)) == pytest.approx(expected)
+    assert fisher_z(prepare_dataset(data))(0, 1, (2, 3)) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from mcmcdag.data.dataset import Table, standard_deviation
+from mcmcdag.data.dataset import Dataset
+from mcmcdag.models.encoding import Encoding
 
 
 class Design(NamedTuple):
@@ -29,8 +30,6 @@ class Design(NamedTuple):
         float64. How many of the table's rows each row stands for.
     intervened : numpy.ndarray
         The variable that was set by experiment in each row, or -1.
-    centres, scales : numpy.ndarray
-        What was subtracted from each variable, and what it was then divided by.
     """
 
     codes: np.ndarray
@@ -40,8 +39,6 @@ class Design(NamedTuple):
     values: np.ndarray
     repeats: np.ndarray
     intervened: np.ndarray
-    centres: np.ndarray
-    scales: np.ndarray
 
     def terms(self, variable: int) -> np.ndarray:
         """Return the value of each of a variable's terms, term by code."""
@@ -53,44 +50,18 @@ class Design(NamedTuple):
         terms = [self.terms(each)[:, self.codes[each, rows]] for each in variables]
         return np.vstack([np.ones(len(rows)), *terms])
 
-    def centred(self, binary: Iterable[int]) -> "Design":
-        """Code the `binary` variables as -1/2 and 1/2, so that neither level comes first."""
-        design = self._replace(values=self.values.copy())
-        for variable in binary:
-            design.terms(variable)[:] -= 0.5
-        return design
 
-
-def contrasts(levels: int) -> np.ndarray:
-    """Code the levels of a categorical parent, term by level.
-
-    Two levels are 0 and 1. More are the corners of a regular simplex with sides of 1, so that
-    equal priors on the terms treat all levels alike, and any two as they would a binary parent.
-    """
-    if levels == 2:
-        return np.array([[0.0, 1.0]])
-    term, level = np.ogrid[1:levels, :levels]
-    return (term * (level == term) - (level < term)) / np.sqrt(2 * term * (term + 1))
-
-
-def encode(table: Table, standardize: bool) -> Design:
-    """Code every variable of `table`."""
-    codes = np.empty((len(table.names), table.rows), np.int32)
-    centres, scales = np.zeros(len(codes)), np.ones(len(codes))
+def build_design(data: Dataset, encodings: list[Encoding]) -> Design:
+    """Tabulate the scaled terms of every variable."""
+    codes = np.empty((len(data.names), data.rows), np.int32)
     terms = []
-    for variable, column in enumerate(table.columns):
-        if table.kinds[variable] == "categorical":
-            codes[variable] = column
-            terms.append(contrasts(len(table.levels[variable])))
-            continue
-        codes[variable], distinct = pd.factorize(column)
-        if standardize and table.kinds[variable] == "continuous":
-            centres[variable] = column.mean()
-            scales[variable] = standard_deviation(column)
-        terms.append((distinct[None] - centres[variable]) / scales[variable])
+    for variable, (column, levels) in enumerate(zip(data.columns, data.levels, strict=True)):
+        codes[variable], distinct = (
+            (column, np.arange(len(levels))) if levels else pd.factorize(column)
+        )
+        terms.append(encodings[variable].scaled_terms(distinct))
     widths, sizes = np.array([each.shape for each in terms], np.int64).T.copy()
-    intervened = np.full(table.rows, -1) if table.intervened is None else table.intervened
-    kept, repeats = _distinct_rows(codes, sizes, intervened)
+    kept, repeats = _distinct_rows(codes, sizes, data.intervened)
     return Design(
         codes.take(kept, axis=1),
         sizes,
@@ -98,9 +69,7 @@ def encode(table: Table, standardize: bool) -> Design:
         np.cumsum([0, 0, *np.repeat(sizes, widths)]),
         np.concatenate([each.ravel() for each in terms]),
         repeats.astype(np.float64),
-        intervened[kept].astype(np.int64),
-        centres,
-        scales,
+        data.intervened[kept].astype(np.int64),
     )
 
 

@@ -18,7 +18,8 @@ from mcmcdag.models.regression.arithmetic import (
 )
 from mcmcdag.models.regression.basis import Basis
 
-BINOMIAL, MULTINOMIAL, POISSON, NEGBINOMIAL = range(4)
+# A Gaussian child has its own solver, and a binomial is the quick case of a multinomial.
+GAUSSIAN, BINOMIAL, MULTINOMIAL, POISSON, NEGBINOMIAL = range(5)
 # Rows are taken this many at a time, to stay in the processor's nearest cache.
 BLOCK = 512
 # The rows of `Fit.scratch`.
@@ -30,12 +31,12 @@ class Child(NamedTuple):
 
     Attributes
     ----------
-    variable, kind : int
+    variable, likelihood : int
         Its position in the table, and its distribution.
     outputs : int
         The number of linear predictors: one for each level after the first, or one for a count.
-    weights : numpy.ndarray
-        The observations in each row of the design.
+    coupling, weights : numpy.ndarray
+        The prior's `output_coupling`, and the observations in each row of the design.
     counts, frequencies : numpy.ndarray
         The distinct positive values of a count, and how often each occurs.
     bayesian : bool
@@ -43,8 +44,9 @@ class Child(NamedTuple):
     """
 
     variable: int
-    kind: int
+    likelihood: int
     outputs: int
+    coupling: np.ndarray
     weights: np.ndarray
     counts: np.ndarray
     frequencies: np.ndarray
@@ -215,16 +217,16 @@ def log_likelihood(
             for j in range(terms):
                 coefficient = fit.point[output * terms + j]
                 add_multiple(predictor, coefficient, basis.columns[j][start:], size)
-        if child.kind == BINOMIAL:
+        if child.likelihood == BINOMIAL:
             _logistic(fit, fit.responses[1][start:], first, 1.0, size)
-        elif child.kind == NEGBINOMIAL:
+        elif child.likelihood == NEGBINOMIAL:
             _logistic(fit, first, observations, math.exp(fit.point[last]), size)
             slope, cross = add_up(scratch[_SLOPE], size), add_up(scratch[_CROSS], size)
             gradient[last] -= add_up(scratch[_RESIDUAL], size) + slope
             curvature[last, last] += slope - 2 * cross - add_up(scratch[_WEIGHT], size)
             for j in range(terms):
                 curvature[last, j] += dot(scratch[_CROSS], basis.columns[j][start:], size)
-        elif child.kind == POISSON:
+        elif child.likelihood == POISSON:
             _poisson(fit, first, observations, size)
             magnitude += add_up(first, size)
         else:
@@ -232,7 +234,7 @@ def log_likelihood(
         value += add_up(scratch[_VALUE], size)
         for output in range(child.outputs):
             for other in range(output + 1):
-                if child.kind == MULTINOMIAL:
+                if child.likelihood == MULTINOMIAL:
                     _level_pair(fit, observations, output + 1, other + 1, start, size)
                 top, left = output * terms, other * terms
                 for j in range(terms):
@@ -247,6 +249,6 @@ def log_likelihood(
                         if i < j and other < output:
                             curvature[top + i, left + j] += cell
     magnitude += abs(value)
-    if child.kind == NEGBINOMIAL:
+    if child.likelihood == NEGBINOMIAL:
         value += _size_terms(child, fit, last)
     return value, magnitude

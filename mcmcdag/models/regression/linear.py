@@ -7,10 +7,9 @@ import numpy as np
 
 from mcmcdag.jit import kernel
 from mcmcdag.models.regression.arithmetic import dot
-from mcmcdag.models.regression.basis import PRIOR_PRECISION, Basis, orthogonalise
+from mcmcdag.models.regression.basis import Basis, orthogonalise
+from mcmcdag.models.regression.prior import PRECISION_RATE, PRIOR_PRECISION
 
-# The residual precision is Gamma with shape 1 and this rate.
-PRECISION_RATE = 5e-5
 # An exact fit has no maximum likelihood: it keeps this share of the child's variance.
 _LEAST_VARIANCE = 1e-16
 _MOST_STEPS = 20_000
@@ -61,7 +60,7 @@ def _regress(child: GaussianChild, parents: np.ndarray, basis: Basis, ridge: flo
 
 
 @kernel(allocates=False)
-def _climb(
+def _find_mode(
     child: GaussianChild, parents: np.ndarray, basis: Basis, squares: float
 ) -> tuple[float, float, float, float]:
     """Alternate between coefficients and precision, from a guess at the residual sum of squares.
@@ -81,19 +80,21 @@ def _climb(
         precision, last_move = proposal, move
     else:
         return math.nan, math.nan, math.nan, math.nan
-    coefficients = basis.recipes[terms]
+    coefficients = basis.combinations[terms]
     penalty = PRIOR_PRECISION * dot(coefficients, coefficients, terms)
-    height = child.rows * math.log(precision / (2 * math.pi)) - penalty
-    height = (height - precision * squares) / 2 - PRECISION_RATE * precision
+    log_posterior = child.rows * math.log(precision / (2 * math.pi)) - penalty
+    log_posterior = (log_posterior - precision * squares) / 2 - PRECISION_RATE * precision
     # The curvature in log precision that is left once the coefficients follow it.
     curvature = child.rows / 2
-    log_volume = math.log(2 * math.pi * (PRECISION_RATE * precision) ** 2)
+    log_det = math.log(2 * math.pi * (PRECISION_RATE * precision) ** 2)
     for j in range(terms):
         shrinkage = PRIOR_PRECISION / (precision * basis.norms[j])
-        curvature -= PRIOR_PRECISION * shrinkage * dot(basis.recipes[j], coefficients, terms) ** 2
-        log_volume += math.log(shrinkage)
-    mlik = height + (log_volume - math.log(curvature)) / 2 if curvature > 0 else math.nan
-    return height, mlik, precision, penalty
+        curvature -= (
+            PRIOR_PRECISION * shrinkage * dot(basis.combinations[j], coefficients, terms) ** 2
+        )
+        log_det += math.log(shrinkage)
+    mlik = log_posterior + (log_det - math.log(curvature)) / 2 if curvature > 0 else math.nan
+    return log_posterior, mlik, precision, penalty
 
 
 @kernel(allocates=False)
@@ -112,13 +113,13 @@ def score_gaussian(
             precision = 1 / max(squares / child.rows, _LEAST_VARIANCE * child.variance)
             scores[family] = child.rows * (math.log(precision / (2 * math.pi)) - 1) / 2
             continue
-        height, mlik, precision, penalty = _climb(child, parents, basis, 0.0)
+        log_posterior, mlik, precision, penalty = _find_mode(child, parents, basis, 0.0)
         # Coefficients far out in their prior allow a second mode, which calls the signal noise.
         if penalty >= child.rows / 2:
             response = child.compressed[child.term]
             squares = dot(response, response, len(response))
-            other, mlik, precision, _ = _climb(child, parents, basis, squares)
-            if other < height:
-                _, mlik, precision, _ = _climb(child, parents, basis, 0.0)
+            other, mlik, precision, _ = _find_mode(child, parents, basis, squares)
+            if other < log_posterior:
+                _, mlik, precision, _ = _find_mode(child, parents, basis, 0.0)
         scores[family] = mlik
     return precision

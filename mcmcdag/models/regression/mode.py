@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcmcdag.models.regression.basis import PRIOR_PRECISION, Basis
+from mcmcdag.models.regression.basis import Basis
 from mcmcdag.models.regression.likelihood import Fit
+from mcmcdag.models.regression.prior import PRIOR_PRECISION
 
 
 class Mode(NamedTuple):
@@ -28,9 +29,9 @@ class Mode(NamedTuple):
 
 def gaussian_mode(score: float, basis: Basis, precision: float, rows: float) -> Mode:
     """Read the fit of a continuous child from a basis that it fills."""
-    coefficients = -basis.recipes[-1, :-1]
-    root = np.zeros_like(basis.recipes)
-    root[:-1, :-1] = basis.recipes[:-1, :-1].T / np.sqrt(precision * basis.norms[:-1])
+    coefficients = -basis.combinations[-1, :-1]
+    root = np.zeros_like(basis.combinations)
+    root[:-1, :-1] = basis.combinations[:-1, :-1].T / np.sqrt(precision * basis.norms[:-1])
     # The coefficients follow the precision only as far as their prior pulls on them.
     pull = PRIOR_PRECISION * coefficients @ root[:-1, :-1]
     root[:, -1] = np.append(root[:-1, :-1] @ pull, 1) / np.sqrt(rows / 2 - pull @ pull)
@@ -42,6 +43,8 @@ def generalised_mode(score: float, basis: Basis, fit: Fit, size: int) -> Mode:
     from scipy.linalg import block_diag, solve_triangular
 
     outputs = len(fit.predictors) - 1
-    recipes = block_diag(*[basis.recipes] * outputs, 1)[:size, :size]
-    root = solve_triangular(fit.curvature[:size, :size], recipes, lower=True, check_finite=False)
-    return Mode(score, fit.point[:size] @ recipes, root.T)
+    combinations = block_diag(*[basis.combinations] * outputs, 1)[:size, :size]
+    root = solve_triangular(
+        fit.curvature[:size, :size], combinations, lower=True, check_finite=False
+    )
+    return Mode(score, fit.point[:size] @ combinations, root.T)

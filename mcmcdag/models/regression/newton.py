@@ -6,12 +6,13 @@ import numpy as np
 
 from mcmcdag.jit import kernel
 from mcmcdag.models.regression.arithmetic import add_multiple, dot
-from mcmcdag.models.regression.basis import PRIOR_PRECISION, Basis
+from mcmcdag.models.regression.basis import Basis
 from mcmcdag.models.regression.likelihood import NEGBINOMIAL, Child, Fit, log_likelihood
+from mcmcdag.models.regression.prior import PRIOR_PRECISION
 
 _MOST_EVALUATIONS = 500
 # Limits on the Newton decrement, and on the estimated error of the log determinant.
-_HEIGHT_TOLERANCE, _VOLUME_TOLERANCE = 1e-9, 1e-7
+_DECREMENT_TOLERANCE, _LOG_DET_TOLERANCE = 1e-9, 1e-7
 # Without a prior, this keeps separated rows from turning rounding error into a predictor.
 _DAMPING = 1e-19
 # A Cholesky pivot below this share of its diagonal has lost some digits, too many, or all.
@@ -21,26 +22,22 @@ _LONGEST_SIZE_STEP = 2.0
 
 @kernel(allocates=False)
 def _log_prior(child: Child, basis: Basis, fit: Fit, terms: int) -> float:
-    """Add the prior to the gradient and curvature, and return its log.
-
-    Each level of a categorical child has its own independent coefficients, of half the usual
-    variance. The parameters are their differences from the first level's, hence the coupling.
-    """
+    """Add the prior to the gradient and curvature, and return its log."""
     outputs, value = child.outputs, 0.0
     for j in range(terms):
         for i in range(terms):
-            overlap = 2 * PRIOR_PRECISION * dot(basis.recipes[j], basis.recipes[i], terms)
+            overlap = PRIOR_PRECISION * dot(basis.combinations[j], basis.combinations[i], terms)
             for output in range(outputs):
                 for other in range(outputs):
                     row, column = output * terms + j, other * terms + i
-                    precision = overlap * ((output == other) - 1 / (outputs + 1))
+                    precision = overlap * child.coupling[output, other]
                     fit.curvature[row, column] += precision
                     fit.gradient[row] -= precision * fit.point[column]
                     value -= precision * fit.point[row] * fit.point[column] / 2
         # The normal densities' 2 pi cancels that of the Laplace approximation.
-        value += outputs * math.log(basis.recipes[j, j] * math.sqrt(2 * PRIOR_PRECISION))
+        value += outputs * math.log(basis.combinations[j, j] * math.sqrt(2 * PRIOR_PRECISION))
     value -= terms * math.log(outputs + 1) / 2
-    if child.kind == NEGBINOMIAL:
+    if child.likelihood == NEGBINOMIAL:
         # size / (1 + size) is uniform.
         size = math.exp(fit.point[terms])
         fit.gradient[terms] += (1 - size) / (1 + size)
@@ -86,22 +83,24 @@ def _rebase(basis: Basis, fit: Fit, terms: int, rows: int) -> None:
         for i in range(j):
             loading = factor[j, i] / factor[i, i]
             add_multiple(basis.columns[j], -loading, basis.columns[i], rows)
-            add_multiple(basis.recipes[j], -loading, basis.recipes[i], terms)
+            add_multiple(basis.combinations[j], -loading, basis.combinations[i], terms)
             fit.point[i] += loading * fit.point[j]
             basis.norms[j] += loading**2 * basis.norms[i]
 
 
 @kernel(allocates=False)
-def climb(child: Child, basis: Basis, fit: Fit, terms: int, rows: int, step: np.ndarray) -> float:
+def maximise(
+    child: Child, basis: Basis, fit: Fit, terms: int, rows: int, step: np.ndarray
+) -> float:
     """Move `fit.point` to the mode, and leave the Cholesky factor of the curvature there.
 
     Returns the mlik or the maximised log likelihood, or NaN if the mode was not reached.
     """
     coefficients = child.outputs * terms
-    size = coefficients + (child.kind == NEGBINOMIAL)
+    size = coefficients + (child.likelihood == NEGBINOMIAL)
     origin, step = step[size:], step[:size]
     best, length, rebased = -math.inf, 0.0, False
-    last_volume, last_decrement = math.inf, 0.0
+    last_log_det, last_decrement = math.inf, 0.0
     for _ in range(_MOST_EVALUATIONS):
         value, magnitude = log_likelihood(child, basis, fit, terms, rows)
         if child.bayesian:
@@ -118,20 +117,22 @@ def climb(child: Child, basis: Basis, fit: Fit, terms: int, rows: int, step: np.
                 _rebase(basis, fit, terms, rows)
                 best = -math.inf
                 continue
-            volume = 0.0
+            log_det = 0.0
             for j in range(size):
-                volume -= math.log(fit.curvature[j, j])
+                log_det -= math.log(fit.curvature[j, j])
             if child.bayesian and weakest < _USELESS_PIVOT and child.outputs > 1 and decrement < 1:
                 break
-            if decrement < _HEIGHT_TOLERANCE + noise:
+            if decrement < _DECREMENT_TOLERANCE + noise:
                 if not child.bayesian:
                     return value
-                # Under separation the height settles long before the curvature does.
-                error = abs(volume - last_volume) * math.sqrt(decrement / (last_decrement + 1e-300))
-                error = min(error, abs(volume - last_volume))
-                if error < _VOLUME_TOLERANCE + noise and length == 1 and weakest >= _USELESS_PIVOT:
-                    return value + volume if true else math.nan
-            best, length, last_volume, last_decrement = value, 1.0, volume, decrement
+                # Under separation the value settles long before the curvature does.
+                error = abs(log_det - last_log_det) * math.sqrt(
+                    decrement / (last_decrement + 1e-300)
+                )
+                error = min(error, abs(log_det - last_log_det))
+                if error < _LOG_DET_TOLERANCE + noise and length == 1 and weakest >= _USELESS_PIVOT:
+                    return value + log_det if true else math.nan
+            best, length, last_log_det, last_decrement = value, 1.0, log_det, decrement
             for j in range(size):
                 origin[j] = fit.point[j]
         elif best == -math.inf:

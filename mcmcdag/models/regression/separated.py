@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from mcmcdag.models.regression.basis import PRIOR_PRECISION
 from mcmcdag.models.regression.mode import Mode
+from mcmcdag.models.regression.prior import PRIOR_PRECISION, output_coupling
 
 _MOST_STEPS = 300
 _MOST_CELLS = 30_000_000
@@ -24,30 +24,30 @@ def fit_separated(
 ) -> Mode:
     """Fit the `observed` level of each row to `terms`, which are row by term."""
     size = (levels - 1) * terms.shape[1]
-    point, recipes = np.zeros(size), np.eye(size)
+    point, combinations = np.zeros(size), np.eye(size)
     if len(terms) * levels * size > _MOST_CELLS:
-        return Mode(math.nan, point, recipes)
+        return Mode(math.nan, point, combinations)
     lengths = weights @ terms**2
     precisions = np.where(bayesian | (lengths == 0), PRIOR_PRECISION, _RIDGE * lengths)
-    coupling = np.linalg.cholesky(2 * (np.eye(levels - 1) - 1 / levels)).T
+    coupling = np.linalg.cholesky(output_coupling(levels - 1)).T
     prior = np.kron(coupling, np.diag(np.sqrt(precisions)))
     odds, halvings = np.empty((len(terms), levels, size)), 0
 
     def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
         predictors = odds @ point
         totals = np.logaddexp.reduce(predictors, axis=1)
-        height = -weights @ totals - np.sum((prior @ (recipes @ point)) ** 2) / 2
-        return height, np.exp(predictors - totals[:, None])
+        log_posterior = -weights @ totals - np.sum((prior @ (combinations @ point)) ** 2) / 2
+        return log_posterior, np.exp(predictors - totals[:, None])
 
     for _ in range(_MOST_STEPS):
         # How the log odds of each level against the observed one move. Subtracting the levels
         # before multiplying by the terms keeps the directions that leave them unmoved exact.
-        by_level = np.insert(recipes.reshape(levels - 1, -1, size), 0, 0, axis=0)
+        by_level = np.insert(combinations.reshape(levels - 1, -1, size), 0, 0, axis=0)
         for level in range(levels):
             rows = observed == level
             odds[rows] = (terms[rows] @ (by_level - by_level[level])).swapaxes(0, 1)
-        height, chances = evaluate(point)
-        mean, pull = np.einsum("rl,rlc->rc", chances, odds), prior @ recipes
+        log_posterior, chances = evaluate(point)
+        mean, pull = np.einsum("rl,rlc->rc", chances, odds), prior @ combinations
         spread = (odds - mean[:, None]) * np.sqrt(weights[:, None] * chances)[..., None]
         factor = np.linalg.qr(np.vstack([spread.reshape(-1, size), pull]), mode="r")
         change = np.log(np.abs(np.diag(factor))).sum()
@@ -56,11 +56,13 @@ def fit_separated(
         inverse = np.linalg.inv(factor)
         slope = -(weights @ mean + pull @ point @ pull) @ inverse
         if slope @ slope < 1e-9 and (not bayesian or (halvings == 0 and abs(change) < 1e-7)):
-            volume = np.log(np.abs(np.diag(prior) * np.diag(recipes))).sum() - change
-            return Mode(height + volume * bayesian, recipes @ point, recipes @ inverse)
+            log_det = np.log(np.abs(np.diag(prior) * np.diag(combinations))).sum() - change
+            return Mode(
+                log_posterior + log_det * bayesian, combinations @ point, combinations @ inverse
+            )
         step = inverse @ slope
-        halvings, least = 0, height - 1e-10 - 1e-14 * abs(height)
+        halvings, least = 0, log_posterior - 1e-10 - 1e-14 * abs(log_posterior)
         while halvings < _MOST_STEPS and not evaluate(point + step)[0] >= least:
             halvings, step = halvings + 1, step / 2
-        point, recipes = factor @ (point + step), recipes @ inverse
-    return Mode(math.nan, point, recipes)
+        point, combinations = factor @ (point + step), combinations @ inverse
+    return Mode(math.nan, point, combinations)

@@ -5,27 +5,33 @@ scatter half the identity.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from mcmcdag.data.dataset import Table, standard_deviation
+from mcmcdag.data.dataset import Dataset, standard_deviation
+from mcmcdag.data.kinds import CONTINUOUS
 from mcmcdag.errors import InputError
 from mcmcdag.jit import kernel
-from mcmcdag.models.scorer import SetScorer, set_size
+from mcmcdag.models.encoding import Linear
+from mcmcdag.models.regression.posterior import RegressionFit, in_user_units
+from mcmcdag.models.scorer import Score, SetScorer, set_size
+from mcmcdag.models.spec import ModelSpec
 
 _PRIOR_SCATTER = 0.5
 
 
-class GaussianScorer(SetScorer):
-    """BGe, on columns scaled to unit variance if `standardize`."""
+class BGe(SetScorer):
+    """Scores and fits linear Gaussian families under the normal-Wishart prior."""
 
-    def __init__(self, table: Table, standardize: bool) -> None:
-        super().__init__(table)
-        values = np.array(table.columns, np.float64)
-        for name, column in zip(table.names, values, strict=True):
-            if standardize:
-                column /= standard_deviation(column)
-            elif np.abs(column).max() > 1e100:
+    def __init__(self, data: Dataset, model: ModelSpec) -> None:
+        super().__init__(data)
+        self._columns = data.columns
+        self._scales = [standard_deviation(c) if model.standardize else 1.0 for c in data.columns]
+        values = np.array(data.columns, np.float64)
+        for name, column, scale in zip(data.names, values, self._scales, strict=True):
+            column /= scale
+            if np.abs(column).max() > 1e100:
                 raise InputError(f"{name!r} is too large to square. Use standardize=True.")
             column -= column.mean()
         self._scatter = values @ values.T
@@ -55,6 +61,20 @@ class GaussianScorer(SetScorer):
     def seconds_per_set(self, size: int) -> float:
         """Guess, without a clock, how long F takes for a set of `size`."""
         return 2e-8 + 1e-9 * size**2
+
+    def fit(self, child: int, parents: Sequence[int]) -> RegressionFit:
+        """Return the normal-gamma posterior that the prior implies for one family."""
+        (scatter, rows), members = self._scatter_without(child), [*parents, child]
+        used, freedom = self._used_rows(child), rows + len(members) + 2
+        posterior = scatter[np.ix_(members, members)] + _PRIOR_SCATTER * np.eye(len(members))
+        # The last row of the inverse factor is (-slopes, 1) over the root of the residual.
+        inverse = np.linalg.inv(np.linalg.cholesky(posterior))
+        slopes, precision = -inverse[-1, :-1] / inverse[-1, -1], rows * inverse[-1, -1] ** 2
+        root = np.diag([(precision * (rows + 1)) ** -0.5, *slopes, math.sqrt(2 / freedom)])
+        root[1:-1, 1:-1] = inverse[:-1, :-1].T / math.sqrt(precision)
+        *encodings, own = (Linear(self._columns[v][used].mean(), self._scales[v]) for v in members)
+        point = np.array([0, *slopes, math.log(precision)])
+        return RegressionFit(encodings, *in_user_units(own, encodings, point, root), rows, freedom)
 
     def _scatter_without(self, child: int) -> tuple[np.ndarray, int]:
         """Return the scatter and the number of the rows in which `child` was not set."""
@@ -96,3 +116,6 @@ def _fill_terms(
             factor[i, i] = math.sqrt(pivot)
             factor[i, -1] = math.log(pivot) + (factor[i - 1, -1] if i > 0 else 0.0)
         terms[row] = constants[size] - (rows + size + 2) / 2 * factor[size - 1, -1] if size else 0.0
+
+
+SCORES = (Score("bge", lambda _: "BGe (Kuipers, Moffa and Heckerman 2014)", BGe, BGe, CONTINUOUS),)

@@ -5,25 +5,37 @@ but unseen levels count in a table's size; unseen parent configurations add noth
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from mcmcdag.data.dataset import Table
+from mcmcdag.data.dataset import Dataset
+from mcmcdag.data.kinds import CATEGORICAL
 from mcmcdag.models.counting import MOST_BIT_CELLS, cell_sums, pack_columns, table_sizes
-from mcmcdag.models.scorer import SetScorer, with_child
+from mcmcdag.models.scorer import Score, SetScorer, with_child
+from mcmcdag.models.spec import ModelSpec
+from mcmcdag.models.tables import TableFitter
 
-DISCRETE_SCORES = ("bdeu", "k2", "bds", "bic", "aic")
+
+def _pseudo_count(score: str, ess: float, cells: Any, seen_cells: Any) -> Any:
+    """Return the prior's count in a cell. `seen_cells` are those whose parents' states occur.
+
+    BIC and AIC state no prior, and are fitted under that of BDeu.
+    """
+    if score == "k2":
+        return np.ones_like(cells, float)
+    return ess / (seen_cells if score == "bds" else cells)
 
 
 class DiscreteScorer(SetScorer):
-    """One of `DISCRETE_SCORES`, with `ess` the equivalent sample size of BDeu and BDs."""
+    """Any of the scores of categorical tables."""
 
-    def __init__(self, table: Table, name: str, ess: float) -> None:
-        super().__init__(table)
-        self._name, self._ess = name, ess
-        self._columns = pack_columns(table.columns)
-        self._levels = np.array([len(levels) for levels in table.levels])
-        if name in ("k2", "bds"):
+    def __init__(self, data: Dataset, model: ModelSpec) -> None:
+        super().__init__(data)
+        self._name, self._ess = model.score, model.ess
+        self._columns = pack_columns(data.columns)
+        self._levels = np.array([len(levels) for levels in data.levels])
+        if model.score in ("k2", "bds"):
             # Their pseudo-counts depend on which member of a set is the child.
             self.sharing[:] = False
 
@@ -31,7 +43,8 @@ class DiscreteScorer(SetScorer):
         """Return F of each row, for BDeu, BIC or AIC."""
         used, cells = self._used_rows(child), table_sizes(self._levels, sets)
         if self._name == "bdeu":
-            return cell_sums(self._columns, used, sets, self._ess / cells)[0]
+            alphas = _pseudo_count("bdeu", self._ess, cells, None)
+            return cell_sums(self._columns, used, sets, alphas)[0]
         rows = int(np.count_nonzero(used))
         penalty = min(rows, 1) if self._name == "aic" else math.log(rows or 1) / 2
         return cell_sums(self._columns, used, sets, np.zeros(len(sets)))[0] - penalty * cells
@@ -40,10 +53,11 @@ class DiscreteScorer(SetScorer):
         """Score int16 rows of parents, padded with -1."""
         if self._name not in ("k2", "bds"):
             return super().score(child, parents)
-        used, alphas, levels = self._used_rows(child), np.ones(len(parents)), self._levels[child]
+        used, seen, levels = self._used_rows(child), np.ones(len(parents)), self._levels[child]
         if self._name == "bds":
-            seen = cell_sums(self._columns, used, parents, alphas)[1]
-            alphas = self._ess / (levels * np.maximum(seen, 1))
+            seen = np.maximum(cell_sums(self._columns, used, parents, seen)[1], 1)
+        cells = levels * table_sizes(self._levels, parents)
+        alphas = _pseudo_count(self._name, self._ess, cells, levels * seen)
         joint = cell_sums(self._columns, used, with_child(child, parents), alphas)[0]
         return joint - cell_sums(self._columns, used, parents, alphas * levels)[0]
 
@@ -54,3 +68,24 @@ class DiscreteScorer(SetScorer):
         if cells > MOST_BIT_CELLS:
             return 5e-8 + 4e-9 * rows
         return 5e-8 + cells * (3e-9 + 1.2e-12 * rows)
+
+
+def _fitter(data: Dataset, model: ModelSpec) -> TableFitter:
+    def prior(counts: np.ndarray) -> Any:
+        seen_cells = counts.shape[-1] * np.count_nonzero(counts.any(axis=-1))
+        return _pseudo_count(model.score, model.ess, counts.size, seen_cells)
+
+    return TableFitter(data, prior)
+
+
+def _score(name: str, words: str, alternative: str = "mlik") -> Score:
+    return Score(name, words.format, DiscreteScorer, _fitter, CATEGORICAL, alternative)
+
+
+SCORES = (
+    _score("bdeu", "BDeu, with an equivalent sample size of {0.ess:g}"),
+    _score("k2", "the K2 score"),
+    _score("bds", "BDs, with an equivalent sample size of {0.ess:g}"),
+    _score("bic", "BIC, on the log-likelihood scale", "glm-bic"),
+    _score("aic", "AIC, on the log-likelihood scale", "glm-aic"),
+)

@@ -1,205 +1,95 @@
-"""The regression scores of a table's families."""
+"""Scores from one main-effects regression a family, and fits under the priors of mlik."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from mcmcdag.data.dataset import Table
-from mcmcdag.errors import InputError, check_choice
-from mcmcdag.graph.constraints import ParentRules
-from mcmcdag.models.regression.basis import Basis, empty_basis
-from mcmcdag.models.regression.design import Design, compress, encode
-from mcmcdag.models.regression.generalised import empty_walk, score_generalised
-from mcmcdag.models.regression.likelihood import (
-    BINOMIAL,
-    MULTINOMIAL,
-    NEGBINOMIAL,
-    POISSON,
-    Child,
-    Fit,
-    empty_fit,
-)
-from mcmcdag.models.regression.linear import GaussianChild, score_gaussian
-from mcmcdag.models.regression.mode import Mode, gaussian_mode, generalised_mode
-from mcmcdag.models.regression.separated import fit_separated
+from mcmcdag.data.dataset import Dataset
+from mcmcdag.data.kinds import CONTINUOUS
+from mcmcdag.errors import InputError
+from mcmcdag.models.encoding import unit_map
+from mcmcdag.models.regression.posterior import LogDensity, RegressionFit, in_user_units
+from mcmcdag.models.regression.prior import PRIOR_PRECISION, output_coupling
+from mcmcdag.models.responses import RESPONSES
+from mcmcdag.models.scorer import Score
+from mcmcdag.models.scores.glm_scorer import RegressionScorer
+from mcmcdag.models.spec import ModelSpec
 
-REGRESSION_SCORES = ("mlik", "glm-bic", "glm-aic", "glm-mdl")
-MOST_COEFFICIENTS = 2000
+_REGRESSIONS = "one main-effects regression of each variable on its parents"
+# While every row's linear predictor is known this well, the normal approximation holds.
+_WELL_KNOWN = 0.6
 
 
-class RegressionScorer:
-    """Score families by one main-effects regression each. Picklable and thread-safe.
+class RegressionFitter:
+    """Fits the regressions that mlik integrates. Its vague priors serve the criteria too."""
 
-    Parameters
-    ----------
-    table : Table
-        The data. A child is scored without the rows in which it was set by experiment.
-    score : str
-        One of `REGRESSION_SCORES`.
-    standardize : bool
-        Centre and scale continuous columns, over all rows.
-    """
+    def __init__(self, data: Dataset, model: ModelSpec) -> None:
+        self._data, self._scorer = data, RegressionScorer(data, replace(model, score="mlik"))
 
-    def __init__(self, table: Table, score: str, standardize: bool) -> None:
-        self._score = check_choice("score", score, REGRESSION_SCORES)
-        self._names, self._kinds = table.names, table.kinds
-        self._design = encode(table, standardize)
-        self._widths = np.diff(self._design.first_terms)
-        self._compressed: dict[int, np.ndarray] = {}
-        # Only the children that abn has need its 0/1 coding, which favours the first level.
-        binary = [variable for variable, levels in enumerate(table.levels) if len(levels) == 2]
-        self._beyond_abn = (self._widths > 1) | (np.array(table.kinds) == "negbinomial")
-        self._centred = self._design.centred(binary) if self._beyond_abn.any() else self._design
-
-    def design(self, child: int) -> Design:
-        """Return the coding of the table in the regressions of `child`."""
-        return self._centred if self._beyond_abn[child] else self._design
-
-    def score(self, child: int, parents: np.ndarray) -> np.ndarray:
-        """Score parent sets of one child.
-
-        Parameters
-        ----------
-        child : int
-            The child's position in the table.
-        parents : numpy.ndarray
-            One parent set a row, ascending and padded with -1.
-
-        Returns
-        -------
-        numpy.ndarray
-            One score a row, NaN where the fit failed.
-        """
-        parents = np.array(parents, np.int16, order="C")
-        rows, outputs = self._weights(child).sum(), self._outputs(child)
-        if not (len(parents) and rows):
-            return np.zeros(len(parents))
-        terms = self._count_terms(child, parents)
-        if self._kinds[child] == "continuous":
-            scores = self._run_gaussian(child, parents, terms.max())[0]
-        else:
-            scores = self._run_generalised(child, parents, terms.max())[0]
-        if self._kinds[child] == "categorical":
-            for family in np.flatnonzero(np.isnan(scores)):
-                scores[family] = self._run_separated(child, parents[family]).score
-        if self._score != "mlik":
-            parameters = outputs * terms + (self._kinds[child] in ("continuous", "negbinomial"))
-            scores -= parameters * (1 if self._score == "glm-aic" else math.log(rows) / 2)
-        if self._score == "glm-mdl":
-            scores -= terms * math.log(len(self._names)) / 2
-        return np.where(np.isfinite(scores), scores, np.nan)
-
-    def seconds_per_family(self, child: int, size: int) -> float:
-        """Estimate roughly the time to score `child` with `size` typical parents."""
-        design, others = self._design, np.arange(len(self._names)) != child
-        size = min(size, len(self._names) - 1)
-        # Cost grows with the square of the terms, so their spread counts as well as their mean.
-        widths = self._widths[others] if size else np.zeros(1)
-        terms = math.sqrt((1 + size * widths.mean()) ** 2 + size * widths.var())
-        rows, outputs = len(design.repeats), self._outputs(child)
-        if self._kinds[child] == "continuous":
-            return 1e-9 * (terms + 1) ** 2 * (60 + min(rows, design.first_terms[-1]))
-        log_cells = size * np.log(design.sizes[others]).mean() if size else 0
-        groups = math.exp(min(log_cells, math.log(rows)))
-        coefficients = outputs * terms
-        step = 200 + groups * (5 * outputs + coefficients**2 / 15) + 3 * coefficients**2
-        step += coefficients**3 / 20
-        if self._kinds[child] == "negbinomial":
-            step += 80 * design.sizes[child]
-        return 1e-9 * float(3 * rows + (6 if outputs == 1 else 10) * step)
-
-    def check_sizes(self, rules: ParentRules, room: np.ndarray) -> None:
-        """Refuse, before any fit, if `room` optional parents can make a regression too large."""
-        widest = np.argsort(-self._widths, kind="stable")
-        for child, most in enumerate(room):
-            optional = widest[rules.optional[widest, child]][:most]
-            family = np.append(np.flatnonzero(rules.required[:, child]), optional)
-            self._count_terms(child, np.sort(family)[None])
-
-    def mode(self, child: int, parents: Sequence[int]) -> Mode:
-        """Fit one family under the priors of mlik, which must be this scorer's score."""
-        family = np.array([[*parents, -1]], np.int16)
-        terms, outputs = self._count_terms(child, family)[0], self._outputs(child)
-        if self._kinds[child] == "continuous":
-            scores, basis, precision = self._run_gaussian(child, family, terms)
-            rows = self._weights(child).sum()
-            return gaussian_mode(scores[0], basis, precision, rows)
-        scores, basis, fit = self._run_generalised(child, family, terms)
-        if np.isnan(scores[0]) and self._kinds[child] == "categorical":
-            return self._run_separated(child, family[0])
-        size = outputs * terms + (self._kinds[child] == "negbinomial")
-        return generalised_mode(scores[0], basis, fit, size)
-
-    def _count_terms(self, child: int, parents: np.ndarray) -> np.ndarray:
-        """Count each family's terms, the intercept too, and refuse one that is too large."""
-        terms = 1 + np.where(parents >= 0, self._widths[parents], 0).sum(axis=1)
-        coefficients = terms.max() * self._outputs(child)
-        if coefficients > MOST_COEFFICIENTS:
-            names = [self._names[each] for each in parents[terms.argmax()] if each >= 0]
+    def fit(self, child: int, parents: Sequence[int]) -> RegressionFit:
+        """Regress `child` on `parents`, which are positions in the table, in any order."""
+        data, encodings = self._data, self._scorer.coding(child)[0]
+        score, point, root = self._scorer.mode(child, parents)
+        if not math.isfinite(score):
             raise InputError(
-                f"The regression of {self._names[child]!r} on {names} has {coefficients:,} "
-                f"coefficients, and the limit is {MOST_COEFFICIENTS:,}. Merge rare levels, leave "
-                "out a column with many levels, or lower max_parents."
+                f"The regression of {data.names[child]!r} on {[data.names[v] for v in parents]} "
+                "did not converge. Rescale columns with huge values, or merge rare levels."
             )
-        return terms
+        own, rows = [encodings[v] for v in parents], int(np.sum(data.intervened != child))
+        fit = RegressionFit(own, *in_user_units(encodings[child], own, point, root), rows)
+        if data.kinds[child] == CONTINUOUS:
+            return replace(fit, degrees_of_freedom=max(rows - fit.coefficients.size, 0) + 2)
+        return replace(fit, log_posterior=functools.partial(self._skewed, child, parents, fit))
 
-    def _run_gaussian(
-        self, child: int, parents: np.ndarray, terms: int
-    ) -> tuple[np.ndarray, Basis, float]:
-        design, weights = self._design, self._weights(child)
-        key = child if child in design.intervened else -1
-        compressed = self._compressed.get(key)
-        if compressed is None:
-            compressed = compress(design, weights)
-            # Children come one after another, so the latest few are enough.
-            self._compressed = dict([*self._compressed.items()][-3:]) | {key: compressed}
-        response = GaussianChild(
-            compressed,
-            design.first_terms,
-            int(design.first_terms[child]),
-            float(weights.sum()),
-            float(design.terms(child).var()) or 1.0,
-            self._score == "mlik",
-        )
-        basis, scores = empty_basis(terms + 1, compressed.shape[1]), np.empty(len(parents))
-        return scores, basis, score_gaussian(response, parents, basis, scores)
+    def _skewed(
+        self, child: int, parents: Sequence[int], fit: RegressionFit, root: np.ndarray
+    ) -> LogDensity | None:
+        """Return the log posterior of ``coefficients + z @ root``, unless it is as good as normal.
 
-    def _run_generalised(
-        self, child: int, parents: np.ndarray, terms: int
-    ) -> tuple[np.ndarray, Basis, Fit]:
-        weights, outputs = self._weights(child), self._outputs(child)
-        counts = frequencies = np.empty(0)
-        if self._kinds[child] == "categorical":
-            kind = BINOMIAL if outputs == 1 else MULTINOMIAL
-        else:
-            kind = POISSON if self._kinds[child] == "poisson" else NEGBINOMIAL
-            values = self._design.terms(child)[0]
-            totals: np.ndarray = np.bincount(self._design.codes[child], weights)
-            counts, frequencies = values[values > 0], totals[values > 0]
-        bayesian = self._score == "mlik"
-        response = Child(int(child), kind, outputs, weights, counts, frequencies, bayesian)
-        walk = empty_walk(parents.shape[1], outputs, terms, len(weights))
-        basis, fit = empty_basis(terms, len(weights)), empty_fit(outputs, terms, len(weights))
-        scores = np.zeros(len(parents))
-        if outputs:
-            score_generalised(self.design(child), response, parents, walk, basis, fit, scores)
-        return scores, basis, fit
+        It is far from normal where a parent all but settles the child: there, normal draws would
+        often give the effect the wrong sign.
+        """
+        design, kind = self._scorer.coding(child)[1], self._data.kinds[child]
+        rows = np.flatnonzero(design.intervened != child)
+        terms, repeats = design.matrix(parents, rows), design.repeats[rows]
+        inward = np.linalg.inv(unit_map(fit.encodings)).T
+        centre = fit.coefficients @ inward
+        directions = root.reshape(len(root), *centre.shape) @ inward
+        covariances = np.einsum("zot,zou->otu", directions, directions)
+        if (covariances @ terms * terms).sum(axis=1).max() < _WELL_KNOWN**2:
+            return None
+        codes, precision = design.codes[child, rows], PRIOR_PRECISION * output_coupling(len(centre))
+        values = codes if kind.has_levels else design.terms(child)[0, codes]
 
-    def _run_separated(self, child: int, parents: np.ndarray) -> Mode:
-        weights = self._weights(child)
-        rows = np.flatnonzero(weights)
-        return fit_separated(
-            self.design(child).matrix(parents[parents >= 0], rows).T,
-            self._design.codes[child, rows],
-            weights[rows],
-            self._design.sizes[child],
-            self._score == "mlik",
-        )
+        def log_posterior(points: np.ndarray) -> np.ndarray:
+            if len(points) > 1 and len(points) * len(centre) * len(rows) > 2**20:
+                return np.concatenate([log_posterior(half) for half in np.array_split(points, 2)])
+            coefficients = centre + np.tensordot(points, directions, 1)
+            predictors = list((coefficients @ terms).swapaxes(0, 1))
+            densities = RESPONSES[kind.name].log_density(values, predictors, fit.dispersion)
+            penalties = (coefficients * (precision @ coefficients)).sum(axis=(1, 2))
+            return densities @ repeats - penalties / 2
 
-    def _weights(self, child: int) -> np.ndarray:
-        return self._design.repeats * (self._design.intervened != child)
+        return log_posterior
 
-    def _outputs(self, child: int) -> int:
-        # A categorical child has a predictor for each level after the first: as many as its terms.
-        return int(self._widths[child])
+
+def _describe_mlik(model: ModelSpec) -> str:
+    words = (
+        f"the marginal likelihood (mlik), in Laplace's approximation, of {_REGRESSIONS}, "
+        "with normal priors of variance 1,000 on the coefficients"
+    )
+    if CONTINUOUS.name in model.kinds.values():
+        words += " and gamma priors (shape 1, rate 0.00005) on the Gaussian precisions"
+    return words
+
+
+_DESCRIPTIONS: dict[str, Callable[[ModelSpec], str]] = {
+    "mlik": _describe_mlik,
+    "glm-bic": lambda _: f"the BIC (glm-bic) of {_REGRESSIONS}, on the log-likelihood scale",
+    "glm-aic": lambda _: f"the AIC (glm-aic) of {_REGRESSIONS}, on the log-likelihood scale",
+    "glm-mdl": lambda _: f"the minimum description length (glm-mdl) of {_REGRESSIONS}",
+}
+SCORES = tuple(Score(*each, RegressionScorer, RegressionFitter) for each in _DESCRIPTIONS.items())

@@ -6,8 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from mcmcdag.data.dataset import Table
-from mcmcdag.models.scores.glm import RegressionScorer
+from mcmcdag.data.dataset import Dataset
+from mcmcdag.data.kinds import KINDS
+from mcmcdag.models.scores.glm import RegressionFitter
+from mcmcdag.models.scores.glm_scorer import RegressionScorer
+from mcmcdag.models.spec import ModelSpec
 
 SCORES = ("mlik", "glm-bic", "glm-aic", "glm-mdl")
 
@@ -16,17 +19,18 @@ def table(*columns, intervened=None):
     """Build a table from pairs of a kind, or a number of levels, and values."""
     counted = [not isinstance(kind, str) for kind, _ in columns]
     pairs = list(zip(counted, columns, strict=True))
-    return Table(
+    return Dataset(
         tuple(f"v{position}" for position in range(len(columns))),
-        tuple("categorical" if flag else kind for flag, (kind, _) in pairs),
+        tuple(KINDS["categorical" if flag else kind] for flag, (kind, _) in pairs),
         tuple(tuple(range(kind)) if flag else () for flag, (kind, _) in pairs),
         tuple(np.asarray(values, int if flag else float) for flag, (_, values) in pairs),
-        intervened,
+        np.full(len(columns[0][1]), -1) if intervened is None else intervened,
+        audit=None,
     )
 
 
 def columns_of(data):
-    kinds = [len(levels) or kind for kind, levels in zip(data.kinds, data.levels, strict=True)]
+    kinds = [len(levels) or kind.name for kind, levels in zip(data.kinds, data.levels, strict=True)]
     return list(zip(kinds, data.columns, strict=True))
 
 
@@ -63,12 +67,20 @@ def parent_sets(data, child, limit):
     )
 
 
+def scorer_of(data, name, standardize):
+    return RegressionScorer(data, ModelSpec.of(data, name, 1, standardize, "drop", None))
+
+
+def fitter_of(data, standardize=True):
+    return RegressionFitter(data, ModelSpec.of(data, "mlik", 1, standardize, "drop", None))
+
+
 def score(data, child, parents, name="mlik", standardize=True):
-    return RegressionScorer(data, name, standardize).score(child, padded([parents]))[0]
+    return scorer_of(data, name, standardize).score(child, padded([parents]))[0]
 
 
 def all_scores(data, limit, name="mlik", standardize=True):
-    scorer = RegressionScorer(data, name, standardize)
+    scorer = scorer_of(data, name, standardize)
     families = [padded(parent_sets(data, child, limit)) for child in range(len(data.names))]
     return np.array([scorer.score(child, sets) for child, sets in enumerate(families)])
 
@@ -85,7 +97,7 @@ def dummies(data, parents):
 def statsmodels_fit(data, child, parents):
     import statsmodels.api as sm
 
-    response, terms, kind = data.columns[child], dummies(data, parents), data.kinds[child]
+    response, terms, kind = data.columns[child], dummies(data, parents), data.kinds[child].name
     if kind == "continuous":
         return sm.OLS(response, terms).fit()
     if kind == "negbinomial":
@@ -108,7 +120,7 @@ def log_joint(data, child, parents, points):
     sizes = [len(data.levels[parent]) or 2 for parent in parents]
     covariance = block_diag(1000.0, *map(against_first, sizes))
     to_first = np.eye(len(covariance))
-    response, terms, kind = data.columns[child], dummies(data, parents), data.kinds[child]
+    response, terms, kind = data.columns[child], dummies(data, parents), data.kinds[child].name
     # For the children that abn has, the centre of a binary parent is its first level.
     fewest = 2 if kind == "negbinomial" or len(data.levels[child]) > 2 else 3
     shifts = [

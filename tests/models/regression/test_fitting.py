@@ -2,8 +2,14 @@ import numpy as np
 import pytest
 
 from mcmcdag.errors import InputError
-from mcmcdag.models.regression.fitting import FamilyFitter
-from tests.models.regression.tables import columns_of, log_joint, mixed, statsmodels_fit, table
+from tests.models.regression.tables import (
+    columns_of,
+    fitter_of,
+    log_joint,
+    mixed,
+    statsmodels_fit,
+    table,
+)
 
 
 @pytest.mark.parametrize("standardize", [True, False])
@@ -12,7 +18,7 @@ def test_fits_match_statsmodels_in_the_users_units(child, standardize):
     data = mixed(3000)
     parents = [each for each in (4, 2, 1, 0) if each != child]
     ours, theirs = (
-        FamilyFitter(data, standardize).fit(child, parents),
+        fitter_of(data, standardize).fit(child, parents),
         statsmodels_fit(data, child, parents),
     )
     count = ours.coefficients.size
@@ -21,11 +27,12 @@ def test_fits_match_statsmodels_in_the_users_units(child, standardize):
     # The priors move the mode by a small share of a standard error.
     assert (abs(ours.mode[:count] - theirs.params.T.ravel()[:count]) < 0.01 * errors).all()
     assert (
-        abs(ours.covariance[:count, :count] - covariance) < 0.01 * np.outer(errors, errors)
+        abs((ours.root @ ours.root.T)[:count, :count] - covariance)
+        < 0.01 * np.outer(errors, errors)
     ).all()
-    if data.kinds[child] == "continuous":
+    if data.kinds[child].name == "continuous":
         assert ours.dispersion == pytest.approx(data.rows / theirs.ssr, rel=1e-5)
-    elif data.kinds[child] == "negbinomial":
+    elif data.kinds[child].name == "negbinomial":
         assert ours.dispersion == pytest.approx(1 / theirs.params[-1], rel=2e-3)
     else:
         assert ours.dispersion is None
@@ -36,7 +43,7 @@ def test_root_whitens_the_plain_log_posterior(child):
     columns = columns_of(mixed(25))
     columns[2] = "continuous", 5 * columns[2][1]
     data, parents = table(*columns), [each for each in (0, 1, 2, 3) if each != child]
-    fit = FamilyFitter(data, standardize=False).fit(child, parents)
+    fit = fitter_of(data, standardize=False).fit(child, parents)
 
     def height(shifts):
         points = fit.mode + 1e-3 * shifts @ fit.root.T
@@ -50,20 +57,18 @@ def test_root_whitens_the_plain_log_posterior(child):
 
 
 def test_terms_are_labelled():
-    fit = FamilyFitter(mixed(100)).fit(0, [2, 1])
-    assert fit.terms == ((None, None), ("v2", None), ("v1", 1), ("v1", 2))
-    assert FamilyFitter(mixed(100)).fit(1, []).coefficients.shape == (2, 1)
+    fit = fitter_of(mixed(100)).fit(0, [2, 1])
+    assert [each.labels("v") for each in fit.encodings] == [["v"], ["v = 1", "v = 2"]]
+    assert fitter_of(mixed(100)).fit(1, []).coefficients.shape == (2, 1)
 
 
 def test_a_child_with_one_level_has_no_parameters():
-    fit = FamilyFitter(table((1, [0, 0, 0]), ("continuous", [1, 2, 4]))).fit(0, [1])
+    fit = fitter_of(table((1, [0, 0, 0]), ("continuous", [1, 2, 4]))).fit(0, [1])
     assert fit.coefficients.shape == (0, 2)
-    assert fit.covariance.shape == (0, 0)
+    assert fit.root.shape == (0, 0)
 
 
 def test_what_cannot_be_fitted_is_refused():
-    with pytest.raises(InputError, match="'v0' is set by experiment in every row"):
-        FamilyFitter(table((2, [0, 1]), intervened=np.zeros(2, int))).fit(0, [])
     data = table(("poisson", [1, 2, 3]), ("continuous", [1e200, 0, 3e200]))
     with pytest.raises(InputError, match="did not converge"):
-        FamilyFitter(data, standardize=False).fit(0, [1])
+        fitter_of(data, standardize=False).fit(0, [1])

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
 from mcmcdag.models.regression.separated import fit_separated
-from mcmcdag.models.scores.glm import RegressionScorer
 from tests.models.regression.tables import (
     SCORES,
     all_scores,
@@ -16,6 +15,7 @@ from tests.models.regression.tables import (
     log_joint,
     mixed,
     score,
+    scorer_of,
     table,
 )
 
@@ -176,7 +176,7 @@ def test_careful_fit_takes_over_where_squares_overflow():
 def test_a_failed_fit_is_nan_and_spoils_no_other(kind):
     response = np.arange(50) % 2
     data = table((kind, response), ("continuous", 1e200 * np.arange(50)), (2, np.arange(50) < 9))
-    scorer = RegressionScorer(data, "mlik", False)
+    scorer = scorer_of(data, "mlik", False)
     scores = scorer.score(0, np.array([[-1, -1], [1, -1], [1, 2], [2, -1]], np.int16))
     assert np.isnan(scores).tolist() == [False, True, True, False]
     assert scores[3] == score(data, 0, [2], standardize=False)

@@ -10,18 +10,18 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from mcmcdag.errors import InputError
-from mcmcdag.models.regression.fitting import FamilyFitter
-from mcmcdag.models.scores.glm import RegressionScorer
 from tests.models.regression.tables import (
     SCORES,
     all_scores,
     columns_of,
+    fitter_of,
     from_frame,
     log_joint,
     mixed,
     padded,
     parent_sets,
     score,
+    scorer_of,
     statsmodels_fit,
     table,
 )
@@ -40,7 +40,7 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning:mcmcdag")
 )
 def test_mlik_matches_abn(shared, name, dropped, counts, tolerance):
     frame = pd.read_csv(shared / "data" / f"{name.split('_')[0]}.csv").drop(columns=dropped)
-    scorer = RegressionScorer(from_frame(frame, **dict.fromkeys(counts, "poisson")), "mlik", True)
+    scorer = scorer_of(from_frame(frame, **dict.fromkeys(counts, "poisson")), "mlik", True)
     reference = pd.read_csv(shared / f"reference/scores/{name}.mlik.csv", keep_default_na=False)
     place = frame.columns.get_loc
     for node, rows in reference.groupby("node"):
@@ -74,7 +74,7 @@ def test_maximised_likelihoods_match_statsmodels(child):
     data = mixed()
     for parents in parent_sets(data, child, 4):
         fit = statsmodels_fit(data, child, parents)
-        count = fit.params.size + (data.kinds[child] == "continuous")
+        count = fit.params.size + (data.kinds[child].name == "continuous")
         bic = fit.llf - count * math.log(data.rows) / 2
         terms = 1 + len(parents) + (1 in parents)
         expected = bic, fit.llf - count, bic - terms * math.log(5) / 2
@@ -84,7 +84,7 @@ def test_maximised_likelihoods_match_statsmodels(child):
 
 def integrate(data, child, parents):
     """The log marginal likelihood, by Gauss-Hermite quadrature of the plain joint density."""
-    fit = FamilyFitter(data, standardize=False).fit(child, parents)
+    fit = fitter_of(data, standardize=False).fit(child, parents)
     nodes, weights = special.roots_hermitenorm(7 if len(fit.mode) < 5 else 4)
     grid = np.indices([len(nodes)] * len(fit.mode)).reshape(len(fit.mode), -1).T
     heights = log_joint(data, child, parents, fit.mode + nodes[grid] @ fit.root.T)
@@ -161,7 +161,7 @@ def test_a_child_set_in_every_row_scores_zero(child):
 @pytest.mark.parametrize("name", SCORES[:2])
 def test_chunks_threads_and_pickling_change_no_bit(name):
     data = mixed(200)
-    scorer = RegressionScorer(data, name, True)
+    scorer = scorer_of(data, name, True)
     copy = pickle.loads(pickle.dumps(scorer))
     for child in range(5):
         sets = padded(parent_sets(data, child, 4))
@@ -187,7 +187,7 @@ def test_repeated_rows_count():
 
 
 def test_cost_grows_with_parents_and_rows():
-    small, large = (RegressionScorer(mixed(rows), "mlik", True) for rows in (50, 5000))
+    small, large = (scorer_of(mixed(rows), "mlik", True) for rows in (50, 5000))
     for child in range(5):
         assert 0 < small.seconds_per_family(child, 0) < small.seconds_per_family(child, 3)
     assert small.seconds_per_family(0, 3) < large.seconds_per_family(0, 3)

@@ -1,0 +1,73 @@
+"""What a cache says of itself, which every run and every saved file carries along."""
+
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Self
+
+from mcmcdag.data.audit import Audit
+from mcmcdag.graph.constraints import Constraints
+from mcmcdag.models.spec import ModelSpec
+
+_MODEL_KEYS = tuple(each.name for each in fields(ModelSpec))
+
+
+@dataclass(frozen=True)
+class CacheRecord:
+    """How a cache was made.
+
+    Attributes
+    ----------
+    model, audit : ModelSpec, Audit
+        Both None for imported scores.
+    constraints : Constraints
+        With the limit of every node, where those are known.
+    candidates : str or None
+        How the parent sets were chosen, if any were left out.
+    wider_candidates : int or None
+        The value of `candidates` that would about double that choice.
+    prior, families : str, int
+        The name of the prior over graphs, and the number of parent sets.
+    """
+
+    model: ModelSpec | None = None
+    audit: Audit | None = None
+    constraints: Constraints = field(default_factory=lambda: Constraints({}))
+    candidates: str | None = None
+    wider_candidates: int | None = None
+    prior: str = ""
+    families: int = 0
+
+    @property
+    def candidates_note(self) -> str | None:
+        """`candidates`, with the way to widen them."""
+        if self.wider_candidates is None:
+            return self.candidates
+        return f"{self.candidates} Widen the choice with candidates={self.wider_candidates}."
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the record as one level of plain JSON values. What is not known is None."""
+        plain = dict.fromkeys([*_MODEL_KEYS, "ban", "retain", "tiers"])
+        if self.model:
+            plain |= asdict(self.model) | {"intervened": list(self.model.intervened)}
+            for name in ("ban", "retain", "tiers"):
+                plain[name] = [list(each) for each in getattr(self.constraints, name)]
+        return plain | {
+            "max_parents": dict(self.constraints.limits) or None,
+            "candidates": self.candidates,
+            "wider_candidates": self.wider_candidates,
+            "prior": self.prior,
+            "families": self.families,
+            "audit": self.audit and self.audit.to_dict(),
+        }
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Self:
+        """Undo `to_dict`."""
+        model = {key: saved[key] for key in _MODEL_KEYS}
+        model["intervened"] = tuple(saved["intervened"] or ())
+        edges = saved["ban"], saved["retain"], saved["tiers"]
+        return cls(
+            ModelSpec(**model) if saved["score"] else None,
+            saved["audit"] and Audit.from_dict(saved["audit"]),
+            Constraints.parse(saved["max_parents"] or {}, *edges),
+            *(saved[key] for key in ("candidates", "wider_candidates", "prior", "families")),
+        )

@@ -1,0 +1,40 @@
+"""The kinds of column."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from mcmcdag.errors import check_choice
+
+KindName = Literal["categorical", "continuous", "poisson", "negbinomial"]
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What a column may hold. Its distribution as a child is in `mcmcdag.models.responses`.
+
+    Attributes
+    ----------
+    name, label : str
+        As users give it, and as a sentence says it.
+    has_levels, is_count : bool
+        Whether its values are labels, and whether they are whole numbers from 0 up.
+    """
+
+    name: KindName
+    label: str
+    has_levels: bool = False
+    is_count: bool = False
+
+
+CATEGORICAL = Kind("categorical", "categorical", has_levels=True)
+CONTINUOUS = Kind("continuous", "continuous")
+POISSON = Kind("poisson", "Poisson", is_count=True)
+NEGBINOMIAL = Kind("negbinomial", "negative binomial", is_count=True)
+KINDS: dict[str, Kind] = {
+    kind.name: kind for kind in (CATEGORICAL, CONTINUOUS, POISSON, NEGBINOMIAL)
+}
+
+
+def kind_named(name: object) -> Kind:
+    """Return the kind of this name. An unknown one is an `InputError`."""
+    return KINDS[check_choice("kind", name, KINDS)]

@@ -1,0 +1,38 @@
+"""Bringing what earlier versions saved up to the present layout. No other module knows them."""
+
+import math
+from typing import Any
+
+from mcmcdag.errors import InputError
+
+FORMAT_VERSION = 2
+
+
+def migrate(path: object, kind: str, version: int, metadata: dict[str, Any]) -> None:
+    """Change the metadata of a file, in place, to what the present version would have saved."""
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}. Upgrade mcmcdag to open it.")
+    try:
+        for step in range(version, FORMAT_VERSION):
+            _STEPS[step](kind, metadata)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged: its settings cannot be read ({error!r}).") from error
+
+
+def _from_version_1(kind: str, metadata: dict[str, Any]) -> None:
+    if kind == "posterior":
+        metadata["description"] = metadata.pop("target")
+    if record := metadata.get("description"):
+        note, _, wider = (record["candidates"] or "").partition(
+            " Widen the choice with candidates="
+        )
+        record["candidates"] = note or None
+        record["wider_candidates"] = int(wider.rstrip(".")) if wider else None
+    for family in metadata.get("families", ()):
+        if "coefficients" in family:
+            spare = max(family["rows"] - math.prod(family["coefficients"]["shape"]), 0)
+            continuous = metadata["kinds"][family["node"]] == "continuous"
+            family["degrees_of_freedom"] = spare + 2 if continuous else math.inf
+
+
+_STEPS = {1: _from_version_1}

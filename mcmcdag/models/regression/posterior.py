@@ -1,0 +1,108 @@
+"""The posterior of one regression's parameters in the user's units, and draws from it."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcmcdag.models.encoding import Encoding, Linear, unit_map
+
+LogDensity = Callable[[np.ndarray], np.ndarray]
+_CHAINS, _BURN_IN, _THIN = 64, 12, 2
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionFit:
+    """The posterior mode of one family's parameters, and the distribution around it.
+
+    Attributes
+    ----------
+    encodings : list of Encoding
+        Of each parent.
+    coefficients : numpy.ndarray
+        Output by term: the intercept, and then the terms of each parent.
+    dispersion : float or None
+        A continuous child's residual precision, or a negative binomial's size.
+    root : numpy.ndarray
+        ``root @ root.T`` is the covariance of the coefficients and the log of any dispersion.
+    rows : int
+        The number of rows that were fitted.
+    degrees_of_freedom : float
+        Of a precision's chi-squared posterior. Infinite for a child that has no precision.
+    log_posterior : callable, optional
+        Given the triangular root of the coefficients, returns the log posterior of
+        ``coefficients + z @ root`` for rows ``z``, or None if that is as good as normal.
+    """
+
+    encodings: Sequence[Encoding]
+    coefficients: np.ndarray
+    dispersion: float | None
+    root: np.ndarray
+    rows: int
+    degrees_of_freedom: float = math.inf
+    log_posterior: Callable[[np.ndarray], LogDensity | None] | None = None
+
+    @property
+    def mode(self) -> np.ndarray:
+        """The coefficients, output by output, then the log of the dispersion if there is one."""
+        return np.append(self.coefficients, np.log([self.dispersion] if self.dispersion else []))
+
+    def draw(self, count: int, generator: np.random.Generator) -> np.ndarray:
+        """Return `count` rows of parameters, laid out as `mode`."""
+        size = self.coefficients.size
+        shifts = generator.standard_normal((count, len(self.root))) @ self.root.T
+        if self.degrees_of_freedom < math.inf:
+            # A gamma precision, and normal coefficients given it, are right in small samples too.
+            ratios = generator.chisquare(self.degrees_of_freedom, (count, 1)) / self.rows
+            shifts = np.hstack([shifts[:, :size] / np.sqrt(ratios), np.log(ratios)])
+        elif size and self.log_posterior:
+            root = np.linalg.qr(self.root[:size].T).R
+            if log_posterior := self.log_posterior(root):
+                shifts[:, :size] = _slice_sample(log_posterior, count, size, generator) @ root
+        return self.mode + shifts
+
+
+def in_user_units(
+    child: Encoding, parents: Sequence[Encoding], point: np.ndarray, root: np.ndarray
+) -> tuple[np.ndarray, float | None, np.ndarray]:
+    """Restate a mode on scaled terms, and its root, as coefficients, dispersion and root."""
+    units, own = unit_map(parents), child if isinstance(child, Linear) else Linear()
+    count = child.width * len(units)
+    linear = np.eye(len(point))
+    linear[:count, :count] = np.kron(np.eye(child.width), units) * own.scale
+    coefficients = (linear @ point)[:count].reshape(child.width, len(units))
+    coefficients[:, 0] += own.centre
+    dispersion = math.exp(point[-1]) / own.scale**2 if len(point) > count else None
+    return coefficients, dispersion, linear @ root
+
+
+def _slice_sample(
+    log_posterior: LogDensity,
+    count: int,
+    size: int,
+    generator: np.random.Generator,
+) -> np.ndarray:
+    """Draw near a standard normal, by elliptical slices (Murray, Adams and MacKay 2010)."""
+
+    def excess(points: np.ndarray) -> np.ndarray:
+        return log_posterior(points) + np.square(points).sum(axis=1) / 2
+
+    chains = min(count, _CHAINS)
+    points = np.zeros((chains, size))
+    levels, visited = excess(points), []
+    for _ in range(_BURN_IN + _THIN * (math.ceil(count / chains) - 1) + 1):
+        axes = generator.standard_normal(points.shape)
+        floors = levels - generator.standard_exponential(chains)
+        angles = generator.uniform(0, math.tau, chains)
+        brackets, left = np.stack([angles - math.tau, angles]), np.arange(chains)
+        while len(left):
+            tried = points[left] * np.cos(angles[:, None]) + axes[left] * np.sin(angles[:, None])
+            found = excess(tried)
+            good = (found >= floors[left]) | (abs(angles) < 1e-12)
+            points[left[good]], levels[left[good]] = tried[good], found[good]
+            brackets[(angles > 0).astype(int), left] = angles
+            left = left[~good]
+            angles = generator.uniform(brackets[0, left], brackets[1, left], len(left))
+        visited.append(points.copy())
+    return np.concatenate(visited[_BURN_IN::_THIN])[:count]

@@ -1,0 +1,47 @@
+"""What every kind of response offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mcmcdag.data.kinds import Kind
+
+# One array for each output. They broadcast with each other, and with the child's values.
+Predictors = Sequence[np.ndarray]
+
+
+class Response(ABC):
+    """The distribution of a child, given its linear predictors and any dispersion.
+
+    Attributes
+    ----------
+    kind : Kind
+    likelihood : int
+        How the compiled regressions fit it. See `mcmcdag.models.regression.likelihood`.
+    has_dispersion : bool
+        Whether it has a precision or a size beside its coefficients.
+    """
+
+    kind: Kind
+    likelihood: int
+    has_dispersion = False
+
+    @abstractmethod
+    def describe(self, states: tuple[Any, ...], dispersion: Any) -> str:
+        """Say what the predictors stand for."""
+
+    @abstractmethod
+    def log_density(self, own: np.ndarray, predictors: Predictors, dispersion: Any) -> np.ndarray:
+        """Return the log probability, or density, of the child's values."""
+
+    @abstractmethod
+    def draw(
+        self, predictors: Predictors, dispersion: Any, uniform: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Draw the child, from `uniform` where a quantile is quick to find."""
+
+    def moments(self, predictors: Predictors, dispersion: Any) -> tuple[Any, Any]:
+        """Return a numeric child's mean and variance."""
+        raise NotImplementedError

@@ -1,0 +1,49 @@
+"""Files of every released format open with what they held, and may be saved again."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mcmcdag as md
+from mcmcdag.formats import migrations, netcdf
+
+SAVED = Path(__file__).parents[1] / "saved"
+
+
+def test_the_advice_on_candidates_survives(tmp_path):
+    cache = md.load(SAVED / "chosen_v1.jkl")
+    assert repr(cache).endswith("count as impossible. Widen the choice with candidates=3.")
+    assert cache.record.constraints.ban == (("xray", "asia"),)
+    assert (cache.record.model.score, cache.audit.rows_used, len(cache)) == ("bdeu", 200, 123)
+    for name in ("again.nc", "again.jkl"):
+        cache.save(tmp_path / name)
+        again = md.load(tmp_path / name)
+        assert (again.fingerprint, again.record) == (cache.fingerprint, cache.record)
+
+
+def test_old_regressions_keep_their_intervals():
+    network = md.load(SAVED / "network_v1.nc")
+    assert network.cpd("pressure").degrees_of_freedom == 400 - 4 + 2
+    assert network.cpd("ill").degrees_of_freedom == np.inf
+
+
+@pytest.mark.parametrize("name", ["cache_v1.nc", "posterior_v1.nc", "network_v1.nc"])
+def test_a_later_version_reads_through_every_step(name, monkeypatch):
+    latest, seen = migrations.FORMAT_VERSION, []
+    monkeypatch.setitem(migrations._STEPS, latest, lambda kind, _: seen.append(kind))
+    monkeypatch.setattr(migrations, "FORMAT_VERSION", latest + 1)
+    assert md.load(SAVED / name).nodes
+    assert len(seen) == 1
+
+
+def test_a_file_from_a_later_version_asks_for_an_upgrade(tmp_path, monkeypatch):
+    cache = md.load(SAVED / "cache_v1.nc")
+    with monkeypatch.context() as patch:
+        patch.setattr(netcdf, "FORMAT_VERSION", 99)
+        patch.setattr("mcmcdag.formats.jkl.FORMAT_VERSION", 99)
+        cache.save(tmp_path / "cache.nc")
+        cache.save(tmp_path / "cache.jkl")
+    for name in ("cache.nc", "cache.jkl"):
+        with pytest.raises(md.InputError, match=r"version 99\. Upgrade"):
+            md.load(tmp_path / name)
