@@ -95,3 +95,14 @@ def test_a_node_set_in_every_row_is_fitted_as_it_was_assigned(outcome):
     data = pd.DataFrame({"a": ["drug"] * 90 + ["placebo"] * 10, "b": outcome, "set": "a"})
     network = md.fit(EDGE, data, interventions="set")
     assert network.query("a")["drug"] == pytest.approx(0.9, abs=0.01)
+
+
+@pytest.mark.parametrize("unit", [1e7, 1e9, 1e11])
+def test_bge_fits_collinear_columns_in_large_units(unit):
+    """Their scatter is singular to rounding, which swallows the prior's share of it."""
+    a, c = np.random.default_rng(0).normal(0, unit, (2, 200))
+    data = pd.DataFrame({"a": a, "c": c, "total": a + 3 * c})
+    cpd = md.fit("[a][c][total|a:c]", data, score="bge", standardize=False).cpd("total")
+    assert cpd.coefficients[0, 1:] == pytest.approx([1, 3])
+    # All that is left of the residual is the prior's half for each of (-1, -3, 1) squared.
+    assert cpd.dispersion == pytest.approx(200 / 5.5, rel=1e-3)

@@ -19,20 +19,26 @@ from mcmcdag.models.scorer import Score, SetScorer, set_size
 from mcmcdag.models.spec import ModelSpec
 
 _PRIOR_SCATTER = 0.5
+_DESCRIPTION = "BGe (Kuipers, Moffa and Heckerman 2014)"
 
 
-class BGe(SetScorer):
-    """Scores and fits linear Gaussian families under the normal-Wishart prior."""
+def _scales(data: Dataset, model: ModelSpec) -> list[float]:
+    """Return the divisor of each column."""
+    scales = [standard_deviation(column) if model.standardize else 1.0 for column in data.columns]
+    for name, column, scale in zip(data.names, data.columns, scales, strict=True):
+        if np.abs(column).max() / scale > 1e100:
+            raise InputError(f"{name!r} is too large to square. Use standardize=True.")
+    return scales
+
+
+class BGeScorer(SetScorer):
+    """Scores linear Gaussian families from the scatter of the columns."""
 
     def __init__(self, data: Dataset, model: ModelSpec) -> None:
         super().__init__(data)
-        self._columns = data.columns
-        self._scales = [standard_deviation(c) if model.standardize else 1.0 for c in data.columns]
         values = np.array(data.columns, np.float64)
-        for name, column, scale in zip(data.names, values, self._scales, strict=True):
+        for column, scale in zip(values, _scales(data, model), strict=True):
             column /= scale
-            if np.abs(column).max() > 1e100:
-                raise InputError(f"{name!r} is too large to square. Use standardize=True.")
             column -= column.mean()
         self._scatter = values @ values.T
         # Each node keeps the fewer of its own rows and the others, not a matrix of its own.
@@ -62,20 +68,6 @@ class BGe(SetScorer):
         """Guess, without a clock, how long F takes for a set of `size`."""
         return 2e-8 + 1e-9 * size**2
 
-    def fit(self, child: int, parents: Sequence[int]) -> RegressionFit:
-        """Return the normal-gamma posterior that the prior implies for one family."""
-        (scatter, rows), members = self._scatter_without(child), [*parents, child]
-        used, freedom = self._used_rows(child), rows + len(members) + 2
-        posterior = scatter[np.ix_(members, members)] + _PRIOR_SCATTER * np.eye(len(members))
-        # The last row of the inverse factor is (-slopes, 1) over the root of the residual.
-        inverse = np.linalg.inv(np.linalg.cholesky(posterior))
-        slopes, precision = -inverse[-1, :-1] / inverse[-1, -1], rows * inverse[-1, -1] ** 2
-        root = np.diag([(precision * (rows + 1)) ** -0.5, *slopes, math.sqrt(2 / freedom)])
-        root[1:-1, 1:-1] = inverse[:-1, :-1].T / math.sqrt(precision)
-        *encodings, own = (Linear(self._columns[v][used].mean(), self._scales[v]) for v in members)
-        point = np.array([0, *slopes, math.log(precision)])
-        return RegressionFit(encodings, *in_user_units(own, encodings, point, root), rows, freedom)
-
     def _scatter_without(self, child: int) -> tuple[np.ndarray, int]:
         """Return the scatter and the number of the rows in which `child` was not set."""
         rows = len(self._intervened)
@@ -87,6 +79,36 @@ class BGe(SetScorer):
         sums = side.sum(axis=1)
         squares = side @ side.T if kept else self._scatter - side @ side.T
         return squares - np.outer(sums, sums) / max(rows, 1), rows
+
+
+class BGeFitter:
+    """Finds the normal-gamma posterior that the prior implies for each family."""
+
+    def __init__(self, data: Dataset, model: ModelSpec) -> None:
+        self._data, self._scales = data, _scales(data, model)
+
+    def fit(self, child: int, parents: Sequence[int]) -> RegressionFit:
+        """Regress `child` on `parents`, in the rows in which it was not set."""
+        used = self._data.intervened != child
+        encodings, terms = [], []
+        for member in (*parents, child):
+            column = self._data.columns[member][used]
+            encodings.append(Linear(column.mean(), self._scales[member]))
+            terms.append(encodings[-1].scaled_terms(column))
+        own, size, rows = encodings.pop(), len(terms), int(used.sum())
+        freedom = rows + size + 2
+        # This factors the posterior scatter without forming it, which would round the prior away
+        # where large columns are collinear.
+        prior_rows = math.sqrt(_PRIOR_SCATTER) * np.eye(size)
+        factor = np.asarray(np.linalg.qr(np.vstack([np.vstack(terms).T, prior_rows]), mode="r"))
+        inverse = np.linalg.inv(factor[:-1, :-1])
+        precision = rows / factor[-1, -1] ** 2
+        point = np.array([0, *inverse @ factor[:-1, -1], math.log(precision)])
+        root = np.zeros((size + 1, size + 1))
+        root[0, 0] = 1 / math.sqrt(precision * (rows + 1))
+        root[1:-1, 1:-1] = inverse / math.sqrt(precision)
+        root[-1, -1] = math.sqrt(2 / freedom)
+        return RegressionFit(encodings, *in_user_units(own, encodings, point, root), rows, freedom)
 
 
 @kernel(allocates=False)
@@ -118,4 +140,4 @@ def _fill_terms(
         terms[row] = constants[size] - (rows + size + 2) / 2 * factor[size - 1, -1] if size else 0.0
 
 
-SCORES = (Score("bge", lambda _: "BGe (Kuipers, Moffa and Heckerman 2014)", BGe, BGe, CONTINUOUS),)
+SCORES = (Score("bge", lambda _: _DESCRIPTION, BGeScorer, BGeFitter, CONTINUOUS),)
