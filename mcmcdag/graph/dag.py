@@ -7,15 +7,16 @@ from functools import cached_property
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
 from mcmcdag.errors import InputError, unknown_name
 from mcmcdag.graph.equivalence import CPDAG, classify_edges, edge_matrix, topological_order
-from mcmcdag.graph.names import Edge, as_edges, as_names
+from mcmcdag.graph.names import Edge, Node, Nodes, as_edges, as_names
 from mcmcdag.graph.separation import Independence, reachable
 from mcmcdag.graph.text import read_model_string, write_dot, write_model_string
 
 if TYPE_CHECKING:
     import networkx as nx
-    import pandas as pd
 
 
 class DAG:
@@ -79,8 +80,6 @@ class DAG:
     @staticmethod
     def from_matrix(matrix: Any, nodes: Iterable[Any] | None = None) -> DAG:
         """Read a 0/1 matrix with parents as rows: a labelled DataFrame, or an array and `nodes`."""
-        import pandas as pd
-
         names = None if nodes is None else list(_node_list(nodes))
         try:
             frame = pd.DataFrame(matrix)
@@ -135,36 +134,36 @@ class DAG:
     def __repr__(self) -> str:
         return f"DAG({self.to_string()})"
 
-    def _place(self, node: Any) -> int:
+    def _place(self, node: Node) -> int:
         if str(node) not in self._position:
             raise unknown_name(str(node), self._nodes, "node")
         return self._position[str(node)]
 
-    def _name(self, node: Any) -> str:
+    def _name(self, node: Node) -> str:
         return self._nodes[self._place(node)]
 
-    def _names(self, nodes: Any) -> set[str]:
+    def _names(self, nodes: Nodes) -> set[str]:
         return {self._name(node) for node in as_names(nodes)}
 
     def _ordered(self, names: Collection[str]) -> tuple[str, ...]:
         return tuple(sorted(names, key=self._position.__getitem__))
 
-    def parents(self, node: Any) -> tuple[str, ...]:
+    def parents(self, node: Node) -> tuple[str, ...]:
         """Return the parents of `node`. Like every set of nodes, they follow `nodes`."""
         return tuple(self._nodes[parent] for parent in self._parents[self._place(node)])
 
-    def children(self, node: Any) -> tuple[str, ...]:
+    def children(self, node: Node) -> tuple[str, ...]:
         """Return the children of `node`."""
         place = self._place(node)
         return tuple(self._nodes[v] for v, own in enumerate(self._parents) if place in own)
 
-    def ancestors(self, node: Any) -> tuple[str, ...]:
+    def ancestors(self, node: Node) -> tuple[str, ...]:
         """Return the nodes with a directed path to `node`."""
         import networkx as nx
 
         return self._ordered(nx.ancestors(self.to_networkx(), self._name(node)))
 
-    def descendants(self, node: Any) -> tuple[str, ...]:
+    def descendants(self, node: Node) -> tuple[str, ...]:
         """Return the nodes with a directed path from `node`."""
         import networkx as nx
 
@@ -174,25 +173,25 @@ class DAG:
         """Return the nodes with every parent before its children."""
         return tuple(self._nodes[place] for place in topological_order(self._parents))
 
-    def markov_blanket(self, node: Any) -> tuple[str, ...]:
+    def markov_blanket(self, node: Node) -> tuple[str, ...]:
         """Return the parents and children of `node`, and its children's other parents."""
         family = [self._name(node), *self.children(node)]
         blanket = {*family, *(parent for each in family for parent in self.parents(each))}
         return self._ordered(blanket - {family[0]})
 
-    def active_trails(self, node: Any, given: Any = ()) -> tuple[str, ...]:
+    def active_trails(self, node: Nodes, given: Nodes = ()) -> tuple[str, ...]:
         """Return the other nodes that `node` tells something about once `given` is known."""
         sources, observed = self._names(node), self._names(given)
         _check_apart(sources, observed)
         return self._ordered(reachable(self.to_networkx(), sources, observed))
 
-    def d_separated(self, x: Any, y: Any, given: Any = ()) -> bool:
+    def d_separated(self, x: Nodes, y: Nodes, given: Nodes = ()) -> bool:
         """Say whether `given` blocks every trail from `x` to `y`. Each is a node or several."""
         sources, targets, observed = self._names(x), self._names(y), self._names(given)
         _check_apart(sources, targets, observed)
         return targets.isdisjoint(self.active_trails(sources, observed))
 
-    def local_independencies(self, nodes: Any = None) -> list[Independence]:
+    def local_independencies(self, nodes: Nodes | None = None) -> list[Independence]:
         """State that each node is independent of its non-descendants, given its parents."""
         statements = []
         for node in self._nodes if nodes is None else self._ordered(self._names(nodes)):
@@ -212,7 +211,7 @@ class DAG:
             if not graph.has_edge(x, y) and not graph.has_edge(y, x)
         ]
 
-    def cpdag(self, *, fixed: Any = ()) -> CPDAG:
+    def cpdag(self, *, fixed: Nodes = ()) -> CPDAG:
         """Return the equivalence class.
 
         Edges that touch a node in `fixed`, which was set by experiment, keep their direction,
@@ -232,25 +231,23 @@ class DAG:
 
         return nx.moral_graph(self.to_networkx())
 
-    def add_edge(self, parent: Any, child: Any) -> DAG:
+    def add_edge(self, parent: Node, child: Node) -> DAG:
         """Return a new DAG with this edge."""
         return DAG([*self.edges, (parent, child)], self._nodes)
 
-    def remove_edge(self, parent: Any, child: Any) -> DAG:
+    def remove_edge(self, parent: Node, child: Node) -> DAG:
         """Return a new DAG without this edge."""
         edge = self._name(parent), self._name(child)
         if edge not in self.edges:
             raise InputError(f"There is no edge {edge[0]!r} -> {edge[1]!r}. See `edges`.")
         return DAG(set(self.edges) - {edge}, self._nodes)
 
-    def reverse_edge(self, parent: Any, child: Any) -> DAG:
+    def reverse_edge(self, parent: Node, child: Node) -> DAG:
         """Return a new DAG with this edge turned round."""
         return self.remove_edge(parent, child).add_edge(child, parent)
 
     def describe(self) -> pd.Series:
         """Count the nodes and edges, and give the mean blanket and neighbourhood size."""
-        import pandas as pd
-
         count = max(len(self._nodes), 1)
         figures = {
             "nodes": len(self._nodes),
@@ -284,7 +281,7 @@ class DAG:
         return write_dot(self._nodes, self.edges)
 
 
-def _node_list(nodes: Any) -> tuple[str, ...]:
+def _node_list(nodes: Nodes) -> tuple[str, ...]:
     """Take every node of a graph. Here "abc" is three of them, as for networkx."""
     return tuple(nodes) if isinstance(nodes, str) else as_names(nodes)
 

@@ -6,6 +6,9 @@ from typing import Any
 from mcmcdag.errors import InputError
 
 Edge = tuple[str, str]
+# Names are taken as text.
+Node = str | int
+Nodes = Node | Iterable[Node]
 
 
 def is_collection(value: Any) -> bool:

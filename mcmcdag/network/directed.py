@@ -10,11 +10,12 @@ import pandas as pd
 from mcmcdag.data.audit import Audit
 from mcmcdag.data.kinds import KINDS
 from mcmcdag.errors import InputError, check_count
+from mcmcdag.graph.names import Node
 from mcmcdag.network.cpd import CPD
 from mcmcdag.network.effect import Effect
 from mcmcdag.network.flat_arrays import FlatArrays
 from mcmcdag.network.inference.question import Columns
-from mcmcdag.network.model import Model, Node, Values
+from mcmcdag.network.model import Model, Values
 from mcmcdag.network.regression import Regression
 from mcmcdag.network.results import bounds
 from mcmcdag.network.states import check_interval, known_nodes, placed, state_index
@@ -54,9 +55,8 @@ class Directed(Model):
                 labels = state_index({node: states}).rename(None)
                 columns[node] = pd.Categorical.from_codes(values[node], labels)
             else:
-                columns[node] = values[node].astype(
-                    np.int64 if KINDS[self.kinds[node]].is_count else float
-                )
+                is_count = KINDS[self.kinds[node]].is_count
+                columns[node] = values[node].astype(np.int64 if is_count else float)
         return pd.DataFrame(columns)
 
     def effect(

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mcmcdag.errors import InputError
+from mcmcdag.graph.names import Nodes
 from mcmcdag.network.inference.contraction import Term, check_size, multiply, observe, reduce_to
 from mcmcdag.network.states import (
     States,
@@ -63,7 +64,7 @@ class Factor(Tabular):
         check_size(math.prod(map(len, states.values())), "This product")
         return _from_term(multiply([self.term, other.term]), states)
 
-    def sum_out(self, variables: Any) -> "Factor":
+    def sum_out(self, variables: Nodes) -> "Factor":
         """Return the factor summed over a variable, or over several."""
         gone = known_nodes(variables, self.variables)
         return _from_term(reduce_to(self.term, set(self.variables) - set(gone)), self.states)

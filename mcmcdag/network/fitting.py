@@ -152,8 +152,10 @@ def _choose_score(
         return suitable_score(check_choice("score", score, SCORE_NAMES), dataset)
     tables = SCORES["bdeu"].suits(dataset)
     if run and SCORES[run.score].suits(dataset):
-        needs_tables = pseudo_counts is not None and SCORES[run.score].only is None
-        if not (tables and (ess is not None or needs_tables)):
+        # Among categories, `ess` asks for BDeu. So do `pseudo_counts` after a run of regressions.
+        regressions = SCORES[run.score].only is None
+        overruled = tables and (ess is not None or (regressions and pseudo_counts is not None))
+        if not overruled:
             return run.score
     return "bdeu" if tables else "mlik"
 

@@ -1,7 +1,7 @@
 """The questions that every kind of network answers."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias, overload
 
 import numpy as np
@@ -16,6 +16,7 @@ from mcmcdag.formats.files import PathLike
 from mcmcdag.formats.interchange import text_format, write_tables
 from mcmcdag.formats.netcdf import Stored, write_netcdf
 from mcmcdag.formats.tables import NodeTable
+from mcmcdag.graph.names import Node, Nodes
 from mcmcdag.network.flat_arrays import FlatArrays
 from mcmcdag.network.inference import exact
 from mcmcdag.network.inference.contraction import Term
@@ -24,9 +25,6 @@ from mcmcdag.network.inference.weighting import FEW_EFFECTIVE
 from mcmcdag.network.results import Labeller
 from mcmcdag.network.states import blank_cells, coded, known_nodes, placed
 
-# Names are taken as text.
-Node = str | int
-Nodes = Node | Iterable[Node]
 Values = Mapping[Any, Any] | None
 Data: TypeAlias = pd.DataFrame | PathLike
 
@@ -311,11 +309,9 @@ class Model:
             raise InputError(f"{targets} mixes categorical and numeric nodes. Query them apart.")
         for node, values in (observed | intervened).items():
             if KINDS[self.kinds[node]].is_count:
-                faults = values[(values < 0) | (values > np.floor(values))]
-                if faults.size:
-                    raise InputError(
-                        f"{node!r} is a count, from 0 up, and cannot be {faults[0]:g}."
-                    )
+                odd = values[(values < 0) | (values > np.floor(values))]
+                if odd.size:
+                    raise InputError(f"{node!r} is a count, from 0 up, and cannot be {odd[0]:g}.")
         first = tuple(known_nodes(() if order is None else order, self.states))
         samples = self._samples[0] if samples is None else check_count("samples", samples, 100)
         seeds = (check_count("seed", seed),)

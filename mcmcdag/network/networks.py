@@ -17,6 +17,7 @@ from mcmcdag.data.kinds import CATEGORICAL
 from mcmcdag.errors import InputError
 from mcmcdag.formats.tables import NodeTable
 from mcmcdag.graph.dag import DAG
+from mcmcdag.graph.names import Node, Nodes
 from mcmcdag.graph.separation import Independence
 from mcmcdag.network.cpd import CPD
 from mcmcdag.network.directed import Directed
@@ -26,7 +27,7 @@ from mcmcdag.network.inference import choice, exact
 from mcmcdag.network.inference.contraction import Term, conditional
 from mcmcdag.network.inference.distribution import Distribution
 from mcmcdag.network.inference.question import Answer, Columns, Question, requisite_nodes
-from mcmcdag.network.model import Model, Node, Nodes
+from mcmcdag.network.model import Model
 from mcmcdag.network.regression import Regression
 from mcmcdag.network.states import known_nodes, merge_states
 

@@ -164,7 +164,9 @@ class Regression(Tabular):
         own, predictors = values[self.node], self.predictors(values)
         return RESPONSES[self.kind].log_density(own, predictors, self.dispersion)
 
-    def draw(self, values: Columns, uniform: np.ndarray, generator: np.random.Generator) -> Any:
+    def draw(
+        self, values: Columns, uniform: np.ndarray, generator: np.random.Generator
+    ) -> np.ndarray:
         """Draw the node given its parents, from `uniform` where a quantile is quick to find."""
         predictors = self.predictors(values)
         return RESPONSES[self.kind].draw(predictors, self.dispersion, uniform, generator)

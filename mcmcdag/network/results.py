@@ -46,9 +46,8 @@ class Labeller:
         if answer.covariance is None and interval is None:
             series = self.probabilities(nodes, answer.values[0])
             if answer.errors.any():
-                series.attrs["mcse"] = dict(
-                    zip(series.index, answer.errors[0].tolist(), strict=True)
-                )
+                errors = answer.errors[0].tolist()
+                series.attrs["mcse"] = dict(zip(series.index, errors, strict=True))
             return series
         figures = {name: values[0] for name, values in _figures(answer, interval).items()}
         if answer.covariance is None:

@@ -134,11 +134,9 @@ def _spaced(count: int, most: int) -> np.ndarray:
 
 def _score_lines(axes: Axes, steps: np.ndarray, scores: np.ndarray) -> None:
     shown = _spaced(len(steps), _MOST_POINTS)
+    look: dict[str, Any] = {"linewidth": 0.4, "alpha": 0.65} if len(steps) > 50 else {"marker": "."}
     for chain, values in enumerate(scores):
         colour = style.chain_colour(chain)
-        look: dict[str, Any] = (
-            {"linewidth": 0.4, "alpha": 0.65} if len(steps) > 50 else {"marker": "."}
-        )
         axes.plot(steps[shown], values[shown], color=colour, **look)
         # A hairline is too faint for the legend.
         axes.plot([], color=colour, linewidth=2, label=style.chain_label(chain, len(scores)))

@@ -13,6 +13,7 @@ from matplotlib.path import Path
 from mcmcdag.errors import InputError
 from mcmcdag.graph.dag import DAG
 from mcmcdag.graph.equivalence import CPDAG
+from mcmcdag.graph.names import Nodes
 from mcmcdag.network.networks import BayesianNetwork
 from mcmcdag.plots import style
 from mcmcdag.plots.layout import Route, lay_out
@@ -36,7 +37,10 @@ class _Arrow(NamedTuple):
 
 @style.styled()
 def dag(
-    graph: Posterior | DAG | CPDAG | BayesianNetwork, *, threshold: float = 0.5, nodes: Any = None
+    graph: Posterior | DAG | CPDAG | BayesianNetwork,
+    *,
+    threshold: float = 0.5,
+    nodes: Nodes | None = None,
 ) -> Figure:
     """Draw a graph, an equivalence class, or the consensus of a run.
 

@@ -1,13 +1,13 @@
 """How often each edge, and each whole graph, was drawn."""
 
 import math
-from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from mcmcdag.graph.names import Nodes
 from mcmcdag.plots import style
 from mcmcdag.posterior.posterior import Posterior
 from mcmcdag.search.exact import ExactPosterior
@@ -17,7 +17,7 @@ _MOST_NUMBERED = 14
 
 
 @style.styled()
-def edges(post: Posterior | ExactPosterior, *, nodes: Any = None) -> Figure:
+def edges(post: Posterior | ExactPosterior, *, nodes: Nodes | None = None) -> Figure:
     """Draw the probability of each edge as a heat map, with parents as rows.
 
     Parameters

@@ -163,7 +163,7 @@ def _checks(post: Posterior) -> Iterator[str]:
 
 
 def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def _joined(items: Iterable[str]) -> str:

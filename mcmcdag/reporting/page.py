@@ -57,15 +57,9 @@ def draw_figures(post: Posterior, exact: ExactPosterior | None) -> dict[str, Fig
     """Draw each of `FIGURES`."""
     from mcmcdag import plots
 
-    return {
-        "convergence": plots.convergence(post, exact),
-        "dag": plots.dag(post),
-        "edges": plots.edges(post),
-        "diversity": plots.diversity(post),
-        "trace": plots.trace(post),
-        "autocorrelation": plots.autocorrelation(post),
-        "heating": plots.heating(post),
-    }
+    # First, since it is the one that checks `exact`.
+    figures = {"convergence": plots.convergence(post, exact)}
+    return figures | {name: getattr(plots, name)(post) for name in FIGURES if name not in figures}
 
 
 def render_page(

@@ -37,9 +37,8 @@ class Term(NamedTuple):
         """Build a term from a table with an axis for each of `variables`."""
         axes = sorted(range(len(variables)), key=variables.__getitem__)
         with np.errstate(divide="ignore"):
-            return Term(
-                tuple(sorted(variables)), np.log(values.transpose(axes)[..., None], order="C")
-            )
+            logs = np.log(values.transpose(axes)[..., None], order="C")
+        return Term(tuple(sorted(variables)), logs)
 
     def ordered(self, variables: Sequence[str]) -> np.ndarray:
         """Return the logs with their axes in the order of `variables`."""

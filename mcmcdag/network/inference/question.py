@@ -40,19 +40,17 @@ class Question(NamedTuple):
     @property
     def known(self) -> Columns:
         """The nodes that have a value in every case."""
-        return {
-            name: v for name, v in self.observed.items() if name not in self.blanks
-        } | self.intervened
+        whole = {name: values for name, values in self.observed.items() if name not in self.blanks}
+        return whole | self.intervened
 
     def take(self, rows: np.ndarray) -> "Question":
         """Return the same question about some of the cases."""
         blanks = {name: blank[rows] for name, blank in self.blanks.items()}
         gone = {name for name, blank in blanks.items() if blank.all()}
+        observed = {name: values for name, values in self.observed.items() if name not in gone}
         return self._replace(
             cases=len(rows),
-            observed={
-                name: values[rows] for name, values in self.observed.items() if name not in gone
-            },
+            observed={name: values[rows] for name, values in observed.items()},
             intervened={name: values[rows] for name, values in self.intervened.items()},
             blanks={name: b for name, b in blanks.items() if name not in gone and b.any()},
         )
