@@ -47,3 +47,13 @@ def test_a_file_from_a_later_version_asks_for_an_upgrade(tmp_path, monkeypatch):
     for name in ("cache.nc", "cache.jkl"):
         with pytest.raises(md.InputError, match=r"version 99\. Upgrade"):
             md.load(tmp_path / name)
+
+
+def test_other_kinds_of_file_give_the_answers_of_the_release_that_saved_them():
+    average, markov = (md.load(SAVED / f"{name}_v1.nc") for name in ("averaged", "markov"))
+    assert average.query("c", {"a": True})["mean"] == pytest.approx(19.95875078)
+    assert markov.query("lung")["yes"] == pytest.approx(0.03)
+    post = md.load(SAVED / "imported_posterior_v1.nc")
+    assert post.edge_probabilities().to_numpy().sum() == pytest.approx(3.325)
+    assert post.model is None
+    assert "list only some parent sets" in post.run.cache.candidates
