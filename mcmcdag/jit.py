@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.cpython.unsafe.numbers import trailing_zeros
 
@@ -20,6 +21,9 @@ _IMPORT = re.compile(rf"^from ({_PACKAGE}\.[\w.]+) import", re.MULTILINE)
 # For kernels. An unsigned index spares numba's test for a negative one, and lets loops vectorise.
 unsigned: Any = numba.uint64
 lowest_bit: Any = trailing_zeros
+_PLAIN_PYTHON = numba.config.DISABLE_JIT  # type: ignore[attr-defined]
+if _PLAIN_PYTHON:
+    unsigned, lowest_bit = int, lambda word: (int(word) & -int(word)).bit_length() - 1
 
 
 def kernel(function: Any = None, *, inline: bool = False, allocates: bool = True) -> Any:
@@ -37,6 +41,9 @@ def kernel(function: Any = None, *, inline: bool = False, allocates: bool = True
     """
 
     def compile_lazily(function: Callable[..., Any]) -> Any:
+        if _PLAIN_PYTHON:
+            # Hashes and bit sets wrap round on purpose, as machine integers do.
+            return np.errstate(over="ignore")(function)
         # numba keys its cache on the function's own file, and would miss a changed callee.
         function.__qualname__ += "_" + _fingerprint(function.__module__)
         options: dict[str, Any] = {
@@ -47,10 +54,9 @@ def kernel(function: Any = None, *, inline: bool = False, allocates: bool = True
             "_nrt": allocates and not inline,
         }
         compiled = numba.njit(function, **options)
-        if compiled is not function:
-            # With no writable cache folder, each process compiles afresh.
-            with contextlib.suppress(RuntimeError):
-                compiled.enable_caching()
+        # With no writable cache folder, each process compiles afresh.
+        with contextlib.suppress(RuntimeError):
+            compiled.enable_caching()
         return compiled
 
     return compile_lazily if function is None else compile_lazily(function)

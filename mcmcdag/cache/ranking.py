@@ -8,7 +8,6 @@ from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.cache.families import Families
 from mcmcdag.cache.pruning import find_cores
 from mcmcdag.errors import InputError
-from mcmcdag.jit import kernel
 
 NO_DAG = (
     "No acyclic graph can be made from these parent sets. "
@@ -58,22 +57,12 @@ def rank_families(families: Families, weights: np.ndarray, rows: np.ndarray) -> 
     return Ranking(kept.offsets, families.parents[rows], children, weights[rows], rows)
 
 
-def undominated(cache: ScoreCache) -> Ranking:
-    """Drop each family that does no better than a subset of itself."""
-    cores = find_cores(cache.families, cache.index, cache.log_weights)
+def undominated(cache: ScoreCache, cores: np.ndarray | None = None) -> Ranking:
+    """Drop each family that does no better than a subset of itself, given any `cores` known."""
+    if cores is None:
+        cores = find_cores(cache.families, cache.index, cache.log_weights)
     rows = np.flatnonzero(cores == np.arange(len(cores)))
     return rank_families(cache.families, cache.log_weights, rows)
-
-
-@kernel(inline=True)
-def last_parent(ranking: Ranking, places: np.ndarray, family: int, skipped: int) -> int:
-    """Return the latest place of a parent other than `skipped`, or -1."""
-    last = -1
-    for slot in range(ranking.parents.shape[1]):
-        parent = ranking.parents[family, slot]
-        if parent >= 0 and parent != skipped:
-            last = max(last, places[parent])
-    return last
 
 
 def best_inside(ranking: Ranking, node: int, allowed: np.ndarray) -> int:

@@ -10,6 +10,7 @@ import numpy as np
 
 from mcmcdag.graph.names import Edge
 from mcmcdag.graph.text import write_dot
+from mcmcdag.jit import kernel
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -94,25 +95,86 @@ def classify_edges(
         for two DAGs exactly when they share a class.
     """
     count = len(parents)
-    own = [set(each) for each in parents]
-    # An experiment acts as one more parent of its target, with a known direction.
-    compelled: list[set[int]] = [set() for _ in own]
-    for node in fixed:
-        own[node].add(count + node)
-        compelled[node].add(count + node)
-    order = topological_order(parents)
-    rank = dict(zip(order, range(count), strict=True))
-    # Chickering (1995): the latest parent of a node decides all the edges into it.
-    for node in order:
-        latest = max(own[node], key=lambda parent: rank.get(parent, -1), default=count)
-        if latest >= count:
-            continue
-        inherited = compelled[latest]
-        settled = not inherited <= own[node] or len(own[node] - own[latest]) > 1
-        compelled[node] = own[node] if settled else inherited
-    directed = [(u, v) for v in range(count) for u in compelled[v] if u < count]
-    undirected = [(min(u, v), max(u, v)) for v in range(count) for u in own[v] - compelled[v]]
-    return tuple(sorted(directed)), tuple(sorted(undirected))
+    padded = np.full((1, count, max([1, *map(len, parents)])), -1)
+    for node, own in enumerate(parents):
+        padded[0, node, : len(own)] = own
+    _, parent, child, compelled = label_edges(padded, np.isin(np.arange(count), list(fixed)))
+    edges = np.column_stack([parent, child])
+    directed, undirected = edges[compelled].tolist(), np.sort(edges[~compelled]).tolist()
+    return tuple(sorted(map(tuple, directed))), tuple(sorted(map(tuple, undirected)))
+
+
+def label_edges(parents: np.ndarray, intervened: np.ndarray) -> tuple[np.ndarray, ...]:
+    """List the edges of many graphs: graph, parent, child, and whether the edge is compelled.
+
+    `parents` is graph by node by slot, padded with -1. The labelling is Chickering's (1995). An
+    experiment on a node, as marked in `intervened`, acts as a further, compelled parent that no
+    other node shares (Hauser and Bühlmann 2012).
+    """
+    parents, compelled = parents.astype(np.int64, order="C"), np.zeros(parents.shape, bool)
+    _mark_compelled(parents, intervened, compelled, np.zeros((3, len(intervened)), np.int64))
+    present = parents >= 0
+    graph, child, _ = np.nonzero(present)
+    return graph, parents[present], child, compelled[present]
+
+
+@kernel(allocates=False)
+def _mark_compelled(
+    parents: np.ndarray, intervened: np.ndarray, compelled: np.ndarray, scratch: np.ndarray
+) -> None:
+    graphs, nodes, width = parents.shape
+    children_left, order, rank = scratch[0], scratch[1], scratch[2]
+    for graph in range(graphs):
+        sets, marks = parents[graph], compelled[graph]
+        _order_from_sinks(sets, children_left, order, rank)
+        for place in range(nodes - 1, -1, -1):
+            child = order[place]
+            last = sets[child, 0]
+            if last < 0:
+                continue
+            for parent in sets[child]:
+                if parent >= 0 and rank[parent] < rank[last]:
+                    last = parent
+            # Every edge into the child is compelled if a parent is not joined to the last one,
+            # or if the last one has a compelled parent that the child lacks.
+            every = intervened[child] or intervened[last]
+            unshared = 0
+            for slot in range(width):
+                unshared += sets[last, slot] >= 0 and marks[last, slot]
+                joined = sets[child, slot] < 0 or sets[child, slot] == last
+                for other in range(width):
+                    if sets[child, slot] >= 0 and sets[last, other] == sets[child, slot]:
+                        joined = True
+                        marks[child, slot] = marks[last, other]
+                        unshared -= marks[last, other]
+                every = every or not joined
+            if every or unshared > 0:
+                for slot in range(width):
+                    marks[child, slot] = True
+
+
+@kernel(allocates=False)
+def _order_from_sinks(
+    sets: np.ndarray, children_left: np.ndarray, order: np.ndarray, rank: np.ndarray
+) -> None:
+    """Order the nodes with children before parents. `children_left` starts and ends at zero."""
+    for node in range(len(sets)):
+        for parent in sets[node]:
+            if parent >= 0:
+                children_left[parent] += 1
+    placed = 0
+    for node in range(len(sets)):
+        if children_left[node] == 0:
+            order[placed] = node
+            placed += 1
+    for place in range(len(sets)):
+        rank[order[place]] = place
+        for parent in sets[order[place]]:
+            if parent >= 0:
+                children_left[parent] -= 1
+                if children_left[parent] == 0:
+                    order[placed] = parent
+                    placed += 1
 
 
 def topological_order(parents: Sequence[Sequence[int]]) -> list[int]:

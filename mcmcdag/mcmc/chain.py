@@ -1,7 +1,7 @@
 """The Metropolis-Hastings loop. A plain chain is a ladder with one rung.
 
-A chain's course depends only on its state and the step count, never on where a run is cut into
-legs, so legs can be sized by the clock and run anywhere.
+A chain's path depends only on its state and the step count, never on where a run is cut into
+segments, so segments can be sized by the clock and run anywhere.
 """
 
 import math
@@ -20,14 +20,14 @@ from mcmcdag.mcmc.random import accepts, uniform
 from mcmcdag.mcmc.state import Graph, Proposal, Reach, set_family, toggle_family
 from mcmcdag.mcmc.sums import Scan
 from mcmcdag.mcmc.target import Target
-from mcmcdag.mcmc.tempering import Walk, swap_pieces
+from mcmcdag.mcmc.tempering import Tarjan, swap_components
 
 MOVES = ("mc3", "rev", "mbr", "block", "reorder")
 _MC3, _REV, _MBR, _BLOCK, _REORDER = range(len(MOVES))
 
 
 class Chain(NamedTuple):
-    """All that a chain carries from one leg to the next.
+    """All that a chain carries from one segment to the next.
 
     Attributes
     ----------
@@ -40,7 +40,7 @@ class Chain(NamedTuple):
     jump : numpy.ndarray
         The move that last changed the first rung's graph since it was noted, or -1.
     swaps : numpy.ndarray
-        For each pair of neighbouring rungs, the nodes offered and those expected to be traded.
+        For each pair of neighbouring rungs, the nodes offered and those expected to be swapped.
     """
 
     families: np.ndarray
@@ -50,55 +50,57 @@ class Chain(NamedTuple):
     swaps: np.ndarray
 
 
-class Leg(NamedTuple):
+class Segment(NamedTuple):
     """A stretch of a run, counted in steps of each rung.
 
     Attributes
     ----------
     start, stop, thin : int
         The first rung's graph is noted at each multiple of `thin` in (start, stop].
-    sweep : int
+    swap_interval : int
         The steps between rounds of swaps.
-    cooling, hottest : int, float
-        Over the first `cooling` steps, each rung's power rises exponentially from `hottest` to
-        its own, and there are no swaps.
+    cooling, initial_power : int, float
+        Over the first `cooling` steps, each rung's power rises exponentially from `initial_power`
+        to its own, and there are no swaps.
     ladder : numpy.ndarray
         The rungs' powers.
     shares : numpy.ndarray
         The cumulative probabilities of `MOVES`: a row for the first rung, and one for the rest.
     links : Links
         What blocks grow along.
-    largest : int
-        The most nodes in a reorder move, from `USUAL_LARGEST` to `LANES`.
+    max_reorder : int
+        The most nodes in a reorder move, from `USUAL_MAX_REORDER` to `LANES`.
     """
 
     start: int
     stop: int
     thin: int
-    sweep: int
+    swap_interval: int
     cooling: int
-    hottest: float
+    initial_power: float
     ladder: np.ndarray
     shares: np.ndarray
     links: Links
-    largest: int
+    max_reorder: int
 
 
-class Stride(NamedTuple):
-    """A chain after a leg, with the graphs noted on the way and the jump before each."""
+class SegmentResult(NamedTuple):
+    """A chain after a segment, with the graphs noted on the way and the jump before each."""
 
     chain: Chain
     graphs: np.ndarray
     jumps: np.ndarray
 
 
-class _Room(NamedTuple):
+class _Workspace(NamedTuple):
+    """The arrays that the moves work in, since kernels allocate none."""
+
     children: np.ndarray
     edges: np.ndarray
     proposal: Proposal
     reach: Reach
     scan: Scan
-    walk: Walk
+    tarjan: Tarjan
     tables: Tables
     memo: Memo
 
@@ -109,31 +111,31 @@ def new_chain(families: np.ndarray, stream: np.ndarray) -> Chain:
     return Chain(families.astype(np.int32), stream, moves, np.full(1, -1, np.int8), swaps)
 
 
-def run_leg(target: Target, chain: Chain, leg: Leg) -> Stride:
+def run_segment(target: Target, chain: Chain, segment: Segment) -> SegmentResult:
     """Advance a copy of `chain`."""
     chain = Chain(*(_unshared(array.shape, array.dtype, array) for array in chain))
     rungs, nodes = chain.families.shape
     words, longest = (nodes + 63) // 64, np.diff(target.lists.starts[:: nodes + 1]).max()
-    room = _Room(
+    workspace = _Workspace(
         _unshared((rungs, nodes, words)),
         _unshared((rungs, 1)),
         Proposal(_unshared((2, nodes)), _unshared((2, nodes)), _unshared((nodes,), np.int32)),
         Reach(*_unshared((2, words))),
         Scan(np.empty(longest + 32, np.int64), np.empty(longest + 32)),
-        Walk(*_unshared((len(Walk._fields), nodes))),
+        Tarjan(*_unshared((len(Tarjan._fields), nodes))),
         Tables(
             _unshared((LANES,)),
             _unshared((nodes + 1,)),
-            np.empty(LANES << leg.largest, np.float32),
-            np.empty(1 << leg.largest, np.float32),
+            np.empty(LANES << segment.max_reorder, np.float32),
+            np.empty(1 << segment.max_reorder, np.float32),
             _unshared((LANES,), float),
         ),
         Memo(np.full(MEMO_SLOTS, -1), np.empty(MEMO_SLOTS, np.int32), np.empty((MEMO_SLOTS, 2))),
     )
-    noted = leg.stop // leg.thin - leg.start // leg.thin
-    stride = Stride(chain, np.empty((noted, nodes), np.int32), np.empty(noted, np.int8))
-    _advance(target, leg, room, stride)
-    return stride
+    noted = segment.stop // segment.thin - segment.start // segment.thin
+    result = SegmentResult(chain, np.empty((noted, nodes), np.int32), np.empty(noted, np.int8))
+    _advance(target, segment, workspace, result)
+    return result
 
 
 def _unshared(
@@ -146,30 +148,30 @@ def _unshared(
 
 
 @kernel(inline=True)
-def power_at(step: int, sweep: int, cooling: int, hottest: float, final: float) -> float:
-    """Return the power in force for the step after `step`. It changes once a sweep."""
-    if step >= cooling or hottest >= final:
+def power_at(step: int, interval: int, cooling: int, initial_power: float, final: float) -> float:
+    """Return the power in force for the step after `step`. It changes once an `interval`."""
+    if step >= cooling or initial_power >= final:
         return final
-    return hottest * (final / hottest) ** ((step - step % sweep) / cooling)
+    return initial_power * (final / initial_power) ** ((step - step % interval) / cooling)
 
 
 @kernel(inline=True)
 def _take_steps(
     target: Target,
-    leg: Leg,
-    room: _Room,
+    segment: Segment,
+    workspace: _Workspace,
     chain: Chain,
     rung: int,
     steps: int,
     power: float,
 ) -> None:
-    graph = Graph(chain.families[rung], room.children[rung], room.edges[rung])
-    proposal, stream, shares = room.proposal, chain.stream, leg.shares[min(rung, 1)]
+    graph = Graph(chain.families[rung], workspace.children[rung], workspace.edges[rung])
+    proposal, stream, shares = workspace.proposal, chain.stream, segment.shares[min(rung, 1)]
     for _ in range(steps):
         chance = uniform(stream)
         if chance < shares[_MC3]:
             move = _MC3
-            size = try_mc3(target, graph, proposal, power, room.reach, room.memo, stream)
+            size = try_mc3(target, graph, proposal, power, workspace.reach, workspace.memo, stream)
         else:
             hub, log_ratio = -1, 0.0
             if chance < shares[_REV]:
@@ -178,14 +180,20 @@ def _take_steps(
                 move, size = _MBR, plan_mbr(graph, proposal, stream)
                 hub = proposal.order[FORWARD, 0]
             elif chance < shares[_BLOCK]:
-                move, size = _BLOCK, plan_block(leg.links, proposal, stream)
+                move, size = _BLOCK, plan_block(segment.links, proposal, stream)
             else:
                 move = _REORDER
                 size = plan_reorder(
-                    target, graph, leg.links, leg.largest, room.reach, room.tables, stream
+                    target,
+                    graph,
+                    segment.links,
+                    segment.max_reorder,
+                    workspace.reach,
+                    workspace.tables,
+                    stream,
                 )
                 log_ratio = draw_orders(
-                    target.parents, graph, proposal, size, power, room.tables, stream
+                    target.parents, graph, proposal, size, power, workspace.tables, stream
                 )
             log_ratio += redraw(
                 target,
@@ -195,14 +203,14 @@ def _take_steps(
                 hub,
                 move == _REORDER,
                 power,
-                room.reach,
-                room.scan,
+                workspace.reach,
+                workspace.scan,
                 stream,
             )
             if move == _REV and log_ratio > -math.inf:
                 log_ratio += log_edge_ratio(target.parents, graph, proposal)
             if move == _REORDER and log_ratio > -math.inf:
-                log_ratio += log_order_fit(target.parents, proposal, size, room.tables, stream)
+                log_ratio += log_order_fit(target.parents, proposal, size, workspace.tables, stream)
             if not accepts(stream, log_ratio):
                 size = 0
         for turn in range(size):
@@ -216,30 +224,56 @@ def _take_steps(
 
 
 @kernel(allocates=False)
-def _advance(target: Target, leg: Leg, room: _Room, stride: Stride) -> None:
-    chain = stride.chain
+def _advance(
+    target: Target, segment: Segment, workspace: _Workspace, result: SegmentResult
+) -> None:
+    chain = result.chain
     rungs, nodes = chain.families.shape
     for rung in range(rungs):
-        graph = Graph(chain.families[rung], room.children[rung], room.edges[rung])
+        graph = Graph(chain.families[rung], workspace.children[rung], workspace.edges[rung])
         for node in range(nodes):
             graph.edges[0] += toggle_family(graph, target.parents, node, graph.families[node], -1)
-    step, noted = leg.start, 0
-    while step < leg.stop:
-        steps = min(leg.stop - step, leg.thin - step % leg.thin, leg.sweep - step % leg.sweep)
-        swept = (step + steps) % leg.sweep == 0
-        for rung in range(rungs if swept else 1):
-            power = power_at(step, leg.sweep, leg.cooling, leg.hottest, leg.ladder[rung])
-            _take_steps(target, leg, room, chain, rung, leg.sweep if rung else steps, power)
+    step, noted = segment.start, 0
+    while step < segment.stop:
+        steps = min(
+            segment.stop - step,
+            segment.thin - step % segment.thin,
+            segment.swap_interval - step % segment.swap_interval,
+        )
+        swaps_due = (step + steps) % segment.swap_interval == 0
+        for rung in range(rungs if swaps_due else 1):
+            power = power_at(
+                step,
+                segment.swap_interval,
+                segment.cooling,
+                segment.initial_power,
+                segment.ladder[rung],
+            )
+            _take_steps(
+                target,
+                segment,
+                workspace,
+                chain,
+                rung,
+                segment.swap_interval if rung else steps,
+                power,
+            )
         step += steps
-        if swept and step > leg.cooling:
-            # Alternating even and odd pairs keeps a piece travelling in one direction.
-            for rung in range(step // leg.sweep % 2, rungs - 1, 2):
-                cold = Graph(chain.families[rung], room.children[rung], room.edges[rung])
-                hot = Graph(chain.families[rung + 1], room.children[rung + 1], room.edges[rung + 1])
-                gap = leg.ladder[rung] - leg.ladder[rung + 1]
-                swap_pieces(target, cold, hot, gap, room.walk, chain.swaps[rung], chain.stream)
-        if step % leg.thin == 0:
+        if swaps_due and step > segment.cooling:
+            # Alternating even and odd pairs keeps a component travelling in one direction.
+            for rung in range(step // segment.swap_interval % 2, rungs - 1, 2):
+                cold = Graph(chain.families[rung], workspace.children[rung], workspace.edges[rung])
+                hot = Graph(
+                    chain.families[rung + 1],
+                    workspace.children[rung + 1],
+                    workspace.edges[rung + 1],
+                )
+                gap = segment.ladder[rung] - segment.ladder[rung + 1]
+                swap_components(
+                    target, cold, hot, gap, workspace.tarjan, chain.swaps[rung], chain.stream
+                )
+        if step % segment.thin == 0:
             for node in range(nodes):
-                stride.graphs[noted, node] = chain.families[0, node]
-            stride.jumps[noted], chain.jump[0] = chain.jump[0], -1
+                result.graphs[noted, node] = chain.families[0, node]
+            result.jumps[noted], chain.jump[0] = chain.jump[0], -1
             noted += 1

@@ -39,6 +39,12 @@ class Reach(NamedTuple):
 
 
 @kernel(inline=True)
+def _bit(node: int) -> np.int64:
+    """Return the node's bit within its word, which has 64 bits without the compiler too."""
+    return np.int64(1) << (node & 63)
+
+
+@kernel(inline=True)
 def contains(bits: np.ndarray, node: int) -> bool:
     """Say whether a bit set holds `node`."""
     return (bits[unsigned(node >> 6)] >> (node & 63)) & 1 != 0
@@ -53,7 +59,7 @@ def has_edge(graph: Graph, parent: int, child: int) -> bool:
 @kernel(inline=True)
 def toggle_edge(graph: Graph, parent: int, child: int) -> None:
     """Add this edge to the children's bit sets if it is absent, or else remove it."""
-    graph.children[unsigned(parent), unsigned(child >> 6)] ^= 1 << (child & 63)
+    graph.children[unsigned(parent), unsigned(child >> 6)] ^= _bit(child)
 
 
 @kernel(inline=True)
@@ -81,7 +87,7 @@ def reach_descendants(graph: Graph, node: int, reach: Reach, extend: bool) -> No
     """Set ``reach.reached`` to `node` and its descendants, or `extend` it with them."""
     words = len(reach.reached)
     if words == 1:
-        pending = 1 << node
+        pending = _bit(node)
         reached = pending | (reach.reached[0] if extend else 0)
         while pending:
             fresh = graph.children[unsigned(lowest_bit(pending)), 0] & ~reached
@@ -92,7 +98,7 @@ def reach_descendants(graph: Graph, node: int, reach: Reach, extend: bool) -> No
     for word in range(0 if extend else words):
         reach.reached[word] = 0
     first = node >> 6
-    reach.pending[first] = 1 << (node & 63)
+    reach.pending[first] = _bit(node)
     reach.reached[first] |= reach.pending[first]
     while first < words:
         pending = reach.pending[first]

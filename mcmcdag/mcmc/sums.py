@@ -21,7 +21,7 @@ _TAIL_SHARE = 0.05
 
 
 class Scan(NamedTuple):
-    """Room for the admissible entries that a scan meets, and their running sum."""
+    """The admissible entries that a scan meets, and their running sum."""
 
     entries: np.ndarray
     sums: np.ndarray

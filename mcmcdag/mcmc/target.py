@@ -91,7 +91,7 @@ def _build_lists(families: Families, gains: np.ndarray, penalties: np.ndarray) -
         sizes += np.bincount((own_lists + column + 1)[column >= 0], minlength=len(sizes))
     bounds = np.concatenate([[0], np.cumsum(sizes)])
     listed = np.empty(bounds[-1], np.int32)
-    _deal(families.parents, own_lists, ranked, bounds[:-1].copy(), listed)
+    _fill_lists(families.parents, own_lists, ranked, bounds[:-1].copy(), listed)
 
     members, cumulative = np.empty_like(listed), np.empty(len(listed))
     is_head = np.zeros(len(listed), np.bool_)
@@ -142,7 +142,7 @@ def _mark(heads: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 @kernel(allocates=False)
-def _deal(
+def _fill_lists(
     parents: np.ndarray,
     own_lists: np.ndarray,
     ranked: np.ndarray,

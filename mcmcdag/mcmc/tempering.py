@@ -1,10 +1,10 @@
 """Swaps between neighbouring rungs of a ladder of powers, and the spacing of the rungs.
 
-Two rungs trade their graphs piece by piece. The pieces are the strongly connected components of
-the two graphs' union: any cycle lies within one piece, whose families all come from one graph,
-so every mixture is acyclic. Trading leaves the union as it was, so each piece is accepted on its
-own ratio, ``exp((b - b') * (gain' - gain))``. A region that has found another mode on a hot rung
-thus comes down without waiting for the rest of the graph to be good.
+Two rungs swap their graphs one strongly connected component of their union at a time. Any cycle
+lies within one component, whose families all come from one graph, so every mixture is acyclic.
+Swapping leaves the union as it was, so each component is accepted on its own ratio,
+``exp((b - b') * (gain' - gain))``. A region that has found another mode on a hot rung thus comes
+down without waiting for the rest of the graph to be good.
 """
 
 import math
@@ -22,8 +22,8 @@ _UNSEEN = -1
 _LOWEST_RATE = 0.15
 
 
-class Walk(NamedTuple):
-    """Room for Tarjan's search: five arrays with a place for each node."""
+class Tarjan(NamedTuple):
+    """The state of Tarjan's search: five arrays with a place for each node."""
 
     path: np.ndarray
     tried: np.ndarray
@@ -33,24 +33,24 @@ class Walk(NamedTuple):
 
 
 @kernel(inline=True)
-def _trade(
+def _swap_component(
     target: Target,
     cold: Graph,
     hot: Graph,
-    piece: np.ndarray,
+    component: np.ndarray,
     gap: float,
     tally: np.ndarray,
     stream: np.ndarray,
 ) -> None:
     log_ratio = 0.0
-    for node in piece:
+    for node in component:
         log_ratio += gap * (target.gains[hot.families[node]] - target.gains[cold.families[node]])
-    # Single nodes and equivalent pieces say nothing of barriers, and would flatter the rate.
-    if len(piece) > 1 and abs(log_ratio) > 1e-6:
-        tally[0] += len(piece)
-        tally[1] += len(piece) * math.exp(min(log_ratio, 0.0))
+    # Single nodes and equivalent components say nothing of barriers, and would flatter the rate.
+    if len(component) > 1 and abs(log_ratio) > 1e-6:
+        tally[0] += len(component)
+        tally[1] += len(component) * math.exp(min(log_ratio, 0.0))
     if accepts(stream, log_ratio):
-        for node in piece:
+        for node in component:
             rising, falling = cold.families[node], hot.families[node]
             if rising != falling:
                 set_family(cold, target.parents, node, falling)
@@ -58,52 +58,52 @@ def _trade(
 
 
 @kernel(inline=True)
-def swap_pieces(
+def swap_components(
     target: Target,
     cold: Graph,
     hot: Graph,
     gap: float,
-    walk: Walk,
+    tarjan: Tarjan,
     tally: np.ndarray,
     stream: np.ndarray,
 ) -> None:
-    """Offer each piece for trade between rungs whose powers differ by `gap`.
+    """Offer each component for a swap between rungs whose powers differ by `gap`.
 
-    `tally` gains the number of nodes offered, and the number expected to be traded.
+    `tally` gains the number of nodes offered, and the number expected to be swapped.
     """
     nodes, width = len(cold.families), target.parents.shape[1]
     for node in range(nodes):
-        walk.place[node], walk.tried[node] = _UNSEEN, 0
-    height = 0
+        tarjan.place[node], tarjan.tried[node] = _UNSEEN, 0
+    stacked = 0
     for root in range(nodes):
-        walk.path[0] = root
-        depth = 1 if walk.place[root] == _UNSEEN else 0
+        tarjan.path[0] = root
+        depth = 1 if tarjan.place[root] == _UNSEEN else 0
         while depth:
-            node = walk.path[depth - 1]
-            if walk.place[node] == _UNSEEN:
-                walk.stack[height] = node
-                walk.place[node] = walk.lowest[node] = height
-                height += 1
-            tried = walk.tried[node]
+            node = tarjan.path[depth - 1]
+            if tarjan.place[node] == _UNSEEN:
+                tarjan.stack[stacked] = node
+                tarjan.place[node] = tarjan.lowest[node] = stacked
+                stacked += 1
+            tried = tarjan.tried[node]
             if tried < 2 * width:
                 family = cold.families[node] if tried < width else hot.families[node]
                 parent = target.parents[family, tried if tried < width else tried - width]
                 if parent < 0:
-                    walk.tried[node] = width if tried < width else 2 * width
-                elif walk.place[parent] == _UNSEEN:
-                    walk.path[depth] = parent
+                    tarjan.tried[node] = width if tried < width else 2 * width
+                elif tarjan.place[parent] == _UNSEEN:
+                    tarjan.path[depth] = parent
                     depth += 1
                 else:
-                    walk.lowest[node] = min(walk.lowest[node], walk.lowest[parent])
-                    walk.tried[node] += 1
+                    tarjan.lowest[node] = min(tarjan.lowest[node], tarjan.lowest[parent])
+                    tarjan.tried[node] += 1
                 continue
             depth -= 1
-            if walk.lowest[node] == walk.place[node]:
-                piece = walk.stack[walk.place[node] : height]
-                height = walk.place[node]
-                for member in piece:
-                    walk.lowest[member] = nodes
-                _trade(target, cold, hot, piece, gap, tally, stream)
+            if tarjan.lowest[node] == tarjan.place[node]:
+                component = tarjan.stack[tarjan.place[node] : stacked]
+                stacked = tarjan.place[node]
+                for member in component:
+                    tarjan.lowest[member] = nodes
+                _swap_component(target, cold, hot, component, gap, tally, stream)
 
 
 def respace(ladder: np.ndarray, swap_rates: np.ndarray) -> np.ndarray:

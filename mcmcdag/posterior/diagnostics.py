@@ -1,14 +1,12 @@
-"""Monte Carlo errors, R-hat and effective sample sizes. The only module that imports arviz."""
+"""Monte Carlo errors, split R-hat and effective sample sizes, for many series at once.
 
-from __future__ import annotations
+The figures are those of arviz's "mean" and "split" methods (Vehtari et al. 2021), which take
+milliseconds a series and seconds to import.
+"""
 
-import warnings
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 # Batches in each chain. With fewer draws than this, nothing can be said of a chain's error.
 BATCHES = 8
@@ -29,33 +27,61 @@ def r_hat_limit(precision: float) -> float:
 
 
 def diagnose(series: np.ndarray) -> Diagnostics:
-    """Diagnose an array of chain by draw by series with arviz.
+    """Diagnose an array of series by chain by draw.
 
     A series that never changes has no error. Chains stuck on different values have an infinite
     R-hat. Everything is NaN if there are too few draws to tell.
     """
-    import xarray as xr
-
-    chains, draws, count = series.shape
+    count, chains, draws = series.shape
     if draws < BATCHES:
         return Diagnostics(*np.full((3, count), np.nan))
-    # Split here, since arviz gives no R-hat for a single chain.
-    halves = np.concatenate([series[:, : draws // 2], series[:, -(draws // 2) :]])
-    varying = (halves != halves[0, 0]).any(axis=(0, 1))
-    r_hat, ess = np.ones(count), np.full(count, float(chains * draws))
-    if varying.any():
-        dataset = xr.Dataset({"x": (("chain", "draw", "series"), halves[..., varying] * 1.0)})
-        with np.errstate(divide="ignore", invalid="ignore"):
-            r_hat[varying] = _arviz().rhat(dataset, method="identity")["x"]
-            ess[varying] = _arviz().ess(dataset, method="identity")["x"]
-        r_hat[varying & (halves == halves[:, :1]).all(axis=(0, 1))] = np.inf
-    return Diagnostics(series.std(axis=(0, 1), ddof=1) / np.sqrt(ess), r_hat, ess)
+    half = draws // 2
+    halves = np.concatenate([series[..., :half], series[..., -half:]], axis=1, dtype=float)
+    # Measured from its first draw, a half that never moves has a variance of exactly zero.
+    covariance = _autocovariance(halves - halves[..., :1])
+    within = covariance[:, 0] * half / (half - 1)
+    between = (halves - halves[:, :1, :1]).mean(axis=2).var(axis=1, ddof=1)
+    pooled = covariance[:, 0] + between
+    varying, ess = pooled > 0, np.full(count, float(chains * draws))
+    correlation = 1 - (within[:, None] - covariance)[varying] / pooled[varying, None]
+    ess[varying] = _effective_size(correlation, 2 * chains * half)
+    mcse = series.std(axis=(1, 2), ddof=1) / np.sqrt(ess)
+    return Diagnostics(mcse, _split_r_hat(within, between, half), ess)
 
 
 def diagnose_one(series: np.ndarray) -> tuple[float, float, float]:
     """Return the error, R-hat and effective sample size of one series, chain by draw."""
-    mcse, r_hat, ess = (float(each[0]) for each in diagnose(series[..., None]))
+    mcse, r_hat, ess = (float(each[0]) for each in diagnose(series[None]))
     return mcse, r_hat, ess
+
+
+def _split_r_hat(within: np.ndarray, between: np.ndarray, length: float) -> np.ndarray:
+    """Compare the variance between the means of half chains with that within them."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(within + between > 0, np.sqrt(1 - 1 / length + between / within), 1.0)
+
+
+def _autocovariance(series: np.ndarray) -> np.ndarray:
+    """Turn series by chain by draw into series by lag, averaged over the chains."""
+    draws = series.shape[-1]
+    padded = 1 << (2 * draws - 1).bit_length()
+    spectrum = np.fft.rfft(series - series.mean(axis=-1, keepdims=True), padded)
+    power = (spectrum.real**2 + spectrum.imag**2).mean(axis=1)
+    return np.fft.irfft(power, padded)[:, :draws] / draws
+
+
+def _effective_size(correlation: np.ndarray, draws: int) -> np.ndarray:
+    """Sum autocorrelations, series by lag, as Geyer's (1992) initial monotone sequence."""
+    end = correlation.shape[1] - 1
+    even, odd = correlation[:, : end - 1 : 2].copy(), correlation[:, 1:end:2]
+    even[:, 0] = 1
+    pairs = even + odd
+    summed = np.logical_and.accumulate(pairs[:, :-1] > 0, axis=1)
+    total = np.minimum.accumulate(pairs[:, :-1], axis=1).sum(axis=1, where=summed)
+    # The even lag of the pair that ends the sequence steadies the estimate.
+    last = np.arange(len(pairs)), summed.sum(axis=1)
+    tail = np.where(pairs[last] >= 0, even[last], np.maximum(even[last], 0))
+    return draws / np.maximum(2 * total - 1 + tail, 1 / np.log10(draws))
 
 
 def batch_of_draw(draws: int) -> np.ndarray:
@@ -80,9 +106,8 @@ def diagnose_batches(counts: np.ndarray, draws: int) -> Diagnostics:
     variance = mean * (1 - mean)
     squared_error = np.maximum.reduce([batched, between / (2 * chains), variance / total])
     with np.errstate(divide="ignore", invalid="ignore"):
-        r_hat = np.where(variance > 0, np.sqrt((length - 1) / length + between / within), 1.0)
         ess = np.where(variance > 0, variance / squared_error, total)
-    return Diagnostics(np.sqrt(squared_error), r_hat, ess)
+    return Diagnostics(np.sqrt(squared_error), _split_r_hat(within, between, length), ess)
 
 
 def settled_scores(scores: np.ndarray) -> np.ndarray:
@@ -93,23 +118,6 @@ def settled_scores(scores: np.ndarray) -> np.ndarray:
 def autocorrelations(scores: np.ndarray, lags: int) -> np.ndarray:
     """Return chain by lag, from lag 0. A chain that never moves is correlated at every lag."""
     settled = settled_scores(scores)
-    draws = settled.shape[1]
-    spectrum = np.fft.rfft(settled - settled.mean(axis=1, keepdims=True), 2 * draws)
-    covariance = np.fft.irfft(np.abs(spectrum) ** 2)[:, : min(lags + 1, draws)]
+    covariance = _autocovariance(settled[:, None])[:, : lags + 1]
     moves = np.ptp(settled, axis=1, keepdims=True) > 0
     return np.divide(covariance, covariance[:, :1], out=np.ones_like(covariance), where=moves)
-
-
-def arviz_container(posterior: xr.Dataset) -> Any:
-    """Wrap a posterior group in a DataTree, or before arviz 1.0 in an InferenceData."""
-    arviz = _arviz()
-    convert = getattr(arviz, "convert_to_datatree", None) or arviz.convert_to_inference_data
-    return convert(posterior)
-
-
-def _arviz() -> Any:
-    # Version 0.23 announces its successor on import.
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        import arviz
-    return arviz

@@ -16,8 +16,9 @@ from mcmcdag.posterior.diagnostics import (
 from mcmcdag.posterior.graphs import has_parent, own_rows
 from mcmcdag.posterior.record import Draws
 
-# arviz takes milliseconds a series, and a large run sees tens of thousands of edges.
-ARVIZ_EDGES = 300
+# A large run sees tens of thousands of edges, nearly all too rare to need their whole series.
+LEAST_CERTAIN_EDGES = 300
+_EDGES_A_CHUNK = 8
 
 
 class SeenEdges(NamedTuple):
@@ -67,20 +68,26 @@ def count_edges(draws: Draws) -> SeenEdges:
 
 
 def indicators(draws: Draws, edges: SeenEdges, chosen: np.ndarray) -> np.ndarray:
-    """Return chain by draw by chosen edge: 1 where the edge is present."""
+    """Return chosen edge by chain by draw: 1 where the edge is present."""
     present = np.empty((len(chosen), *draws.choices.shape[:2]), np.int8)
     for place, edge in enumerate(chosen):
         present[place] = has_parent(draws, edges.children[edge], edges.parents[edge])
-    return np.moveaxis(present, 0, -1)
+    return present
 
 
-def diagnose_edges(draws: Draws, edges: SeenEdges) -> Diagnostics:
-    """Diagnose the least certain edges with arviz, and any others by batch means."""
+def diagnose_edges(draws: Draws, edges: SeenEdges, precision: float) -> Diagnostics:
+    """Return the figures that both the verdict and the table of edges show.
+
+    Autocorrelations give those of the least certain edges, and of any whose error may be near
+    `precision`. Batch means give the rest, and overrule an error that is under half of theirs.
+    """
     figures = np.array(diagnose_batches(edges.counts, draws.choices.shape[1]))
-    chosen = edges.least_certain(ARVIZ_EDGES)
-    for start in range(0, len(chosen), 50):
-        part = chosen[start : start + 50]
-        figures[:, part] = diagnose(indicators(draws, edges, part))
+    near_limit = np.flatnonzero(figures[0] > precision / 2)
+    chosen = np.union1d(edges.least_certain(LEAST_CERTAIN_EDGES), near_limit)
+    for start in range(0, len(chosen), _EDGES_A_CHUNK):
+        part = chosen[start : start + _EDGES_A_CHUNK]
+        finer = diagnose(indicators(draws, edges, part))
+        figures[:, part] = np.where(2 * finer.mcse < figures[0, part], figures[:, part], finer)
     return Diagnostics(*figures)
 
 

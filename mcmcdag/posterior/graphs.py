@@ -1,7 +1,7 @@
 """Reading graphs, and facts about them, from compactly stored draws."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -55,19 +55,19 @@ def share_child(draws: Draws, first: int, second: int) -> np.ndarray:
     return sum_over_nodes(draws, both)
 
 
-def has_path(draws: Draws, source: int, target: int) -> np.ndarray:
-    """Say in which draws a directed path leads from `source` to `target`."""
+def has_path(draws: Draws, start: int, end: int) -> np.ndarray:
+    """Say in which draws a directed path leads from `start` to `end`."""
     choices = flat_choices(draws)
     # The spare last column takes the padding of -1.
     ancestors = np.zeros((len(choices), len(draws.nodes) + 1), bool)
-    draw, node = np.arange(len(choices)), np.full(len(choices), target)
+    draw, node = np.arange(len(choices)), np.full(len(choices), end)
     while len(draw):
         rows = draws.families.offsets[node] + choices[draw, node].astype(np.int64)
         reached = np.zeros_like(ancestors)
         reached[draw[:, None], draws.families.parents[rows]] = True
         draw, node = np.nonzero((reached & ~ancestors)[:, :-1])
         ancestors |= reached
-    return ancestors[:, source].reshape(draws.choices.shape[:2])
+    return ancestors[:, start].reshape(draws.choices.shape[:2])
 
 
 def graph_labels(draws: Draws) -> np.ndarray:
@@ -94,6 +94,10 @@ class DagSequence(Sequence[DAG]):
     def __len__(self) -> int:
         return len(self._choices)
 
+    @overload
+    def __getitem__(self, index: int | np.integer) -> DAG: ...
+    @overload
+    def __getitem__(self, index: slice | np.ndarray) -> "DagSequence": ...
     def __getitem__(self, index: Any) -> Any:
         chosen = self._choices[index]
         return (DagSequence if chosen.ndim == 2 else to_dag)(self._draws, chosen)

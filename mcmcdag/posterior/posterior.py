@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Hashable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,7 @@ from mcmcdag.graph.compare import compare
 from mcmcdag.graph.dag import DAG
 from mcmcdag.posterior import figures, graphs, reweighting, storage
 from mcmcdag.posterior.classes import Classes, classify
-from mcmcdag.posterior.diagnostics import Diagnostics, arviz_container, autocorrelations
+from mcmcdag.posterior.diagnostics import Diagnostics, autocorrelations
 from mcmcdag.posterior.edges import (
     SeenEdges,
     consensus_dag,
@@ -26,6 +28,9 @@ from mcmcdag.posterior.edges import (
 from mcmcdag.posterior.estimates import Estimate, as_event, conditional, limit_to_sample
 from mcmcdag.posterior.record import Draws, Run, Verdict
 from mcmcdag.posterior.summary import Summary
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 class Posterior:
@@ -51,8 +56,12 @@ class Posterior:
         The records behind everything else.
     """
 
-    def __init__(self, draws: Draws, run: Run, verdict: Verdict) -> None:
+    def __init__(
+        self, draws: Draws, run: Run, verdict: Verdict, edge_diagnostics: Diagnostics | None = None
+    ) -> None:
         self.draws, self.run, self.verdict = draws, run, verdict
+        if edge_diagnostics is not None:  # Those behind the verdict need no second computing.
+            self._edge_diagnostics = edge_diagnostics
         self.nodes = draws.nodes
         self.converged = bool(verdict.converged)
         self.settings = run.settings
@@ -130,7 +139,7 @@ class Posterior:
 
     @cached_property
     def _edge_diagnostics(self) -> Diagnostics:
-        mcse, r_hat, ess = diagnose_edges(self.draws, self.seen_edges)
+        mcse, r_hat, ess = diagnose_edges(self.draws, self.seen_edges, self.settings["precision"])
         if self.effective_size is not None:
             mcse, ess = limit_to_sample(mcse, ess, self.effective_size)
         return Diagnostics(mcse, r_hat, ess)
@@ -229,24 +238,24 @@ class Posterior:
             }
         )
 
-    def edge(self, a: Any, b: Any) -> np.ndarray:
+    def edge(self, a: Hashable, b: Hashable) -> np.ndarray:
         """Say, chain by draw, whether there is an edge from `a` to `b`."""
         parent, child = self._pair(a, b)
         return graphs.has_parent(self.draws, child, parent)
 
-    def adjacent(self, a: Any, b: Any) -> np.ndarray:
+    def adjacent(self, a: Hashable, b: Hashable) -> np.ndarray:
         """Say, chain by draw, whether an edge joins `a` and `b` in either direction."""
         return self.edge(a, b) | self.edge(b, a)
 
-    def path(self, a: Any, b: Any) -> np.ndarray:
+    def path(self, a: Hashable, b: Hashable) -> np.ndarray:
         """Say, chain by draw, whether a directed path leads from `a` to `b`."""
         return graphs.has_path(self.draws, *self._pair(a, b))
 
-    def in_blanket(self, a: Any, b: Any) -> np.ndarray:
+    def in_blanket(self, a: Hashable, b: Hashable) -> np.ndarray:
         """Say, chain by draw, whether `a` and `b` are in each other's Markov blanket."""
         return self.adjacent(a, b) | graphs.share_child(self.draws, *self._pair(a, b))
 
-    def probability(self, event: Any, given: Any = None) -> Estimate:
+    def probability(self, event: np.ndarray, given: np.ndarray | None = None) -> Estimate:
         """Estimate the probability of an event, with its Monte Carlo error.
 
         Parameters
@@ -272,16 +281,20 @@ class Posterior:
         if self.settings["heating"] == 1:
             return self
         draws, run = reweighting.resample(self.draws, self.run, self._scores)
-        edges = Posterior(draws, run, self.verdict).edge_table()
-        return Posterior(draws, run, reweighting.judge(self.verdict, run, edges))
+        unjudged = Posterior(draws, run, self.verdict)
+        verdict = reweighting.judge(self.verdict, run, unjudged.edge_table())
+        return Posterior(draws, run, verdict, unjudged._edge_diagnostics)
 
-    def to_arviz(self) -> Any:
+    def to_arviz(self) -> xr.DataTree:
         """Return the draws for arviz, in a `posterior` group.
 
         It has `score`, `edge_count`, and `present`: 0 or 1 for each edge that varies, or for the
         1,000 that vary most.
         """
-        return arviz_container(storage.posterior_group(self.draws, self.seen_edges, self.caution))
+        with warnings.catch_warnings(action="ignore"):  # Version 0.23 announces its successor.
+            import arviz
+        convert = getattr(arviz, "convert_to_datatree", None) or arviz.convert_to_inference_data
+        return convert(storage.posterior_group(self.draws, self.seen_edges, self.caution))
 
     def save(self, path: PathLike) -> None:
         """Write everything to a netCDF file that `load`, xarray and arviz open."""
@@ -293,7 +306,7 @@ class Posterior:
         """Restore a result from the contents of a file that `save` wrote."""
         return cls(*storage.from_stored(stored))
 
-    def _pair(self, a: Any, b: Any) -> tuple[int, int]:
+    def _pair(self, a: Hashable, b: Hashable) -> tuple[int, int]:
         for name in (str(a), str(b)):
             if name not in self.nodes:
                 raise unknown_name(name, self.nodes, "node")

@@ -52,7 +52,8 @@ def posterior_group(draws: Draws, edges: SeenEdges, caution: str | None) -> xr.D
         return group
     names = np.array(draws.nodes, object)
     parents, children = names[edges.parents[chosen]], names[edges.children[chosen]]
-    group["present"] = (("chain", "draw", "edge"), indicators(draws, edges, chosen))
+    present = np.moveaxis(indicators(draws, edges, chosen), 0, -1)
+    group["present"] = (("chain", "draw", "edge"), present)
     return group.assign_coords(edge=parents + " -> " + children)
 
 

@@ -10,11 +10,13 @@ from mcmcdag.errors import InputError
 from mcmcdag.formats.files import PathLike, as_path
 from mcmcdag.formats.netcdf import Stored, read_netcdf, write_netcdf
 from mcmcdag.mcmc.chain import Chain
-from mcmcdag.sampling.course import Course, Trace
 from mcmcdag.sampling.options import Options
 from mcmcdag.sampling.problem import Problem
+from mcmcdag.sampling.run_state import RunState, Trace
 
-_COUNTERS = ("stage", "step", "stop", "thin", "burn_in", "rounds", "patience", "largest")
+# The saved name of each number in a `RunState`.
+_COUNTERS = {name: name for name in ("stage", "step", "stop", "thin", "burn_in", "rounds")}
+_COUNTERS |= {"restart_after": "patience", "max_reorder": "largest"}
 _AXES = {
     "chain_families": ("chain", "rung", "node"),
     "chain_stream": ("chain", "stream_word"),
@@ -67,16 +69,16 @@ class Checkpoint:
                     f"not {value!r}. {remedy}"
                 )
 
-    def course(self, problem: Problem) -> Course | None:
-        """Return the saved course, if there is one."""
+    def saved_state(self, problem: Problem) -> RunState | None:
+        """Return the saved state, if there is one."""
         if self._saved is None:
             return None
         arrays = {name: self._saved.groups["run"][name].to_numpy() for name in _AXES}
         for name in _GRAPHS:
             arrays[name] = np.searchsorted(problem.kept, arrays[name]).astype(np.int32)
         chains = zip(*(arrays[f"chain_{field}"] for field in Chain._fields), strict=True)
-        return Course(
-            **{name: self._saved.metadata[name] for name in _COUNTERS},
+        return RunState(
+            **{field: self._saved.metadata[name] for field, name in _COUNTERS.items()},
             chains=tuple(Chain(*fields) for fields in chains),
             ladder=arrays["ladder"],
             linked=arrays["linked"],
@@ -86,26 +88,26 @@ class Checkpoint:
             trace=Trace(*(arrays[f"trace_{field}"] for field in Trace._fields)),
         )
 
-    def save(self, problem: Problem, course: Course) -> None:
-        """Replace the file with `course`, atomically."""
+    def save(self, problem: Problem, state: RunState) -> None:
+        """Replace the file with `state`, atomically."""
         import xarray as xr
 
-        course = course.joined()
+        state = state.joined()
         arrays: dict[str, Any] = {
             **{
-                f"chain_{field}": np.stack([getattr(chain, field) for chain in course.chains])
+                f"chain_{field}": np.stack([getattr(chain, field) for chain in state.chains])
                 for field in Chain._fields
             },
-            **{f"trace_{field}": array for field, array in course.trace._asdict().items()},
-            "ladder": course.ladder,
-            "linked": course.linked,
-            "focus": course.focus,
-            "graphs": course.graphs[0],
-            "jumps": course.jumps[0],
+            **{f"trace_{field}": array for field, array in state.trace._asdict().items()},
+            "ladder": state.ladder,
+            "linked": state.linked,
+            "focus": state.focus,
+            "graphs": state.graphs[0],
+            "jumps": state.jumps[0],
         }
         for name in _GRAPHS:
             arrays[name] = problem.kept.astype(np.int32)[arrays[name]]
-        metadata = {name: getattr(course, name) for name in _COUNTERS}
+        metadata = {name: getattr(state, field) for field, name in _COUNTERS.items()}
         metadata |= {"fingerprint": self.fingerprint, "options": problem.options.plain()}
         group = xr.Dataset({name: (axes, arrays[name]) for name, axes in _AXES.items()})
         write_netcdf(self.path, Stored("checkpoint", metadata, {"run": group}))

@@ -7,15 +7,16 @@ import numpy as np
 from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.cache.families import Families
 from mcmcdag.cache.pruning import find_cores, prune
+from mcmcdag.cache.ranking import undominated
 from mcmcdag.errors import InputError
 from mcmcdag.graph.dag import DAG
 from mcmcdag.mcmc.chain import MOVES
-from mcmcdag.mcmc.starts import random_graph, sparsest_graph
 from mcmcdag.mcmc.target import Target, build_target
 from mcmcdag.posterior.record import Draws
 from mcmcdag.sampling.options import Options
 from mcmcdag.search.hill_climb import hill_climb
 from mcmcdag.search.optimum import best_known
+from mcmcdag.search.starts import random_graph, sparsest_graph
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +37,10 @@ class Problem:
         The graph that the user wants every chain to start from.
     pruning_bound : float
         The most posterior mass that pruning can have lost.
-    relief : float
-        The most that one node's log weight varies, which limits the height of a barrier.
+    score_range : float
+        The most that one node's log weight varies, which bounds a barrier between modes.
     shares : numpy.ndarray
-        The cumulative probabilities of the moves, as `Leg` takes them.
+        The cumulative probabilities of the moves, as `Segment` takes them.
     sweep : int
         The steps in which each node is offered about one new parent set.
     """
@@ -55,7 +56,7 @@ class Problem:
     proven: bool
     start: np.ndarray | None
     pruning_bound: float
-    relief: float
+    score_range: float
     shares: np.ndarray
     sweep: int
 
@@ -72,19 +73,29 @@ class Problem:
         """Return score plus log prior, chain by draw."""
         return np.array([self.log_weights[chain].sum(axis=1) for chain in graphs])
 
-    def compact(self, graphs: np.ndarray) -> tuple[Draws, np.ndarray]:
-        """Renumber graphs, and the best graph known, by the families that they use."""
-        used = np.zeros(len(self.kept), bool)
-        used[graphs] = used[self.optimum] = True
-        families = self.families.select(np.flatnonzero(used))
-        numbers = np.cumsum(used) - 1 - families.offsets[self.families.children]
-        numbers = numbers.astype(np.min_scalar_type(np.diff(families.offsets).max()))
-        draws = Draws(self.nodes, families, self.log_weights[used], numbers[graphs])
+    def compact(self, graphs: np.ndarray) -> Draws:
+        """Renumber graphs by the families that they or the optimum use."""
+        used, numbers = self._renumbering(graphs)
+        return Draws(
+            self.nodes, self.families.select(used), self.log_weights[used], numbers[graphs]
+        )
+
+    def best_choices(self, graphs: np.ndarray) -> np.ndarray:
+        """Return the best graph known, numbered as in `compact`."""
         scores, best = self.scores(graphs), self.optimum
         # On a large problem the chains can beat the search.
         if not self.proven and scores.max() > self.log_weights[best].sum():
             best = graphs[np.unravel_index(scores.argmax(), scores.shape)]
-        return draws, numbers[best]
+        return self._renumbering(graphs)[1][best]
+
+    def _renumbering(self, graphs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the families in use, and each family's number among those of its node."""
+        used = np.zeros(len(self.kept), bool)
+        used[graphs] = used[self.optimum] = True
+        rows = np.flatnonzero(used)
+        offsets = np.searchsorted(rows, self.families.offsets)
+        numbers = np.cumsum(used) - 1 - offsets[self.families.children]
+        return rows, numbers.astype(np.min_scalar_type(np.diff(offsets).max()))
 
 
 def prepare(cache: ScoreCache, options: Options) -> Problem:
@@ -98,10 +109,10 @@ def prepare(cache: ScoreCache, options: Options) -> Problem:
         start = cache.rows_of(options.start)
     elif options.start == "hill_climb":
         start = cache.rows_of(hill_climb(cache))
-    optimum, proven = best_known(cache, options.seed)
 
     heated = options.heating * cache.log_weights
     cores = find_cores(cache.families, cache.index, heated)
+    optimum, proven = best_known(undominated(cache, cores), options.seed)
     # With single-edge steps a chain may need a light set as a stepping stone, so all stay.
     bound = min(options.precision, 0.01) / 10 if options.redraws_freely else 0.0
     kept = prune(cache.families, heated, cores, bound)
@@ -131,7 +142,7 @@ def prepare(cache: ScoreCache, options: Options) -> Problem:
         proven=bool(proven),
         start=None if start is None else np.searchsorted(kept, start),
         pruning_bound=bound,
-        relief=max(float(spans.max()), 1.0),
+        score_range=max(float(spans.max()), 1.0),
         shares=_shares(options.moves),
         # MC3 tries one of a node's possible parents; the other moves redraw about three nodes.
         sweep=max(round(nodes / (single_edge / nodes + 3 * (1 - single_edge))), 1),

@@ -1,106 +1,106 @@
-"""Driving the chains in short legs, under a clock, a progress bar and a checkpoint."""
+"""Driving the chains in short segments, under a clock, a progress bar and a checkpoint."""
 
 from typing import Any
 
 from mcmcdag.jit import clock
-from mcmcdag.mcmc.chain import Chain, Leg, Stride, run_leg
+from mcmcdag.mcmc.chain import Chain, Segment, SegmentResult, run_segment
 from mcmcdag.mcmc.target import Target
 from mcmcdag.sampling.checkpoint import Checkpoint
-from mcmcdag.sampling.course import FINISHED, Course
 from mcmcdag.sampling.problem import Problem
-from mcmcdag.sampling.stages import assess, decide, hurried, next_leg
-from mcmcdag.sampling.stopping import Agreement
+from mcmcdag.sampling.run_state import FINISHED, RunState
+from mcmcdag.sampling.stages import check_convergence, next_segment, next_stage, skip_burn_in
+from mcmcdag.sampling.stopping import ConvergenceCheck
 from mcmcdag.workers import Workers
 
-# Ctrl-C waits for a leg to end. A remote leg must outlast the cost of sending it.
-_LOCAL_LEG_SECONDS = 0.25
-_REMOTE_LEG_SECONDS = 2.0
+# Ctrl-C waits for a segment to end. A remote segment must outlast the cost of sending it.
+_LOCAL_SEGMENT_SECONDS = 0.25
+_REMOTE_SEGMENT_SECONDS = 2.0
 _CHECKPOINT_SECONDS = 2.0
 
 
 class Runner:
-    """Runs a course to its end, or as far as the clock and the user allow."""
+    """Takes a run to its end, or as far as the clock and the user allow."""
 
     def __init__(
         self,
         problem: Problem,
-        course: Course,
+        state: RunState,
         workers: Workers,
         bar: Any,
         checkpoint: Checkpoint | None,
     ) -> None:
-        self.problem, self.course = problem, course
+        self.problem, self.state = problem, state
         self.workers, self.bar, self.checkpoint = workers, bar, checkpoint
         self.interrupted = False
-        self._agreement: Agreement | None = None
-        # Draws given up for a fresh start still serve if the run ends before it has better.
-        self._given_up = course
+        self._check: ConvergenceCheck | None = None
+        # Draws given up for a restart still serve if the run ends before it has better.
+        self._before_restart = state
         self._steps_a_second = 100.0 * problem.sweep
         self._next_save = clock()
 
-    def run(self, deadline: float) -> tuple[Course, Agreement]:
-        """Return a joined course that has draws, and how well its chains agree."""
+    def run(self, deadline: float) -> tuple[RunState, ConvergenceCheck]:
+        """Return a joined state that has draws, and how well its chains agree."""
         try:
-            while self.course.stage != FINISHED and clock() < deadline:
+            while self.state.stage != FINISHED and clock() < deadline:
                 if clock() >= self._next_save:
                     self._save()
-                if self.course.step < self.course.stop:
-                    self.course = self._after_leg(self.course, deadline - clock())
+                if self.state.step < self.state.stop:
+                    self.state = self._after_segment(self.state, deadline - clock())
                     self._show()
                 else:
-                    self._decide()
+                    self._next_stage()
         except KeyboardInterrupt:
             self.interrupted = True
         self._save()
-        if self.course.stage == FINISHED:
-            return self.course, self._agreement or assess(self.problem, self.course)
-        course = max(self.course, self._given_up, key=lambda each: each.draws * each.thin)
-        if not course.draws:
-            course = hurried(self.problem, course)
-            while course.step < course.stop:
-                course = self._after_leg(course, _LOCAL_LEG_SECONDS)
-        course = course.joined()
-        return course, assess(self.problem, course)
+        if self.state.stage == FINISHED:
+            return self.state, self._check or check_convergence(self.problem, self.state)
+        state = max(self.state, self._before_restart, key=lambda each: each.draws * each.thin)
+        if not state.draws:
+            state = skip_burn_in(self.problem, state)
+            while state.step < state.stop:
+                state = self._after_segment(state, _LOCAL_SEGMENT_SECONDS)
+        state = state.joined()
+        return state, check_convergence(self.problem, state)
 
-    def _decide(self) -> None:
-        following, self._agreement = decide(self.problem, self.course)
-        if self.course.draws and not following.draws:
-            self._given_up = self.course
-        self.course = following
+    def _next_stage(self) -> None:
+        following, self._check = next_stage(self.problem, self.state)
+        if self.state.draws and not following.draws:
+            self._before_restart = self.state
+        self.state = following
 
     def _show(self) -> None:
         """Move the bar, whose end is the length at which the errors should meet the precision."""
-        course, options = self.course, self.problem.options
-        end: float = course.stop
-        if course.draws and options.draws:
-            end = options.draws * course.thin
-        elif course.draws and self._agreement:
-            error = self._agreement.largest_error
-            end = max(end, self._agreement.steps * min(error / options.precision, 1e3) ** 2)
+        state, options = self.state, self.problem.options
+        end: float = state.stop
+        if state.draws and options.draws:
+            end = options.draws * state.thin
+        elif state.draws and self._check:
+            error = self._check.largest_error
+            end = max(end, self._check.steps * min(error / options.precision, 1e3) ** 2)
             self.bar.set_postfix_str(f"largest error {error:.3f}", refresh=False)
-        self.bar.total = course.burn_in + int(end)
-        self.bar.set_description_str(course.stage, refresh=False)
-        self.bar.update(course.burn_in + course.step - self.bar.n)
+        self.bar.total = state.burn_in + int(end)
+        self.bar.set_description_str(state.stage, refresh=False)
+        self.bar.update(state.burn_in + state.step - self.bar.n)
 
-    def _after_leg(self, course: Course, seconds_left: float) -> Course:
-        seconds = _REMOTE_LEG_SECONDS if self.workers.remote else _LOCAL_LEG_SECONDS
+    def _after_segment(self, state: RunState, seconds_left: float) -> RunState:
+        seconds = _REMOTE_SEGMENT_SECONDS if self.workers.remote else _LOCAL_SEGMENT_SECONDS
         steps = max(int(self._steps_a_second * min(seconds, seconds_left)), 1)
-        leg = next_leg(self.problem, course, min(steps, course.stop - course.step))
+        segment = next_segment(self.problem, state, min(steps, state.stop - state.step))
         began = clock()
-        strides = list(self.workers.map(_run_task, [(chain, leg) for chain in course.chains]))
-        steps = leg.stop - leg.start
-        if steps >= self.problem.sweep or course.step + steps < course.stop:
+        results = list(self.workers.map(_run_task, [(chain, segment) for chain in state.chains]))
+        steps = segment.stop - segment.start
+        if steps >= self.problem.sweep or state.step + steps < state.stop:
             self._steps_a_second = max(steps / max(clock() - began, 1e-4), self.problem.sweep)
-        return course.after(steps, strides)
+        return state.after(steps, results)
 
     def _save(self) -> None:
         began = clock()
         if self.checkpoint:
-            self.checkpoint.save(self.problem, self.course)
+            self.checkpoint.save(self.problem, self.state)
         self._next_save = clock() + max(_CHECKPOINT_SECONDS, 10 * (clock() - began))
 
 
-def _run_task(targets: tuple[Target, Target], task: tuple[Chain, Leg]) -> Stride:
-    chain, leg = task
+def _run_task(targets: tuple[Target, Target], task: tuple[Chain, Segment]) -> SegmentResult:
+    chain, segment = task
     target, cooling_target = targets
-    return run_leg(cooling_target if leg.cooling else target, chain, leg)
+    return run_segment(cooling_target if segment.cooling else target, chain, segment)

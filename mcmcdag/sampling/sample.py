@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,12 +20,13 @@ from mcmcdag.mcmc.chain import MOVES
 from mcmcdag.posterior.posterior import Posterior
 from mcmcdag.posterior.record import Run, Verdict
 from mcmcdag.sampling.checkpoint import Checkpoint
-from mcmcdag.sampling.course import FINISHED, Course
 from mcmcdag.sampling.options import Options
 from mcmcdag.sampling.problem import Problem, prepare
+from mcmcdag.sampling.run_state import FINISHED, RunState
 from mcmcdag.sampling.runner import Runner
-from mcmcdag.sampling.stages import cooling_steps, first_course, most_draws
-from mcmcdag.sampling.stopping import Agreement
+from mcmcdag.sampling.stages import cooling_steps, initial_state, most_draws
+from mcmcdag.sampling.stopping import ConvergenceCheck
+from mcmcdag.search.common import CacheOrTable
 from mcmcdag.version import __version__
 from mcmcdag.workers import Workers, check_workers, progress_bar
 
@@ -34,7 +35,7 @@ _SAMPLING_SHARE = 0.98
 
 
 def sample(
-    cache: Any,
+    cache: CacheOrTable,
     *,
     seed: int | None = None,
     chains: int = 4,
@@ -44,10 +45,10 @@ def sample(
     precision: float = 0.01,
     max_time: float = 600,
     moves: Mapping[str, float] | None = None,
-    temperatures: int | str = "auto",
+    temperatures: int | Literal["auto"] = "auto",
     heating: float = 1.0,
     heating_steps: int | None = None,
-    start: str | DAG = "random",
+    start: Literal["random", "empty", "hill_climb"] | DAG = "random",
     checkpoint: PathLike | None = None,
     threads: int | None = None,
     executor: Executor | None = None,
@@ -130,29 +131,30 @@ def sample(
         options = replace(options, seed=secrets.randbits(32))
 
     problem = prepare(cache, options)
-    course = (store.course(problem) if store else None) or first_course(problem)
+    state = (store.saved_state(problem) if store else None) or initial_state(problem)
     with (
         Workers((problem.target, problem.cooling_target), threads, executor) as workers,
         progress_bar(progress, "sampling", None, unit=" steps", unit_scale=True) as bar,
     ):
-        runner = Runner(problem, course, workers, bar, store)
-        course, agreement = runner.run(began + _SAMPLING_SHARE * max_time)
+        runner = Runner(problem, state, workers, bar, store)
+        state, check = runner.run(began + _SAMPLING_SHARE * max_time)
 
     stopped = "interrupted" if runner.interrupted else "max_time"
-    stopped = "finished" if course.stage == FINISHED else stopped
+    stopped = "finished" if state.stage == FINISHED else stopped
     cut_short = {"interrupted": "was interrupted", "max_time": f"reached max_time ({max_time:g} s)"}
-    verdict = _judge(problem, agreement, cut_short.get(stopped), resumable=bool(store))
+    verdict = _judge(problem, check, cut_short.get(stopped), resumable=bool(store))
     ending = {"stopped": stopped, "max_time": max_time, "seconds": clock() - began}
     if not verdict.converged:
         warnings.warn(verdict.message, ConvergenceWarning, stacklevel=2)
-    return Posterior(agreement.draws, _record(problem, course, cache, ending), verdict)
+    run = _record(problem, state, cache, ending)
+    return Posterior(check.draws, run, verdict, check.edge_diagnostics)
 
 
 def _judge(
-    problem: Problem, agreement: Agreement, cut_short: str | None, resumable: bool
+    problem: Problem, check: ConvergenceCheck, cut_short: str | None, resumable: bool
 ) -> Verdict:
     """Give the verdict, with the remedy that suits how the run was set up and how it ended."""
-    options, stuck = problem.options, agreement.is_stuck()
+    options, stuck = problem.options, check.is_stuck()
     objections = [f"the run {cut_short}"] if cut_short else []
     longer = "Repeat the call to resume from the checkpoint" if resumable else "Raise max_time"
     floor = 0.5 / math.sqrt(options.chains * most_draws(problem))
@@ -172,22 +174,22 @@ def _judge(
         remedy = f"{longer}, or ease the problem: fewer variables, or bans or tiers."
     else:
         remedy = f"{longer}, or accept a larger precision."
-    return agreement.verdict(objections, remedy)
+    return check.verdict(objections, remedy)
 
 
-def _record(problem: Problem, course: Course, cache: ScoreCache, ending: dict[str, Any]) -> Run:
+def _record(problem: Problem, state: RunState, cache: ScoreCache, ending: dict[str, Any]) -> Run:
     options = problem.options
     used = [MOVES.index(name) for name in options.moves]
-    counts = np.array([chain.moves[:, used] for chain in course.chains])
+    counts = np.array([chain.moves[:, used] for chain in state.chains])
     # Numbers the moves in use, and sends -1 to itself.
     renumbered = np.full(len(MOVES) + 1, -1, np.int8)
     renumbered[used] = np.arange(len(used))
     settled = {
-        "draws": course.draws,
-        "thin": course.thin,
-        "burn_in": course.burn_in,
-        "temperatures": len(course.ladder),
-        "heating_steps": min(cooling_steps(problem), course.burn_in),
+        "draws": state.draws,
+        "thin": state.thin,
+        "burn_in": state.burn_in,
+        "temperatures": len(state.ladder),
+        "heating_steps": min(cooling_steps(problem), state.burn_in),
         "version": __version__,
         "families_kept": len(problem.kept),
         "pruning_bound": problem.pruning_bound,
@@ -198,13 +200,13 @@ def _record(problem: Problem, course: Course, cache: ScoreCache, ending: dict[st
         move_names=tuple(options.moves),
         proposed=counts[:, 0],
         accepted=counts[:, 1],
-        jumps=renumbered[course.jumps[0]],
-        warmup_steps=course.trace.steps,
-        warmup_powers=course.trace.powers,
-        warmup_scores=course.trace.scores,
-        warmup_jumps=renumbered[course.trace.jumps],
-        ladder=course.ladder,
-        swap_rates=course.swap_rates,
-        optimum=problem.compact(course.graphs[0])[1],
+        jumps=renumbered[state.jumps[0]],
+        warmup_steps=state.trace.steps,
+        warmup_powers=state.trace.powers,
+        warmup_scores=state.trace.scores,
+        warmup_jumps=renumbered[state.trace.jumps],
+        ladder=state.ladder,
+        swap_rates=state.swap_rates,
+        optimum=problem.best_choices(state.graphs[0]),
         optimum_proven=problem.proven,
     )

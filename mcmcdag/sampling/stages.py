@@ -1,21 +1,24 @@
-"""What a run does next: cool down, tune the ladder, sample, and start afresh if mixing is slow.
+"""What a run does next: cool down, tune the ladder, sample, and restart if mixing is slow.
 
 Every decision rests on step counts and draws, never on the clock, so a seed settles the run.
-Nothing is tuned while draws are kept: a fresh start turns the draws so far into burn-in.
+Nothing is tuned while draws are kept: a restart turns the draws so far into burn-in.
 """
 
+import logging
 import math
 from dataclasses import replace
 
 import numpy as np
 
-from mcmcdag.mcmc.chain import Leg, new_chain, power_at
+from mcmcdag.mcmc.chain import Segment, new_chain, power_at
 from mcmcdag.mcmc.moves.block import link_nodes
-from mcmcdag.mcmc.moves.reorder import LANES, USUAL_LARGEST
+from mcmcdag.mcmc.moves.reorder import LANES, USUAL_MAX_REORDER
 from mcmcdag.mcmc.tempering import respace
-from mcmcdag.sampling.course import COOLING, FINISHED, SAMPLING, TUNING, Course, Trace
 from mcmcdag.sampling.problem import Problem
-from mcmcdag.sampling.stopping import FEWEST_SWEEPS, Agreement
+from mcmcdag.sampling.run_state import COOLING, FINISHED, SAMPLING, TUNING, RunState, Trace
+from mcmcdag.sampling.stopping import FEWEST_SWEEPS, ConvergenceCheck
+
+logger = logging.getLogger(__name__)
 
 # Lengths in sweeps.
 _COOLING = 400
@@ -26,8 +29,8 @@ _TUNING_ROUNDS = 2
 _RUNG_RATIO = 0.33
 # Powers are set by how much a node's log weight still varies: by this much where the cool-down
 # begins and where the first ladder ends, and by 1 where the deepest ladder does.
-_COOLING_RELIEF = 30.0
-_FIRST_RELIEF = 120.0
+_COOLING_RANGE = 30.0
+_FIRST_LADDER_RANGE = 120.0
 _FEWEST_RUNGS = 3
 _EVEN_SHARE = 0.3
 _NOTED_IN_WARMUP = 500
@@ -35,28 +38,31 @@ _MOST_DRAWS = 2**19
 _MOST_CELLS = 2**25
 
 
-def first_course(problem: Problem) -> Course:
+def initial_state(problem: Problem) -> RunState:
     """Set the chains at their starts."""
     options = problem.options
-    depth = math.log(_FIRST_RELIEF / problem.relief) / math.log(_RUNG_RATIO)
+    depth = math.log(_FIRST_LADDER_RANGE / problem.score_range) / math.log(_RUNG_RATIO)
     rungs = options.temperatures or max(round(depth) + 1, _FEWEST_RUNGS)
-    ladder = np.maximum(_RUNG_RATIO ** np.arange(rungs), np.geomspace(1, _melting(problem), rungs))
+    ladder = np.maximum(
+        _RUNG_RATIO ** np.arange(rungs), np.geomspace(1, _lowest_power(problem), rungs)
+    )
     chains = []
     for seed in np.random.SeedSequence(options.seed).spawn(options.chains):
         generator = np.random.default_rng(seed)
         graphs = problem.starting_graphs(rungs, generator)
         chains.append(new_chain(graphs, generator.bit_generator.random_raw(1)))
     cooling = cooling_steps(problem)
+    logger.info("Stage cooling begins, with the ladder %s.", ladder.round(4))
     nothing = np.empty((options.chains, 0), np.int8)
-    return Course(
+    return RunState(
         stage=COOLING,
         step=0,
         stop=cooling,
         thin=cooling // (2 * _NOTED_IN_WARMUP) + 1,
         burn_in=0,
         rounds=_TUNING_ROUNDS,
-        patience=FEWEST_SWEEPS * problem.sweep,
-        largest=USUAL_LARGEST,
+        restart_after=FEWEST_SWEEPS * problem.sweep,
+        max_reorder=USUAL_MAX_REORDER,
         chains=tuple(chains),
         ladder=ladder,
         linked=problem.optimum[None],
@@ -67,57 +73,58 @@ def first_course(problem: Problem) -> Course:
     )
 
 
-def next_leg(problem: Problem, course: Course, steps: int) -> Leg:
+def next_segment(problem: Problem, state: RunState, steps: int) -> Segment:
     """Describe the next `steps` of the present stage."""
-    cooling = course.stop if course.stage == COOLING else 0
-    return Leg(
-        start=course.step,
-        stop=course.step + steps,
-        thin=course.thin,
+    cooling = state.stop if state.stage == COOLING else 0
+    return Segment(
+        start=state.step,
+        stop=state.step + steps,
+        thin=state.thin,
         # The power changes once a sweep, and should rise smoothly.
-        sweep=min(problem.sweep, course.thin) if cooling else problem.sweep,
+        swap_interval=min(problem.sweep, state.thin) if cooling else problem.sweep,
         cooling=cooling,
-        hottest=min(_COOLING_RELIEF / problem.relief, 0.1),
-        ladder=course.ladder,
+        initial_power=min(_COOLING_RANGE / problem.score_range, 0.1),
+        ladder=state.ladder,
         shares=problem.shares,
-        links=link_nodes(problem.families.parents, course.linked, course.focus),
-        largest=course.largest,
+        links=link_nodes(problem.families.parents, state.linked, state.focus),
+        max_reorder=state.max_reorder,
     )
 
 
-def decide(problem: Problem, course: Course) -> tuple[Course, Agreement | None]:
-    """Choose what follows a stretch that has reached its stop, judging any draws."""
-    course = course.joined()
-    if course.stage == SAMPLING:
-        agreement = assess(problem, course)
-        return _after_sampling(problem, course, agreement), agreement
-    if course.stage == COOLING:
-        course = _with_witness(problem, course)
-    elif course.step >= _TUNING * problem.sweep and len(course.ladder) > 1:
-        rates = course.swap_rates.mean(axis=0)
-        course = replace(course, ladder=respace(course.ladder, rates))
-    if course.rounds:
-        return _tune(problem, course), None
+def next_stage(problem: Problem, state: RunState) -> tuple[RunState, ConvergenceCheck | None]:
+    """Choose what follows a stage that has reached its stop, judging any draws."""
+    state = state.joined()
+    if state.stage == SAMPLING:
+        check = check_convergence(problem, state)
+        return _after_sampling(problem, state, check), check
+    if state.stage == COOLING:
+        state = _first_chain_at_optimum(problem, state)
+    elif state.step >= _TUNING * problem.sweep and len(state.ladder) > 1:
+        rates = state.swap_rates.mean(axis=0)
+        state = replace(state, ladder=respace(state.ladder, rates))
+        logger.info("Ladder respaced to %s: swap rates %s.", state.ladder.round(4), rates.round(2))
+    if state.rounds:
+        return _tune(problem, state), None
     options = problem.options
     thin = options.thin or problem.sweep * (_THIN_OF_FIXED_RUN if options.draws else 1)
-    course = _begin(problem, course, SAMPLING, 0, thin)
-    return replace(course, stop=_next_check(problem, course)), None
+    state = _begin(problem, state, SAMPLING, 0, thin)
+    return replace(state, stop=_next_check(problem, state)), None
 
 
-def hurried(problem: Problem, course: Course) -> Course:
+def skip_burn_in(problem: Problem, state: RunState) -> RunState:
     """Cut the burn-in short, for a few draws from a run that must end before it has any."""
-    return _begin(problem, course.joined(), SAMPLING, 16 * problem.sweep, problem.sweep)
+    return _begin(problem, state.joined(), SAMPLING, 16 * problem.sweep, problem.sweep)
 
 
-def assess(problem: Problem, course: Course) -> Agreement:
-    """Measure how well the chains of a joined course agree."""
-    draws, _ = problem.compact(course.graphs[0])
-    return Agreement(draws, problem.options.precision, course.step, problem.sweep)
+def check_convergence(problem: Problem, state: RunState) -> ConvergenceCheck:
+    """Measure how well the chains of a joined state agree."""
+    draws = problem.compact(state.graphs[0])
+    return ConvergenceCheck(draws, problem.options.precision, state.step, problem.sweep)
 
 
-def _melting(problem: Problem) -> float:
+def _lowest_power(problem: Problem) -> float:
     """Return a power so low that no barrier is left."""
-    return min(1 / problem.relief, 0.1)
+    return min(1 / problem.score_range, 0.1)
 
 
 def cooling_steps(problem: Problem) -> int:
@@ -131,36 +138,39 @@ def cooling_steps(problem: Problem) -> int:
     return _COOLING * problem.sweep if options.burn_in is None else options.burn_in // 2
 
 
-def _with_witness(problem: Problem, course: Course) -> Course:
+def _first_chain_at_optimum(problem: Problem, state: RunState) -> RunState:
     """Move the first chain to the best graph known: chains that share a poor mode then differ."""
-    if problem.options.start != "random" or len(course.chains) == 1:
-        return course
-    first, *others = course.chains
+    if problem.options.start != "random" or len(state.chains) == 1:
+        return state
+    first, *others = state.chains
     families = np.vstack([problem.optimum, first.families[1:]])
-    return replace(course, chains=(new_chain(families, first.stream), *others))
+    return replace(state, chains=(new_chain(families, first.stream), *others))
 
 
-def _tune(problem: Problem, course: Course) -> Course:
+def _tune(problem: Problem, state: RunState) -> RunState:
     steps = _TUNING * problem.sweep
     if problem.options.burn_in is not None:
-        steps = max(problem.options.burn_in - course.burn_in - course.step, 0) // course.rounds
-    course = _begin(problem, course, TUNING, steps, steps // _NOTED_IN_WARMUP + 1)
-    return replace(course, rounds=course.rounds - 1)
+        steps = max(problem.options.burn_in - state.burn_in - state.step, 0) // state.rounds
+    state = _begin(problem, state, TUNING, steps, steps // _NOTED_IN_WARMUP + 1)
+    return replace(state, rounds=state.rounds - 1)
 
 
-def _after_sampling(problem: Problem, course: Course, agreement: Agreement) -> Course:
+def _after_sampling(problem: Problem, state: RunState, check: ConvergenceCheck) -> RunState:
     options = problem.options
-    if course.draws == options.draws or (options.draws is None and agreement.is_settled()):
-        return replace(course, stage=FINISHED)
-    stuck = agreement.is_stuck()
-    slow = stuck or (options.draws is None and agreement.is_slow())
-    if slow and options.burn_in is None and course.step >= course.patience:
-        focus = _refocused(course.focus, agreement.node_errors())
-        course = replace(course, rounds=_TUNING_ROUNDS, patience=3 * course.step, focus=focus)
-        return _tune(problem, _deepened(problem, course) if stuck else course)
-    if options.draws is None and course.draws == most_draws(problem):
-        course = course.halved()
-    return replace(course, stop=_next_check(problem, course))
+    if state.draws == options.draws or (options.draws is None and check.may_stop()):
+        logger.info("Stage sampling ends after %d steps.", state.step)
+        return replace(state, stage=FINISHED)
+    stuck = check.is_stuck()
+    slow = stuck or (options.draws is None and check.is_slow())
+    if slow and options.burn_in is None and state.step >= state.restart_after:
+        cause = "the chains disagree" if stuck else "mixing is slow"
+        logger.info("Restart after %d steps of sampling: %s.", state.step, cause)
+        focus = _refocused(state.focus, check.node_errors())
+        state = replace(state, rounds=_TUNING_ROUNDS, restart_after=3 * state.step, focus=focus)
+        return _tune(problem, _with_hotter_rungs(problem, state) if stuck else state)
+    if options.draws is None and state.draws == most_draws(problem):
+        state = state.halved()
+    return replace(state, stop=_next_check(problem, state))
 
 
 def _refocused(focus: np.ndarray, errors: np.ndarray) -> np.ndarray:
@@ -169,17 +179,18 @@ def _refocused(focus: np.ndarray, errors: np.ndarray) -> np.ndarray:
     return _EVEN_SHARE + (1 - _EVEN_SHARE) * needed / needed.mean()
 
 
-def _deepened(problem: Problem, course: Course) -> Course:
+def _with_hotter_rungs(problem: Problem, state: RunState) -> RunState:
     """Allow larger blocks, and add a hotter rung or two that start from the hottest graph."""
-    course = replace(course, largest=min(course.largest + 2, LANES))
-    hotter = course.ladder[-1] * _RUNG_RATIO ** np.arange(1, 3)
-    hotter = hotter[hotter >= _melting(problem)]
+    state = replace(state, max_reorder=min(state.max_reorder + 2, LANES))
+    hotter = state.ladder[-1] * _RUNG_RATIO ** np.arange(1, 3)
+    hotter = hotter[hotter >= _lowest_power(problem)]
     if problem.options.temperatures or not len(hotter):
-        return course
-    ladder = np.append(course.ladder, hotter)
-    rungs = np.minimum(np.arange(len(ladder)), len(course.ladder) - 1)
-    chains = tuple(new_chain(chain.families[rungs], chain.stream) for chain in course.chains)
-    return replace(course, ladder=ladder, chains=chains)
+        return state
+    ladder = np.append(state.ladder, hotter)
+    logger.info("Ladder extended to %s.", ladder.round(4))
+    rungs = np.minimum(np.arange(len(ladder)), len(state.ladder) - 1)
+    chains = tuple(new_chain(chain.families[rungs], chain.stream) for chain in state.chains)
+    return replace(state, ladder=ladder, chains=chains)
 
 
 def most_draws(problem: Problem) -> int:
@@ -191,40 +202,44 @@ def most_draws(problem: Problem) -> int:
     return 2 ** max(math.ceil(math.log2(total / options.chains)), 6)
 
 
-def _next_check(problem: Problem, course: Course) -> int:
+def _next_check(problem: Problem, state: RunState) -> int:
     """Return the step at which to look at the draws next."""
     options = problem.options
     if options.draws is None:
-        wanted = max(1.2 * course.step, FEWEST_SWEEPS * problem.sweep, 64 * course.thin)
-    elif options.burn_in is None and 2 * course.patience <= options.draws * course.thin:
-        wanted = max(2 * course.step, course.patience, 500 * course.thin)
+        wanted = max(1.2 * state.step, FEWEST_SWEEPS * problem.sweep, 64 * state.thin)
+    elif options.burn_in is None and 2 * state.restart_after <= options.draws * state.thin:
+        wanted = max(2 * state.step, state.restart_after, 500 * state.thin)
     else:
-        wanted = options.draws * course.thin
-    return course.thin * min(-int(-wanted // course.thin), options.draws or most_draws(problem))
+        wanted = options.draws * state.thin
+    return state.thin * min(-int(-wanted // state.thin), options.draws or most_draws(problem))
 
 
-def _begin(problem: Problem, course: Course, stage: str, stop: int, thin: int) -> Course:
+def _begin(problem: Problem, state: RunState, stage: str, stop: int, thin: int) -> RunState:
     """Open a stage. All that went before becomes burn-in, kept for the trace alone."""
-    (graphs,), (jumps,) = course.graphs, course.jumps
+    logger.info("Stage %s begins at step %d.", stage, state.burn_in + state.step)
+    (graphs,), (jumps,) = state.graphs, state.jumps
     noted = np.arange(graphs.shape[1])[:: graphs.shape[1] // (2 * _NOTED_IN_WARMUP + 1) + 1]
-    steps, leg = (noted + 1) * course.thin, next_leg(problem, course, 0)
-    powers = [power_at(step, leg.sweep, leg.cooling, leg.hottest, 1.0) for step in steps]
+    steps, segment = (noted + 1) * state.thin, next_segment(problem, state, 0)
+    powers = [
+        power_at(step, segment.swap_interval, segment.cooling, segment.initial_power, 1.0)
+        for step in steps
+    ]
     latest = Trace(
-        course.burn_in + steps,
+        state.burn_in + steps,
         problem.options.heating * np.array(powers),
         problem.scores(graphs[:, noted]),
         jumps[:, noted],
     )
     return replace(
-        course,
+        state,
         stage=stage,
         step=0,
         stop=stop,
         thin=thin,
-        burn_in=course.burn_in + course.step,
-        chains=tuple(new_chain(chain.families, chain.stream) for chain in course.chains),
-        linked=np.vstack([problem.optimum, *(chain.families for chain in course.chains)]),
+        burn_in=state.burn_in + state.step,
+        chains=tuple(new_chain(chain.families, chain.stream) for chain in state.chains),
+        linked=np.vstack([problem.optimum, *(chain.families for chain in state.chains)]),
         graphs=(graphs[:, :0].copy(),),
         jumps=(jumps[:, :0].copy(),),
-        trace=Trace(*(np.hstack(pair) for pair in zip(course.trace, latest, strict=True))),
+        trace=Trace(*(np.hstack(pair) for pair in zip(state.trace, latest, strict=True))),
     )

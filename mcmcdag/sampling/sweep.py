@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,7 @@ from mcmcdag.errors import (
 )
 from mcmcdag.graph.constraints import Constraints
 from mcmcdag.sampling.sample import sample
+from mcmcdag.search.common import CacheOrTable
 from mcmcdag.search.exact import exact_posterior
 from mcmcdag.search.optimum import best_dag
 
@@ -119,11 +120,11 @@ class Sweep:
 
 
 def parent_limit_sweep(
-    data: Any,
+    data: CacheOrTable,
     *,
     limits: Iterable[int] | None = None,
     tolerance: float = 0.05,
-    method: str = "auto",
+    method: Literal["auto", "exact", "sample"] = "auto",
     seed: int | None = None,
     precision: float | None = None,
     max_time: float = 600,

@@ -1,14 +1,18 @@
 """What every search takes and returns."""
 
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from mcmcdag.cache.build import score_cache
 from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.data.prepare import named_frame, prepare_dataset
 from mcmcdag.errors import InputError
+from mcmcdag.formats.files import PathLike
 from mcmcdag.graph.dag import DAG
+
+CacheOrTable: TypeAlias = ScoreCache | pd.DataFrame | PathLike
 
 
 class ScoredDAG(DAG):
@@ -37,12 +41,12 @@ class ScoredDAG(DAG):
         return f"DAG({self.to_string()}, score {self.score:.2f}, {status})"
 
 
-def as_cache(source: Any) -> ScoreCache:
+def as_cache(source: CacheOrTable) -> ScoreCache:
     """Return a cache as it is, or score a table with the defaults."""
     return source if isinstance(source, ScoreCache) else score_cache(source)
 
 
-def as_small_cache(source: Any, most_nodes: int, remedy: str) -> ScoreCache:
+def as_small_cache(source: CacheOrTable, most_nodes: int, remedy: str) -> ScoreCache:
     """Do as `as_cache`, but refuse more than `most_nodes` before any scoring."""
     if isinstance(source, ScoreCache):
         count = len(source.nodes)

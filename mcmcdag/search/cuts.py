@@ -78,7 +78,7 @@ def _cycles(support: Ranking, shares: np.ndarray) -> Iterator[Cut]:
 
 
 def _annealed(support: Ranking, shares: np.ndarray, rng: np.random.Generator) -> Iterator[Cut]:
-    """Wander among the cuts near each split family, and yield the most broken of each walk."""
+    """Anneal from the cut of each split family, and yield the most broken cut of each run."""
     count, uses = len(support.offsets) - 1, support.uses()
     steps = 100 * min(count, 100)
     # Heat times an exponential draw is the loss that a Metropolis step accepts.
@@ -89,7 +89,7 @@ def _annealed(support: Ranking, shares: np.ndarray, rng: np.random.Generator) ->
         seed = np.append(parents[parents >= 0], support.children[family])
         threshold, first = int(rng.integers(1, 3)), rng.integers(steps)
         seed, part = np.resize(seed, max(len(seed), threshold + 1)), slice(first, first + steps)
-        walk = _Walk(
+        annealing = _Annealing(
             np.append(seed, nodes[part]),
             np.append(np.ones_like(seed), signs[part]),
             np.append(np.full(len(seed), np.inf), rng.uniform(0.03, 0.2) * losses[part]),
@@ -97,12 +97,12 @@ def _annealed(support: Ranking, shares: np.ndarray, rng: np.random.Generator) ->
             np.zeros(count, np.int64),
             np.zeros(len(shares), np.int64),
         )
-        _wander(support, shares, uses, threshold, walk)
-        if walk.best.any():
-            yield Cut(threshold, tuple(np.repeat(np.arange(count), walk.best).tolist()))
+        _anneal_masses(support, shares, uses, threshold, annealing)
+        if annealing.best.any():
+            yield Cut(threshold, tuple(np.repeat(np.arange(count), annealing.best).tolist()))
 
 
-class _Walk(NamedTuple):
+class _Annealing(NamedTuple):
     """Proposed changes of mass, with the loss that each may cause, and the state they act on."""
 
     nodes: np.ndarray
@@ -114,41 +114,41 @@ class _Walk(NamedTuple):
 
 
 @kernel(allocates=False)
-def _wander(
+def _anneal_masses(
     support: Ranking,
     shares: np.ndarray,
     uses: tuple[np.ndarray, np.ndarray],
     threshold: int,
-    walk: _Walk,
+    annealing: _Annealing,
 ) -> None:
-    """Keep in `walk.best` the masses that break their cut by the most for each unit."""
+    """Keep in `annealing.best` the masses that break their cut by the most for each unit."""
     use_offsets, families = uses
-    mass, fed = walk.mass, walk.parent_mass
+    mass, parent_mass = annealing.mass, annealing.parent_mass
     excess, record, total = float(threshold), 1e-3, 0
-    for step in range(len(walk.nodes)):
-        node, sign = walk.nodes[step], walk.signs[step]
+    for step in range(len(annealing.nodes)):
+        node, sign = annealing.nodes[step], annealing.signs[step]
         if not 0 <= mass[node] + sign <= threshold or (sign < 0 and total <= threshold + 1):
             continue
         gain = float(-sign)
         for family in range(support.offsets[node], support.offsets[node + 1]):
-            gain += shares[family] * _count(mass[node] + sign, fed[family], threshold)
-            gain -= shares[family] * _count(mass[node], fed[family], threshold)
+            gain += shares[family] * _count(mass[node] + sign, parent_mass[family], threshold)
+            gain -= shares[family] * _count(mass[node], parent_mass[family], threshold)
         for use in range(use_offsets[node], use_offsets[node + 1]):
             family = families[use]
             child = mass[support.children[family]]
-            gain += shares[family] * _count(child, fed[family] + sign, threshold)
-            gain -= shares[family] * _count(child, fed[family], threshold)
+            gain += shares[family] * _count(child, parent_mass[family] + sign, threshold)
+            gain -= shares[family] * _count(child, parent_mass[family], threshold)
         # A small charge on mass keeps the cuts sparse.
-        if gain - 0.01 * sign < -walk.allowances[step]:
+        if gain - 0.01 * sign < -annealing.allowances[step]:
             continue
         mass[node] += sign
         excess, total = excess + gain, total + sign
         for use in range(use_offsets[node], use_offsets[node + 1]):
-            fed[families[use]] += sign
+            parent_mass[families[use]] += sign
         if total > threshold and excess / total > record + 1e-9:
             record = excess / total
             for each in range(len(mass)):
-                walk.best[each] = mass[each]
+                annealing.best[each] = mass[each]
 
 
 @kernel(inline=True)

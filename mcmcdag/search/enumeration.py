@@ -1,16 +1,14 @@
 """Every DAG on a few nodes, ranked."""
 
-from typing import Any
-
 import numpy as np
 
 from mcmcdag.graph.dag import DAG
-from mcmcdag.search.common import as_small_cache, parent_bits
+from mcmcdag.search.common import CacheOrTable, as_small_cache, parent_bits
 
 MOST_NODES = 5
 
 
-def all_dags(cache: Any) -> list[tuple[float, DAG]]:
+def all_dags(cache: CacheOrTable) -> list[tuple[float, DAG]]:
     """List every DAG that the cache allows, best first, for up to 5 nodes.
 
     Parameters

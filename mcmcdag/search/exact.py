@@ -22,7 +22,7 @@ from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.cache.ranking import NO_DAG
 from mcmcdag.errors import InputError
 from mcmcdag.jit import kernel
-from mcmcdag.search.common import as_small_cache, parent_bits
+from mcmcdag.search.common import CacheOrTable, as_small_cache, parent_bits
 from mcmcdag.workers import progress_bar
 
 MOST_NODES = 20
@@ -62,7 +62,7 @@ class _Scaled(NamedTuple):
     exponents: np.ndarray
 
 
-def exact_posterior(cache: Any, *, progress: bool | None = None) -> ExactPosterior:
+def exact_posterior(cache: CacheOrTable, *, progress: bool | None = None) -> ExactPosterior:
     """Compute every edge's posterior probability exactly, for up to 20 nodes.
 
     Parameters

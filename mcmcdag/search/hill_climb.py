@@ -2,23 +2,29 @@
 
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
 from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.cache.families import FamilyIndex, toggle_parent
-from mcmcdag.cache.ranking import follow_order, rank_families, undominated
+from mcmcdag.cache.ranking import undominated
 from mcmcdag.errors import check_choice, check_count
 from mcmcdag.graph.dag import DAG
 from mcmcdag.graph.equivalence import topological_order
 from mcmcdag.jit import kernel
-from mcmcdag.search.common import ScoredDAG, as_cache
+from mcmcdag.search.common import CacheOrTable, ScoredDAG, as_cache
 from mcmcdag.search.orders import TIE, search_orders
+from mcmcdag.search.starts import sparsest_graph
 
 
 def hill_climb(
-    cache: Any, *, start: DAG | str = "order", tabu: int = 10, restarts: int = 0, seed: int = 0
+    cache: CacheOrTable,
+    *,
+    start: DAG | Literal["order", "empty"] = "order",
+    tabu: int = 10,
+    restarts: int = 0,
+    seed: int = 0,
 ) -> ScoredDAG:
     """Search for a good DAG by adding, removing and reversing one edge at a time.
 
@@ -51,9 +57,8 @@ def hill_climb(
     if isinstance(start, DAG):
         starts.append(cache.rows_of(start))
     elif start == "empty":
-        sizes = (cache.families.parents >= 0).sum(axis=1)
-        smallest = rank_families(cache.families, -sizes, np.arange(len(cache)))
-        starts.append(smallest.rows[follow_order(smallest, np.arange(len(cache.nodes)))[1]])
+        # A generator of its own leaves the restarts as they are for any start.
+        starts.append(sparsest_graph(cache.families, np.random.default_rng(0)))
     if searches := restarts + 1 - len(starts):
         ranking = undominated(cache)
         starts += [ranking.rows[search_orders(ranking, rng)] for _ in range(searches)]

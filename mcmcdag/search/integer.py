@@ -113,8 +113,8 @@ class Programme:
         self._rounds, splits = rounds, 0
         while self.gap and self._rounds > 0 and time.monotonic() < self._deadline:
             bounds = [part.bound for part in self._waiting]
-            roomy = sum(part.cuts.nnz for part in self._waiting) < _MOST_ENTRIES
-            part = self._waiting.pop(np.argmax(bounds) if roomy else -1)
+            fits_memory = sum(part.cuts.nnz for part in self._waiting) < _MOST_ENTRIES
+            part = self._waiting.pop(np.argmax(bounds) if fits_memory else -1)
             if (stuck := self._tighten(part, patience=2 if splits else 5)) is not None:
                 part, support, shares = stuck
                 if splits % 10 == 0:

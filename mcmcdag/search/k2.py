@@ -7,10 +7,10 @@ import numpy as np
 
 from mcmcdag.errors import InputError, unknown_name
 from mcmcdag.graph.names import as_names, is_collection
-from mcmcdag.search.common import ScoredDAG, as_cache
+from mcmcdag.search.common import CacheOrTable, ScoredDAG, as_cache
 
 
-def k2_search(cache: Any, order: Iterable[Any]) -> ScoredDAG:
+def k2_search(cache: CacheOrTable, order: Iterable[Any]) -> ScoredDAG:
     """Give each node, one at a time, the earlier node that helps it most, until none helps.
 
     Parameters

@@ -2,14 +2,12 @@
 
 import time
 import warnings
-from typing import Any
 
 import numpy as np
 
-from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.cache.ranking import Ranking, undominated
 from mcmcdag.errors import ConvergenceWarning, check_positive
-from mcmcdag.search.common import ScoredDAG, as_cache
+from mcmcdag.search.common import CacheOrTable, ScoredDAG, as_cache
 from mcmcdag.search.dynamic import MOST_NODES, solve_by_subsets
 from mcmcdag.search.integer import Programme
 from mcmcdag.search.orders import search_orders
@@ -18,7 +16,7 @@ from mcmcdag.search.orders import search_orders
 _QUICK_NODES = 22
 
 
-def best_dag(cache: Any, *, max_time: float = 600) -> ScoredDAG:
+def best_dag(cache: CacheOrTable, *, max_time: float = 600) -> ScoredDAG:
     """Find the DAG with the highest score plus log prior, and prove that none is better.
 
     Up to 27 nodes this uses dynamic programming, in at most about 1 GB. Past that it uses
@@ -69,9 +67,8 @@ def _solve(ranking: Ranking, deadline: float) -> tuple[np.ndarray, float]:
     return programme.rows, programme.gap
 
 
-def best_known(cache: ScoreCache, seed: Any) -> tuple[np.ndarray, bool]:
+def best_known(ranking: Ranking, seed: int | None) -> tuple[np.ndarray, bool]:
     """Return the family rows of the best graph that is quick to find, and whether it is proven."""
-    ranking = undominated(cache)
-    if len(cache.nodes) <= _QUICK_NODES:
+    if len(ranking.offsets) - 1 <= _QUICK_NODES:
         return ranking.rows[solve_by_subsets(ranking)], True
     return ranking.rows[search_orders(ranking, np.random.default_rng(seed))], False

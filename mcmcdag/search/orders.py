@@ -1,7 +1,6 @@
 """Iterated local search over node orders.
 
-An order stands for the best DAG that it allows. A step moves one node to its best place in the
-order, which can turn round many edges at once. A kick throws a few related nodes to random
+A step moves one node to its best place in the order. A kick throws a few related nodes to random
 places, lets those that it disturbed settle, and is undone if the graph ends up worse.
 """
 
@@ -10,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcmcdag.cache.ranking import Ranking, follow_order, last_parent
+from mcmcdag.cache.orders import Order, move_node, new_order, score_places
+from mcmcdag.cache.ranking import Ranking
 from mcmcdag.jit import kernel
 
 # Weights this close differ only by rounding.
@@ -20,17 +20,10 @@ _CHUNK = 2_000_000
 
 
 class _Search(NamedTuple):
-    """The state of a search. The families with parent ``v`` are ``uses[use_offsets[v]:...]``."""
+    """What the search keeps beside its order."""
 
-    use_offsets: np.ndarray
-    uses: np.ndarray
-    order: np.ndarray
-    places: np.ndarray
-    chosen: np.ndarray
-    kept: np.ndarray  # order, places and chosen as they were before the kick
-    restless: np.ndarray  # nodes that may have a better place
-    own: np.ndarray  # the moving node's family at each place
-    switch: np.ndarray  # each other node's family if the moving node passed it, or -1
+    before_kick: np.ndarray  # the order's nodes, places and chosen families
+    unsettled: np.ndarray  # nodes that may have a better place
     random: np.ndarray
 
 
@@ -46,24 +39,15 @@ def search_orders(
     The work is counted in families read, so that a seed gives one answer on every machine.
     """
     count = len(ranking.offsets) - 1
-    order, chosen = follow_order(ranking, rng.permutation(count) if start is None else start)
-    search = _Search(
-        *ranking.uses(),
-        order,
-        np.argsort(order),
-        chosen,
-        np.empty((3, count), np.int64),
-        np.ones(count, bool),
-        np.empty(count, np.int64),
-        np.empty(count, np.int64),
-        rng.integers(1 << 32, size=1) | 1,
-    )
+    order = new_order(ranking, rng.permutation(count) if start is None else start)
+    random = rng.integers(1 << 32, size=1) | 1
+    search = _Search(np.empty((3, count), np.int64), np.ones(count, bool), random)
     work = int(effort * np.clip(3000 * count**2, 600_000 * min(count, 16), 1_000_000_000))
     while work > 0:
-        work -= _iterate(ranking, search, min(work, _CHUNK))
+        work -= _iterate(ranking, order, search, min(work, _CHUNK))
         if time.monotonic() > deadline:
             break
-    return chosen
+    return order.chosen
 
 
 @kernel(inline=True)
@@ -74,33 +58,33 @@ def _below(search: _Search, bound: int) -> int:
 
 
 @kernel(allocates=False)
-def _iterate(ranking: Ranking, search: _Search, budget: int) -> int:
+def _iterate(ranking: Ranking, order: Order, search: _Search, budget: int) -> int:
     """Kick and settle until `budget` is spent, and return the work done."""
-    count, work = len(search.order), 0
+    count, work = len(order.nodes), 0
     while work < budget:
         gain = 0.0
         for node in range(count):
-            search.kept[0, node] = search.order[node]
-            search.kept[1, node] = search.places[node]
-            search.kept[2, node] = search.chosen[node]
+            search.before_kick[0, node] = order.nodes[node]
+            search.before_kick[1, node] = order.places[node]
+            search.before_kick[2, node] = order.chosen[node]
         node = _below(search, count)
         # The first round only settles the start.
-        kicks = 0 if search.restless[node] else 1 + _below(search, 6)
-        calm = 0
-        while calm < count:
-            if kicks or search.restless[node]:
-                change, read = _move(ranking, search, node, kicks > 0)
-                gain, work, calm = gain + change, work + read, 0
-            calm += 1
+        kicks = 0 if search.unsettled[node] else 1 + _below(search, 6)
+        settled = 0
+        while settled < count:
+            if kicks or search.unsettled[node]:
+                change, read = _move(ranking, order, search, node, kicks > 0)
+                gain, work, settled = gain + change, work + read, 0
+            settled += 1
             if kicks:
                 node, kicks = _relative(ranking, search, node), kicks - 1
             else:
                 node = node + 1 if node + 1 < count else 0
         if gain < -TIE:
             for node in range(count):
-                search.order[node] = search.kept[0, node]
-                search.places[node] = search.kept[1, node]
-                search.chosen[node] = search.kept[2, node]
+                order.nodes[node] = search.before_kick[0, node]
+                order.places[node] = search.before_kick[1, node]
+                order.chosen[node] = search.before_kick[2, node]
     return work
 
 
@@ -112,81 +96,37 @@ def _relative(ranking: Ranking, search: _Search, node: int) -> int:
     for slot in range(_below(search, ranking.parents.shape[1]), -1, -1):
         if ranking.parents[family, slot] >= 0:
             return int(ranking.parents[family, slot])
-    return _below(search, len(search.order))
+    return _below(search, len(search.unsettled))
 
 
 @kernel(allocates=False)
-def _look(ranking: Ranking, search: _Search, node: int) -> int:
-    """Fill `own` and `switch` for a move of `node`, and return the work done."""
-    places, chosen, count = search.places, search.chosen, len(search.order)
-    here, unfilled, work = places[node], count, 3 * count
-    for other in range(count):
-        search.own[other], search.switch[other] = -1, chosen[other]
-    for family in range(ranking.offsets[node], ranking.offsets[node + 1]):
-        last = last_parent(ranking, places, family, node)
-        work += 1
-        while unfilled > last + (last < here):
-            unfilled -= 1
-            search.own[unfilled] = family
-    for use in range(search.use_offsets[node], search.use_offsets[node + 1]):
-        family = search.uses[use]
-        child = ranking.children[family]
-        work += 1
-        if family == chosen[child]:
-            # With the node sent to the end, the child takes the next family that fits.
-            places[node], search.switch[child] = count, -1
-            for fallback in range(family + 1, ranking.offsets[child + 1]):
-                work += 1
-                if last_parent(ranking, places, fallback, -1) < places[child]:
-                    search.switch[child] = fallback
-                    break
-            places[node] = here
-        elif (
-            places[child] < here
-            and family < search.switch[child]
-            and last_parent(ranking, places, family, node) < places[child]
-        ):
-            search.switch[child] = family
-    return work
-
-
-@kernel(allocates=False)
-def _move(ranking: Ranking, search: _Search, node: int, kick: bool) -> tuple[float, int]:
+def _move(
+    ranking: Ranking, order: Order, search: _Search, node: int, kick: bool
+) -> tuple[float, int]:
     """Move `node` to its best place, or for a `kick` to any. Return the gain and the work."""
-    work = _look(ranking, search, node)
-    weights, order, chosen = ranking.weights, search.order, search.chosen
-    here = target = search.places[node]
+    first, last, work = score_places(ranking, order, node)
+    here = destination = order.places[node]
     best, ties = 0.0, 1
-    for step in (-1, 1):
-        place, gain = here + step, 0.0
-        while 0 <= place < len(order) and min(search.own[place], search.switch[order[place]]) >= 0:
-            gain += weights[search.switch[order[place]]] - weights[chosen[order[place]]]
-            total = gain + weights[search.own[place]] - weights[chosen[node]]
-            if total > best + TIE and not kick:
-                best, target, ties = total, place, 1
-            elif kick or total > best - TIE:
+    for step, end in ((-1, first), (1, last)):
+        for place in range(here + step, end + step, step):
+            gain = order.gains[place]
+            if gain > best + TIE and not kick:
+                best, destination, ties = gain, place, 1
+            elif kick or gain > best - TIE:
                 # Drifting among equal places is what carries the search across plateaus.
                 ties += 1
                 if _below(search, ties) == 0:
-                    best, target = total, place
-            place += step
-    step, stir = 1 if target > here else -1, kick or best > TIE
-    for place in range(here, target, step):
-        other = order[place + step]
-        order[place], search.places[other] = other, place
-        _choose(ranking, search, other, search.switch[other], stir)
-    order[target], search.places[node] = node, target
-    _choose(ranking, search, node, search.own[target], stir)
-    search.restless[node] = kick
+                    best, destination = gain, place
+    if kick or best > TIE:
+        for place in range(min(here, destination), max(here, destination) + 1):
+            other = order.nodes[place]
+            family = order.own[destination] if other == node else order.switch[other]
+            if family != order.chosen[other]:
+                search.unsettled[other] = True
+                for slot in range(ranking.parents.shape[1]):
+                    for each in (family, order.chosen[other]):
+                        if ranking.parents[each, slot] >= 0:
+                            search.unsettled[ranking.parents[each, slot]] = True
+    move_node(order, node, destination)
+    search.unsettled[node] = kick
     return best, work
-
-
-@kernel(inline=True)
-def _choose(ranking: Ranking, search: _Search, node: int, family: int, stir: bool) -> None:
-    if stir and family != search.chosen[node]:
-        search.restless[node] = True
-        for each in (family, search.chosen[node]):
-            for slot in range(ranking.parents.shape[1]):
-                if ranking.parents[each, slot] >= 0:
-                    search.restless[ranking.parents[each, slot]] = True
-    search.chosen[node] = family

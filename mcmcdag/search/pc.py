@@ -5,14 +5,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations, permutations
 from typing import Any
 
+import pandas as pd
+
 from mcmcdag.data.prepare import prepare_dataset
 from mcmcdag.errors import InputError, check_count, check_positive
+from mcmcdag.formats.files import PathLike
 from mcmcdag.graph.equivalence import CPDAG
 from mcmcdag.search.independence import Test, fisher_z, g_squared
 
 
 def pc(
-    data: Any,
+    data: pd.DataFrame | PathLike,
     *,
     alpha: float = 0.05,
     max_given: int | None = None,

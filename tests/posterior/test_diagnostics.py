@@ -1,8 +1,9 @@
+import arviz
 import numpy as np
 import pytest
 
 from mcmcdag.posterior import edges
-from mcmcdag.posterior.diagnostics import _arviz, autocorrelations, diagnose
+from mcmcdag.posterior.diagnostics import Diagnostics, autocorrelations, diagnose
 from tests.posterior.made import from_picks, graphs
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -15,17 +16,17 @@ def sticky(rng, shape, shares, stay):
     return np.take_along_axis(fresh, np.maximum.accumulate(renewed, axis=-1), axis=-1)
 
 
-@pytest.fixture(params=["arviz", "batch means"])
+@pytest.fixture(params=["autocorrelations", "batch means"])
 def either_method(request, monkeypatch):
-    if request.param == "batch means":
-        monkeypatch.setattr(edges, "ARVIZ_EDGES", 0)
+    if request.param == "batch means":  # They overrule an error of zero.
+        monkeypatch.setattr(edges, "diagnose", lambda series: Diagnostics(*np.zeros((3, 1))))
 
 
 @pytest.mark.parametrize("draws", [500, 501])
 def test_the_figures_are_those_of_arviz(draws):
     picks = sticky(np.random.default_rng(1), (4, draws), [0.5, 0.3, 0.2], 0.8)
     post = from_picks(graphs("abc", "ab", "ba bc", "ab bc"), picks)
-    arviz, data, table = _arviz(), post.to_arviz(), post.edge_table()
+    data, table = post.to_arviz(), post.edge_table()
     group = data["posterior"]
     group = group.to_dataset() if hasattr(group, "to_dataset") else group
     assert np.allclose(group["present"].mean(["chain", "draw"]), table["probability"])
@@ -79,7 +80,7 @@ def test_stuck_chains_never_read_as_healthy(picks):
 
 
 def test_scores_stuck_apart_have_an_infinite_r_hat():
-    assert diagnose(np.repeat([0.1, -0.7], 50).reshape(2, 50, 1)).r_hat[0] == np.inf
+    assert diagnose(np.repeat([0.1, -0.7], 50).reshape(1, 2, 50)).r_hat[0] == np.inf
 
 
 @pytest.mark.usefixtures("either_method")

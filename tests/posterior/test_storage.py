@@ -1,6 +1,7 @@
 import dataclasses
 from pathlib import Path
 
+import arviz
 import numpy as np
 import pytest
 import xarray as xr
@@ -8,7 +9,6 @@ import xarray as xr
 from mcmcdag import InputError, Posterior, load, score_cache
 from mcmcdag.datasets import asia
 from mcmcdag.formats.netcdf import read_netcdf
-from mcmcdag.posterior.diagnostics import _arviz
 from mcmcdag.posterior.record import Verdict
 from tests.posterior.made import from_shares, sparse
 
@@ -49,7 +49,7 @@ def test_xarray_and_arviz_open_the_file(tmp_path):
         assert np.array_equal(group["score"], post.scores)
         edge = group["present"].isel(edge=0)
         assert np.array_equal(edge, post.edge(*edge["edge"].item().split(" -> ")))
-    opened = _arviz().from_netcdf(tmp_path / "run.nc")
+    opened = arviz.from_netcdf(tmp_path / "run.nc")
     assert np.array_equal(opened["posterior"]["score"], post.scores)
 
 

@@ -12,22 +12,22 @@ from mcmcdag.formats.netcdf import read_netcdf
 from tests.mcmc.harness import as_cache, random_scores, sample_quietly
 
 ROOT = Path(__file__).parents[2]
-# The first process saves after every leg, and hangs at a given stage so that it dies there.
+# The first process saves after every segment, and hangs at a given stage so that it dies there.
 DOOMED = """
 import sys, time, mcmcdag as md
 from mcmcdag.sampling import checkpoint, runner
-runner._LOCAL_LEG_SECONDS = 0.002
+runner._LOCAL_SEGMENT_SECONDS = 0.002
 save = checkpoint.Checkpoint.save
-def save_and_hang(self, problem, course):
-    if course.stage == sys.argv[1] and 0 < course.step < course.stop:
-        save(self, problem, course)
+def save_and_hang(self, problem, state):
+    if state.stage == sys.argv[1] and 0 < state.step < state.stop:
+        save(self, problem, state)
         time.sleep(600)
 checkpoint.Checkpoint.save = save_and_hang
-after_leg = runner.Runner._after_leg
-def short_leg(self, course, seconds_left):
+after_segment = runner.Runner._after_segment
+def short_segment(self, state, seconds_left):
     self._next_save, self._steps_a_second = 0, 100_000
-    return after_leg(self, course, seconds_left)
-runner.Runner._after_leg = short_leg
+    return after_segment(self, state, seconds_left)
+runner.Runner._after_segment = short_segment
 md.sample(md.load(sys.argv[2]), checkpoint=sys.argv[3], seed=3)
 """
 

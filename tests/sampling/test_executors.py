@@ -40,13 +40,13 @@ def test_a_worker_killed_midway_changes_nothing(client, cache, monkeypatch):
 
     def submit_then_kill(function, *arguments):
         future = submit(function, *arguments)
-        _, leg = arguments[2]
-        if leg.start > 10_000 and not killed:
+        _, segment = arguments[2]
+        if segment.start > 10_000 and not killed:
             killed.append(victim)
             os.kill(victim, 9)
         return future
 
-    monkeypatch.setattr(runner, "_REMOTE_LEG_SECONDS", 0.2)
+    monkeypatch.setattr(runner, "_REMOTE_SEGMENT_SECONDS", 0.2)
     monkeypatch.setattr(executor, "submit", submit_then_kill)
     remote = md.sample(cache, seed=2, draws=6_000, executor=executor)
     assert killed

@@ -64,9 +64,9 @@ def test_reference_problems_with_default_settings(shared, name):
     assert largest_error(post, expected) < 0.04
 
 
-def test_the_seed_settles_the_draws_for_any_threads_and_any_legs(cache, monkeypatch):
+def test_the_seed_settles_the_draws_for_any_threads_and_any_segments(cache, monkeypatch):
     one = md.sample(cache, seed=5, threads=1)
-    monkeypatch.setattr(runner, "_LOCAL_LEG_SECONDS", 0.003)
+    monkeypatch.setattr(runner, "_LOCAL_SEGMENT_SECONDS", 0.003)
     two = md.sample(cache, seed=5, threads=2)
     np.testing.assert_array_equal(one.draws.choices, two.draws.choices)
     np.testing.assert_array_equal(one.run.jumps, two.run.jumps)

@@ -30,7 +30,7 @@ def test_the_default_escapes_the_same_trap(trapped):
 
 
 def test_a_ladder_that_is_too_shallow_deepens_itself(trapped, monkeypatch):
-    monkeypatch.setattr(stages, "_FIRST_RELIEF", 1e4)
+    monkeypatch.setattr(stages, "_FIRST_LADDER_RANGE", 1e4)
     post = md.sample(trapped, moves={"mc3": 1}, seed=1)
     assert post.settings["temperatures"] > 3
     exact = md.exact_posterior(trapped).edge_probabilities()
@@ -82,14 +82,14 @@ def test_stored_draws_are_thinned_as_they_grow(cache):
 
 def test_ctrl_c_returns_the_draws_so_far(cache, monkeypatch):
     whole = md.sample(cache, draws=3000, seed=1)
-    after_leg = runner.Runner._after_leg
+    after_segment = runner.Runner._after_segment
 
-    def interrupt(self, course, seconds_left):
-        if course.draws > 100:
+    def interrupt(self, state, seconds_left):
+        if state.draws > 100:
             raise KeyboardInterrupt
-        return after_leg(self, course, 0.002)
+        return after_segment(self, state, 0.002)
 
-    monkeypatch.setattr(runner.Runner, "_after_leg", interrupt)
+    monkeypatch.setattr(runner.Runner, "_after_segment", interrupt)
     part = unconverged(cache, "interrupted", draws=3000)
     length = part.scores.shape[1]
     assert 100 < length < 3000

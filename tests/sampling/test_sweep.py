@@ -91,7 +91,7 @@ def test_ctrl_c_ends_the_whole_sweep(monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(runner, "decide", interrupt)
+    monkeypatch.setattr(runner, "next_stage", interrupt)
     with pytest.raises(KeyboardInterrupt):
         md.parent_limit_sweep(collider(2), method="sample")
 

@@ -84,7 +84,7 @@ def test_independent_groups_have_the_sum_of_their_optima(count):
     best = md.best_dag(cache)
     assert best.proven
     assert weight(cache, best) == pytest.approx(sum(md.best_dag(g).score for g in groups), abs=1e-5)
-    rows, proven = best_known(cache, 0)
+    rows, proven = best_known(undominated(cache), 0)
     assert not proven
     assert weight(cache, cache.dag_of(rows)) == pytest.approx(best.score, abs=1e-5)
 

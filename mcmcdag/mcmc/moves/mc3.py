@@ -44,7 +44,8 @@ def _toggled(
 ) -> tuple[int, float]:
     """Return the child's family with `parent` toggled, and the log ratio of their weights."""
     nodes, old = len(graph.families), graph.families[unsigned(child)]
-    slot, tag = unsigned((child * nodes + parent) & (MEMO_SLOTS - 1)), old * nodes + parent
+    slot = unsigned((child * nodes + parent) & (MEMO_SLOTS - 1))
+    tag = np.int64(old) * nodes + parent
     if memo.tags[slot] != tag:
         new = toggle_parent(target.lookup, child, old, parent)
         memo.tags[slot], memo.rows[slot] = tag, new

@@ -23,16 +23,16 @@ from mcmcdag.mcmc.target import Target
 
 # The most nodes in a block: one row of a table, and a whole number of vector registers.
 LANES = 16
-USUAL_LARGEST = 11
+USUAL_MAX_REORDER = 11
 # Subsets that differ in these first nodes lie too close together for vector instructions.
 _NEAR = 3
 _IMPOSSIBLE = -1e30
 # The best gain ignores how many graphs come near it, so lesser orders get more than their share.
-_GREED = 0.8
+_ORDER_POWER = 0.8
 
 
 class Tables(NamedTuple):
-    """Room for a reorder move. A subset of the block is a bit mask of places in `block`.
+    """The tables of a reorder move. A subset of the block is a bit mask of places in `block`.
 
     Attributes
     ----------
@@ -122,23 +122,23 @@ def _follow_order(
     families: np.ndarray,
     order: np.ndarray,
     size: int,
-    greed: float,
+    order_power: float,
     draw: bool,
     stream: np.ndarray,
 ) -> float:
-    """Return the log chance of `order`, drawing it if asked: under p, or q if `greed` is 0."""
+    """Return the log chance of `order`, drawing it if asked: under p, or q at `order_power` 0."""
     left, log_chance = (1 << size) - 1, 0.0
     for turn in range(size):
         held = 0
-        for place in range(0 if greed else size):
+        for place in range(0 if order_power else size):
             if left >> place & 1:
                 held |= _base(tables, parents, families[tables.block[place]])
         total, chosen = 0.0, 0
         for place in range(size):
             tables.weights[place] = weight = float((left & ~held) >> place & 1)
-            if weight and greed:
+            if weight and order_power:
                 loss = _best_with_last(tables, left, place) - tables.best_part[left]
-                tables.weights[place] = weight = math.exp(max(greed * loss, -600.0))
+                tables.weights[place] = weight = math.exp(max(order_power * loss, -600.0))
             total += weight
         if draw:
             level = uniform(stream) * total
@@ -158,16 +158,16 @@ def plan_reorder(
     target: Target,
     graph: Graph,
     links: Links,
-    largest: int,
+    max_reorder: int,
     reach: Reach,
     tables: Tables,
     stream: np.ndarray,
 ) -> int:
-    """Choose a block of up to `largest` nodes, fill the tables, and return its size."""
+    """Choose a block of up to `max_reorder` nodes, fill the tables, and return its size."""
     nodes = len(graph.families)
-    wanted = USUAL_LARGEST - below(stream, 5)
+    wanted = USUAL_MAX_REORDER - below(stream, 5)
     # Each further node doubles the cost, so it comes half as often.
-    while USUAL_LARGEST <= wanted < largest and uniform(stream) < 0.5:
+    while USUAL_MAX_REORDER <= wanted < max_reorder and uniform(stream) < 0.5:
         wanted += 1
     size = grow_block(links, tables.block, min(wanted, nodes), stream)
     toggle_families(graph, target.parents, tables.block, size, graph.families, -1)
@@ -201,8 +201,10 @@ def draw_orders(
     # One call in a loop, since every call is pasted in and must be compiled.
     for term in range(3):
         order = proposal.order[FORWARD if term == 0 else BACKWARD]
-        greed, draw = 0.0 if term == 1 else _GREED * power, term < 2
-        chance = _follow_order(tables, parents, graph.families, order, size, greed, draw, stream)
+        order_power, draw = 0.0 if term == 1 else _ORDER_POWER * power, term < 2
+        chance = _follow_order(
+            tables, parents, graph.families, order, size, order_power, draw, stream
+        )
         log_ratio += -chance if draw else chance
     for turn in range(size):
         proposal.required[FORWARD, turn] = proposal.required[BACKWARD, turn] = -1

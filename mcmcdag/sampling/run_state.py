@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mcmcdag.mcmc.chain import Chain, Stride
+from mcmcdag.mcmc.chain import Chain, SegmentResult
 
 COOLING, TUNING, SAMPLING, FINISHED = "cooling", "tuning", "sampling", "finished"
 
@@ -20,7 +20,7 @@ class Trace(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Course:
+class RunState:
     """The state of every chain, and of the stage that they are in.
 
     Attributes
@@ -33,9 +33,9 @@ class Course:
         Steps taken before this stage.
     rounds : int
         Rounds of tuning still to come after this stage.
-    patience : int
-        The length of sampling after which slow mixing calls for a fresh start.
-    largest : int
+    restart_after : int
+        The length of sampling after which slow mixing calls for a restart.
+    max_reorder : int
         The most nodes in a reorder move.
     chains : tuple of Chain
         The chains.
@@ -57,8 +57,8 @@ class Course:
     thin: int
     burn_in: int
     rounds: int
-    patience: int
-    largest: int
+    restart_after: int
+    max_reorder: int
     chains: tuple[Chain, ...]
     ladder: np.ndarray
     linked: np.ndarray
@@ -74,29 +74,29 @@ class Course:
 
     @property
     def swap_rates(self) -> np.ndarray:
-        """Chain by pair of rungs. Rungs that never disagreed count as trading freely."""
+        """Chain by pair of rungs. Rungs that never disagreed count as swapping freely."""
         offered, traded = np.moveaxis(np.array([chain.swaps for chain in self.chains]), -1, 0)
         return np.divide(traded, offered, out=np.ones_like(offered), where=offered > 0)
 
-    def after(self, steps: int, strides: list[Stride]) -> Self:
-        """Return the course after each chain has run a leg."""
+    def after(self, steps: int, results: list[SegmentResult]) -> Self:
+        """Return the state after each chain has run a segment."""
         return replace(
             self,
             step=self.step + steps,
-            chains=tuple(stride.chain for stride in strides),
-            graphs=(*self.graphs, np.stack([stride.graphs for stride in strides])),
-            jumps=(*self.jumps, np.stack([stride.jumps for stride in strides])),
+            chains=tuple(result.chain for result in results),
+            graphs=(*self.graphs, np.stack([result.graphs for result in results])),
+            jumps=(*self.jumps, np.stack([result.jumps for result in results])),
         )
 
     def joined(self) -> Self:
-        """Return the course with what it has noted in one piece."""
+        """Return the state with what it has noted in one piece."""
         if len(self.graphs) == 1:
             return self
         graphs, jumps = np.concatenate(self.graphs, axis=1), np.concatenate(self.jumps, axis=1)
         return replace(self, graphs=(graphs,), jumps=(jumps,))
 
     def halved(self) -> Self:
-        """Return a joined course with every second draw of an even number."""
+        """Return a joined state with every second draw of an even number."""
         (graphs,), (jumps,) = self.graphs, self.jumps
         latest = np.where(jumps[:, 1::2] >= 0, jumps[:, 1::2], jumps[:, ::2])
         return replace(self, thin=2 * self.thin, graphs=(graphs[:, 1::2].copy(),), jumps=(latest,))

@@ -3,6 +3,8 @@
 import numpy as np
 
 from mcmcdag.cache.families import Families
+from mcmcdag.cache.ranking import NO_DAG
+from mcmcdag.errors import InputError
 
 
 def random_graph(families: Families, generator: np.random.Generator) -> np.ndarray:
@@ -17,16 +19,19 @@ def sparsest_graph(families: Families, generator: np.random.Generator) -> np.nda
 
 def _place(families: Families, generator: np.random.Generator, smallest: bool) -> np.ndarray:
     offsets, parents = families
-    graph = np.empty(len(offsets) - 1, np.int32)
+    graph = np.empty(len(offsets) - 1, np.int64)
     # The extra place answers for the padding of a row.
     placed = np.append(np.zeros(len(graph), bool), True)
     while not placed.all():
         # A node that must wait for a retained parent gets another turn.
-        for node in generator.permutation(np.flatnonzero(~placed)):
+        waiting = generator.permutation(np.flatnonzero(~placed))
+        for node in waiting:
             sets = parents[offsets[node] : offsets[node + 1]]
             rows = np.flatnonzero(placed[sets].all(axis=1))
             if len(rows):
                 sizes = (sets[rows] >= 0).sum(axis=1)
                 row = rows[sizes.argmin()] if smallest else generator.choice(rows)
                 graph[node], placed[node] = offsets[node] + row, True
+        if not placed[waiting].any():
+            raise InputError(NO_DAG)
     return graph
