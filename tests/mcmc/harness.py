@@ -79,9 +79,20 @@ def misfit(post, exact):
         ],
         float,
     )
+    return _misfit(frequencies @ events.T, events @ chances, len(codes))
+
+
+def edge_misfit(post, exact):
+    """As `misfit`, for the edges alone, on graphs too large to enumerate."""
+    pairs = list(itertools.permutations(post.nodes, 2))
+    means = np.array([post.edge(*pair).reshape(BATCHES, -1).mean(axis=1) for pair in pairs])
+    return _misfit(means.T, np.array([exact.at[pair] for pair in pairs]), post.scores.size)
+
+
+def _misfit(means, truth, draws):
     # Counts that are too small are not near normal.
-    events = events[np.abs(events @ chances - 0.5) <= 0.5 - fewest]
-    truth, means = events @ chances, frequencies @ events.T
-    variances = np.maximum(means.var(axis=0, ddof=1) / BATCHES, truth * (1 - truth) / len(codes))
+    common = np.abs(truth - 0.5) <= 0.5 - 200 / draws
+    truth, means = truth[common], means[:, common]
+    variances = np.maximum(means.var(axis=0, ddof=1) / BATCHES, truth * (1 - truth) / draws)
     allowed = stats.t.isf(FALSE_ALARM / (2 * len(truth)), BATCHES - 1)
     return (np.abs(means.mean(axis=0) - truth) / np.sqrt(variances)).max() / allowed

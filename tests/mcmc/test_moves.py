@@ -1,3 +1,4 @@
+import itertools
 import math
 import os
 import shutil
@@ -10,9 +11,11 @@ import pandas as pd
 import pytest
 
 import mcmcdag as md
+from mcmcdag.mcmc.target import build_target
 from tests.mcmc.harness import (
     NODES,
     as_cache,
+    edge_misfit,
     enumerate_posterior,
     misfit,
     random_scores,
@@ -72,14 +75,59 @@ def test_the_harness_sees_a_slightly_wrong_target():
     assert misfit(post, enumerate_posterior(scores)) > 1
 
 
-def test_wrong_acceptance_ratios_fail_the_harness(tmp_path):
-    """Faults planted in a copy of the package spoil every sampler but plain MC3."""
+def partial_blocks():
+    """The misfit of reorder moves on 14 nodes, of which a block holds at most 11."""
+    rng, nodes = np.random.default_rng(7), [f"v{place}" for place in range(14)]
+    # Likely edges round a ring join a block's nodes by paths that run outside it.
+    scores = {
+        (node, parents): rng.normal() + 2 * len(parents)
+        for place, node in enumerate(nodes)
+        for size in range(3)
+        for parents in itertools.combinations([nodes[place - gap] for gap in (1, 2, 13)], size)
+    }
+    cache = as_cache(scores)
+    post = sample_quietly(cache, **SAMPLERS["reorder"], draws=5_000, thin=2, burn_in=500, seed=1)
+    assert post.run.accepted.sum() > 1000
+    return edge_misfit(post, md.exact_posterior(cache).edge_probabilities())
+
+
+def unmarked_parents(sampler):
+    """The misfit on four live nodes among 68, whose masks are filled by 32 constant parents."""
+    idle, scores = tuple(f"idle{place}" for place in range(64)), random_scores(7)
+    live = {(node, idle[:32] + parents): score for (node, parents), score in scores.items()}
+    cache = as_cache({(node, ()): 0.0 for node in idle} | live)
+    target = build_target(cache.families, cache.log_weights, np.arange(len(cache)))
+    assert cache.nodes[64:] == NODES
+    assert target.lists.marked[64:].max() < 64
+    constant = frozenset(itertools.product(idle[:32], NODES))
+    exact = {edges | constant: chance for edges, chance in enumerate_posterior(scores).items()}
+    thin = 10 if sampler == "reorder" else 100
+    post = sample_quietly(cache, **SAMPLERS[sampler], draws=2_500, thin=thin, burn_in=2_000, seed=1)
+    return misfit(post, exact)
+
+
+def test_reorder_is_right_when_blocks_cover_part_of_the_graph():
+    assert partial_blocks() < 1
+
+
+@pytest.mark.parametrize("sampler", ["rev", "mbr", "block", "reorder"])
+def test_moves_are_right_when_live_parents_have_no_bit_in_the_masks(sampler):
+    assert unmarked_parents(sampler) < 1
+
+
+def test_planted_faults_fail_the_checks(tmp_path):
+    """One copy of the package holds them all, and each check can meet only its own."""
     decision = "            if not accepts(stream, log_ratio):"
-    no_normalisers = "            log_ratio *= 1.0 if move == _REV else 1e-300\n"
+    no_normalisers = "            log_ratio *= 1e-300 if move != _REV and small else 1.0\n"
+    small = "            small = len(graph.families) == 4\n"
     faults = {
         "moves/rev.py": ("math.log(graph.edges[0] / edges)", "0.0"),
-        "chain.py": (decision, no_normalisers + decision),
+        "chain.py": (decision, small + no_normalisers + decision),
         "tempering.py": ("log_ratio += gap *", "log_ratio += 0.25 * gap *"),
+        # Overlooks the paths that leave a block.
+        "moves/reorder.py": ("[64 * word + lowest_bit(reached)] |=", "[tables.block[place]] |="),
+        # Reads the parents that have no bit from the wrong entry.
+        "sums.py": ("_avoids(lists.heads, entry,", "_avoids(lists.heads, max(entry - 1, 0),"),
     }
     copy = tmp_path / "mcmcdag"
     shutil.copytree(Path(md.__file__).parent, copy)
@@ -88,15 +136,36 @@ def test_wrong_acceptance_ratios_fail_the_harness(tmp_path):
         assert source.count(right) == 1
         (copy / "mcmc" / name).write_text(source.replace(right, wrong), encoding="utf-8")
     program = (
-        "from tests.mcmc.test_moves import SAMPLERS, harness\n"
-        "print(*(harness(name, 'uniform') for name in SAMPLERS if name != 'default'))"
+        "from tests.mcmc.test_moves import SAMPLERS, harness, partial_blocks, unmarked_parents\n"
+        "print(*(harness(name, 'uniform') for name in SAMPLERS if name != 'default'))\n"
+        "print(partial_blocks(), unmarked_parents('block'))"
     )
     path = os.pathsep.join([str(tmp_path), str(Path(__file__).parents[2])])
     printed = subprocess.check_output(
         [sys.executable, "-c", program], cwd=tmp_path, env=os.environ | {"PYTHONPATH": path}
     )
-    whole, *faulty = map(float, printed.split())
-    assert whole < 1 < min(faulty), printed
+    plain_mc3, *faulty = map(float, printed.split())
+    assert plain_mc3 < 1 < min(faulty), printed
+
+
+def short_run():
+    post = sample_quietly(as_cache(random_scores(7)), draws=60, thin=5, burn_in=60, seed=1)
+    assert post.run.accepted.sum(axis=0).all()
+    return str([post.draws.choices.tolist(), post.run.jumps.tolist()])
+
+
+def test_plain_python_gives_the_draws_of_compiled_code_without_warnings():
+    program = (
+        "import warnings\nfrom tests.mcmc.test_moves import short_run\n"
+        "warnings.simplefilter('error')\nprint(short_run())"
+    )
+    printed = subprocess.check_output(
+        [sys.executable, "-c", program],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"NUMBA_DISABLE_JIT": "1"},
+        text=True,
+    )
+    assert printed.strip() == short_run()
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)

@@ -1,6 +1,7 @@
 import arviz
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from mcmcdag.posterior import edges
 from mcmcdag.posterior.diagnostics import Diagnostics, autocorrelations, diagnose
@@ -36,6 +37,16 @@ def test_the_figures_are_those_of_arviz(draws):
     assert np.allclose(arviz.mcse(group, method="mean")["present"], table["mcse"], rtol=1e-3)
     assert post.summary().score["ess"] == pytest.approx(arviz.ess(group, method="mean")["score"])
     assert len(arviz.summary(data)) == 5
+
+
+@pytest.mark.parametrize("draws", [8, 11, 14, 37, 400])
+@pytest.mark.parametrize("memory", [-0.8, 0, 0.9, 1])
+def test_short_alternating_and_drifting_series_match_arviz(draws, memory):
+    noise = np.random.default_rng(draws).normal(size=(20, 3, draws))
+    series = lfilter([1], [1, -memory], noise)
+    _, r_hat, ess = diagnose(series)
+    assert np.allclose(ess, [arviz.ess(each, method="mean") for each in series])
+    assert np.allclose(r_hat, [arviz.rhat(each, method="split") for each in series])
 
 
 @pytest.mark.usefixtures("either_method")

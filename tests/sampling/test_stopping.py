@@ -1,8 +1,12 @@
+import itertools
+import logging
+
 import numpy as np
 import pytest
 
 import mcmcdag as md
 from mcmcdag.sampling import runner, stages
+from tests.mcmc.harness import as_cache
 
 PLAIN = {"moves": {"mc3": 1}, "temperatures": 1}
 
@@ -68,6 +72,43 @@ def test_max_time_during_the_burn_in_still_gives_draws(cache):
 def test_a_finer_precision_is_met(cache):
     post = md.sample(cache, precision=0.003, seed=1)
     assert post.edge_table()["mcse"].max() <= 0.003
+
+
+def test_the_verdict_and_the_table_agree_on_hundreds_of_uncertain_edges(tmp_path):
+    """Each of 640 edges is a coin toss, with an error a little under the precision."""
+    causes = "abcd"
+    sets = [each for size in range(5) for each in itertools.combinations(causes, size)]
+    scores = {(cause, ()): 0.0 for cause in causes}
+    scores |= {(f"v{place}", parents): 0.0 for place in range(160) for parents in sets}
+    options = {"moves": {"block": 1}, "temperatures": 1, "burn_in": 1000}
+    post = md.sample(as_cache(scores), draws=1000, thin=250, seed=1, **options)
+    table = post.edge_table()
+    assert post.converged
+    assert len(table) == 640
+    assert table["mcse"].between(0.005, 0.01).all()
+    post.save(tmp_path / "run.nc")
+    assert md.load(tmp_path / "run.nc").edge_table().equals(table)
+
+    post = unconverged(as_cache(scores), "too large", draws=660, thin=250, **options)
+    failing = post.edge_table().query("mcse > 0.01 or r_hat > 1.01")
+    assert 0 < len(failing) < 640
+    assert set(post.verdict.doubtful) == set(zip(failing["parent"], failing["child"], strict=True))
+
+
+def test_stages_restarts_and_ladders_are_logged(trapped, monkeypatch, caplog):
+    monkeypatch.setattr(stages, "_FIRST_LADDER_RANGE", 1e4)
+    with caplog.at_level(logging.INFO, "mcmcdag"):
+        md.sample(trapped, moves={"mc3": 1}, seed=1)
+    for event in (
+        "cooling",
+        "tuning",
+        "respaced",
+        "sampling begins",
+        "Restart",
+        "extended",
+        "ends",
+    ):
+        assert event in caplog.text
 
 
 def test_stored_draws_are_thinned_as_they_grow(cache):
