@@ -82,7 +82,7 @@ def diagnose_edges(draws: Draws, edges: SeenEdges, precision: float) -> Diagnost
     `precision`. Batch means give the rest, and overrule an error that is under half of theirs.
     """
     figures = np.array(diagnose_batches(edges.counts, draws.choices.shape[1]))
-    near_limit = np.flatnonzero(figures[0] > precision / 2)
+    near_limit = np.flatnonzero((figures[0] > precision / 2) & (figures[0] < 2 * precision))
     chosen = np.union1d(edges.least_certain(LEAST_CERTAIN_EDGES), near_limit)
     for start in range(0, len(chosen), _EDGES_A_CHUNK):
         part = chosen[start : start + _EDGES_A_CHUNK]

@@ -49,9 +49,8 @@ class ConvergenceCheck:
         self.r_hat_limit = r_hat_limit(precision)
         self.edges = count_edges(draws)
         self.batch_means = diagnose_batches(self.edges.counts, self.length)
-        _, self.score_r_hat, _ = diagnose_one(
-            settled_scores(sum_over_nodes(draws, draws.log_weights))
-        )
+        scores = sum_over_nodes(draws, draws.log_weights)
+        _, self.score_r_hat, _ = diagnose_one(settled_scores(scores))
 
     @cached_property
     def edge_diagnostics(self) -> Diagnostics:
@@ -99,12 +98,8 @@ class ConvergenceCheck:
         if len(failing):
             fault = "the chains disagree on" if self.is_stuck() else "the error is too large for"
             faults.append(f"{fault} {len(failing):,} {'edges' if len(failing) > 1 else 'edge'}")
-        names = np.array(self.draws.nodes, object)
-        doubtful = tuple(
-            zip(
-                names[self.edges.parents[failing]], names[self.edges.children[failing]], strict=True
-            )
-        )
+        nodes, edges = self.draws.nodes, self.edges
+        doubtful = tuple((nodes[edges.parents[e]], nodes[edges.children[e]]) for e in failing)
         lines = [f"NOT converged: {'; '.join(faults)}."]
         if doubtful:
             shares = self.edges.counts[failing[:_NAMED_EDGES]].sum(axis=2) / self.length

@@ -93,3 +93,13 @@ def test_a_real_heated_run_is_brought_to_the_exact_posterior():
     post = md.sample(cache, heating=0.5, seed=0, progress=False)
     assert errors_away(post) > 8
     assert errors_away(post.reweighted()) < 4
+
+
+def test_the_verdict_names_the_edges_that_the_table_shows_as_imprecise(tmp_path):
+    post = heated(np.random.default_rng(4), 5000, precision=0.003).reweighted()
+    post.save(tmp_path / "run.nc")
+    table = md.load(tmp_path / "run.nc").edge_table()
+    assert table.equals(post.edge_table())
+    failing = table[table["mcse"] > 0.003]
+    assert len(failing)
+    assert set(post.verdict.doubtful) == set(zip(failing["parent"], failing["child"], strict=True))
