@@ -5,7 +5,7 @@ from typing import Literal
 
 from mcmcdag.errors import check_choice
 
-KindName = Literal["categorical", "continuous", "poisson", "negbinomial"]
+KindName = Literal["categorical", "ordinal", "continuous", "poisson", "negbinomial"]
 
 
 @dataclass(frozen=True)
@@ -16,22 +16,24 @@ class Kind:
     ----------
     name, label : str
         As users give it, and as a sentence says it.
-    has_levels, is_count : bool
-        Whether its values are labels, and whether they are whole numbers from 0 up.
+    has_levels, is_count, is_ordered : bool
+        Whether its values are labels, whole numbers from 0 up, and labels that have an order.
     """
 
     name: KindName
     label: str
     has_levels: bool = False
     is_count: bool = False
+    is_ordered: bool = False
 
 
 CATEGORICAL = Kind("categorical", "categorical", has_levels=True)
+ORDINAL = Kind("ordinal", "ordinal", has_levels=True, is_ordered=True)
 CONTINUOUS = Kind("continuous", "continuous")
 POISSON = Kind("poisson", "Poisson", is_count=True)
 NEGBINOMIAL = Kind("negbinomial", "negative binomial", is_count=True)
 KINDS: dict[str, Kind] = {
-    kind.name: kind for kind in (CATEGORICAL, CONTINUOUS, POISSON, NEGBINOMIAL)
+    kind.name: kind for kind in (CATEGORICAL, ORDINAL, CONTINUOUS, POISSON, NEGBINOMIAL)
 }
 
 

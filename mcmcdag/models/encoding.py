@@ -4,7 +4,6 @@ Coefficients are reported, and predict, in the user's units. Their priors are on
 which treat all units and all levels alike; `unit_map` leads from the one to the other.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,27 +76,66 @@ class Indicators:
         return corners[0], corners[1:] - corners[0]
 
 
-Encoding = Linear | Indicators
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Terms that are tabulated at some values, straight between those, and flat beyond them.
+
+    Attributes
+    ----------
+    suffixes : tuple of str
+        What follows the parent's name in the label of each term.
+    knots, table : numpy.ndarray
+        The values, which ascend, and term by value.
+    centres, scales : numpy.ndarray
+        What standardises each term.
+    levels : tuple
+        The labels of a parent whose values are positions.
+    """
+
+    suffixes: tuple[str, ...]
+    knots: np.ndarray
+    table: np.ndarray
+    centres: np.ndarray
+    scales: np.ndarray
+    levels: tuple[Any, ...] = ()
+
+    @property
+    def width(self) -> int:
+        """The number of terms."""
+        return len(self.table)
+
+    def labels(self, name: str) -> list[str]:
+        """Name the terms."""
+        return [name + suffix for suffix in self.suffixes]
+
+    def predictor(self, values: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+        """Return what `values` add to a linear predictor."""
+        heights = coefficients @ self.table
+        return heights[values] if self.levels else np.interp(values, self.knots, heights)
+
+    def scaled_terms(self, values: np.ndarray) -> np.ndarray:
+        """Return the scaled terms, term by value."""
+        table = (self.table - self.centres[:, None]) / self.scales[:, None]
+        if self.levels:
+            return table[:, values]
+        return np.array([np.interp(values, self.knots, row) for row in table])
+
+    def unit_map(self) -> tuple[Any, Any]:
+        """Return the scaled terms where the user's are zero, and their change for each of those."""
+        return -self.centres / self.scales, np.diag(1 / self.scales)
 
 
-def encode_columns(data: Dataset, standardize: bool, centred: bool = False) -> list[Encoding]:
+Encoding = Linear | Indicators | Curve
+
+
+def encode_columns(data: Dataset, standardize: bool) -> list[Encoding]:
     """Return the encoding of each variable. Only continuous ones are standardised."""
     encodings: list[Encoding] = []
     for kind, levels, column in zip(data.kinds, data.levels, data.columns, strict=True):
         if kind.has_levels:
-            encodings.append(Indicators(levels, centred))
+            encodings.append(Indicators(levels))
         elif standardize and kind == CONTINUOUS:
             encodings.append(Linear(float(column.mean()), standard_deviation(column)))
         else:
             encodings.append(Linear())
     return encodings
-
-
-def unit_map(encodings: Sequence[Encoding]) -> np.ndarray:
-    """Return the matrix that takes an intercept and scaled coefficients to the user's units."""
-    units, first = np.eye(1 + sum(each.width for each in encodings)), 1
-    for each in encodings:
-        own = slice(first, first + each.width)
-        units[0, own], units[own, own] = each.unit_map()
-        first = own.stop
-    return units

@@ -12,7 +12,7 @@ from mcmcdag.data.dataset import Dataset
 from mcmcdag.data.kinds import Kind
 from mcmcdag.errors import InputError
 from mcmcdag.jit import kernel
-from mcmcdag.models.regression.posterior import RegressionFit
+from mcmcdag.models.regression_fit import RegressionFit
 from mcmcdag.models.spec import ModelSpec
 from mcmcdag.models.tables import TableFit
 

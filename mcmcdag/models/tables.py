@@ -20,6 +20,15 @@ class TableFit(NamedTuple):
         """Return the posterior mean, or without a prior the relative frequencies."""
         return _shares(self.counts + self.prior)
 
+    def log_evidence(self) -> float:
+        """Return the log marginal likelihood."""
+        from scipy.special import gammaln
+
+        prior = np.broadcast_to(self.prior, self.counts.shape)
+        cells, rows = self.counts + prior, (self.counts + prior).sum(axis=-1)
+        by_cell, by_row = gammaln(cells) - gammaln(prior), gammaln(rows) - gammaln(prior.sum(-1))
+        return float(by_cell.sum() - by_row.sum())
+
     def draw(self, count: int, generator: np.random.Generator) -> np.ndarray:
         """Return `count` flattened tables."""
         shape = (self.counts + self.prior).astype(float)

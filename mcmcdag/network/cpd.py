@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mcmcdag.data.kinds import CATEGORICAL
+from mcmcdag.data.kinds import CATEGORICAL, KINDS, ORDINAL
 from mcmcdag.errors import InputError
 from mcmcdag.models.responses.categorical import pick_state
 from mcmcdag.network.factor import Factor
@@ -47,6 +47,8 @@ class CPD(Tabular):
         The labels of each parent.
     unseen : array-like of bool, optional
         Marks the combinations that the data never showed.
+    ordered : bool
+        Whether the node is ordinal.
 
     Attributes
     ----------
@@ -63,7 +65,6 @@ class CPD(Tabular):
     ...           parents={"rain": ["no", "yes"]})
     """
 
-    kind = CATEGORICAL.name
     moments = linear_gaussian = None
 
     def __init__(
@@ -74,8 +75,10 @@ class CPD(Tabular):
         parents: Mapping[Any, Iterable[Any]] | None = None,
         *,
         unseen: Any = False,
+        ordered: bool = False,
     ) -> None:
         self.node = str(node)
+        self.kind: str = (ORDINAL if ordered else CATEGORICAL).name
         self.states = checked_states({self.node: states})[self.node]
         self.parent_states = checked_states(parents or {})
         self.parents = tuple(self.parent_states)
@@ -167,10 +170,12 @@ class CPD(Tabular):
         return {"values": arrays.put(self.values), "unseen": arrays.put(self.unseen)}
 
     @staticmethod
-    def _from_stored(entry: dict[str, Any], states: States, arrays: FlatArrays) -> "CPD":
+    def _from_stored(entry: dict[str, Any], kind: str, states: States, arrays: FlatArrays) -> "CPD":
         node, parents = entry["node"], {parent: states[parent] for parent in entry["parents"]}
         values, unseen = arrays.get(entry["values"]), arrays.get(entry["unseen"])
-        return CPD(node, states[node], values, parents, unseen=unseen)
+        return CPD(
+            node, states[node], values, parents, unseen=unseen, ordered=KINDS[kind].is_ordered
+        )
 
     def _shown(self) -> pd.DataFrame:
         frame = self.to_frame()

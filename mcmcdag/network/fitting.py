@@ -17,16 +17,18 @@ from mcmcdag.data.prepare import MissingRule, named_frame, prepare_dataset
 from mcmcdag.errors import ConvergenceWarning, InputError, check_choice, check_count, check_positive
 from mcmcdag.graph.dag import DAG
 from mcmcdag.models.registry import SCORE_NAMES, SCORES, ScoreName, suitable_score
-from mcmcdag.models.regression.posterior import RegressionFit
+from mcmcdag.models.regression_fit import RegressionFit
 from mcmcdag.models.scorer import Fitter
+from mcmcdag.models.scores.flexible_fit import FlexibleFitter
 from mcmcdag.models.spec import ModelSpec
 from mcmcdag.models.tables import TableFit, TableFitter
 from mcmcdag.network.averaged import AveragedNetwork
 from mcmcdag.network.cpd import CPD
-from mcmcdag.network.inference.contraction import check_size
+from mcmcdag.network.inference.contraction import MAX_ENTRIES, check_size
 from mcmcdag.network.model import Data
 from mcmcdag.network.networks import BayesianNetwork
 from mcmcdag.network.regression import Regression
+from mcmcdag.network.regression_table import RegressionTable
 from mcmcdag.network.states import checked_values, coded, known_nodes
 from mcmcdag.posterior.graphs import family_rows, flat_choices, graph_labels
 from mcmcdag.posterior.posterior import Posterior
@@ -140,8 +142,12 @@ def fit(
         return _average(source, dataset, fitter, draws, seed)
     place = {node: at for at, node in enumerate(nodes)}
     families = [(place[v], [place[u] for u in source.parents(v)]) for v in nodes]
-    cpds = [_fit_family(dataset, fitter, *family)[1] for family in families]
-    return BayesianNetwork(cpds, audit=dataset.audit)
+    fits, cpds = zip(*(_fit_family(dataset, fitter, *each) for each in families), strict=True)
+    cpds = tuple(
+        replace(cpd, draws=found.skewed_draws()) if isinstance(cpd, Regression) else cpd
+        for found, cpd in zip(fits, cpds, strict=True)
+    )
+    return BayesianNetwork(_tabulated(cpds, [1] * len(cpds), fitter), audit=dataset.audit)
 
 
 def _choose_score(
@@ -193,12 +199,15 @@ def _fit_family(
         check_size(size, f"Fitting {node!r}", "Give it fewer parents, or merge rare levels.")
     found = fitter.fit(child, parents)
     if isinstance(found, TableFit):
-        return found, CPD(node, states, found.mean(), axes, unseen=~found.counts.any(axis=-1))
+        unseen, ordered = ~found.counts.any(axis=-1), dataset.kinds[child].is_ordered
+        return found, CPD(node, states, found.mean(), axes, unseen=unseen, ordered=ordered)
     return found, Regression(
         node,
         dataset.kinds[child].name,
         states,
-        dict(zip(axes, found.encodings, strict=True)),
+        tuple(axes),
+        found.response,
+        found.terms,
         found.coefficients,
         found.dispersion,
         found.root,
@@ -207,6 +216,17 @@ def _fit_family(
         float(column.mean()),
         float(column.std(ddof=1)),
     )
+
+
+def _tabulated(
+    cpds: Sequence[CPD | Regression], counts: Any, fitter: Fitter
+) -> list[CPD | Regression]:
+    """Give a network of levels its tables, if they fit in memory when each is drawn so often."""
+    sizes = [math.prod(map(len, [cpd.states, *cpd.parent_states.values()])) for cpd in cpds]
+    entries = sum(size * int(count) for size, count in zip(sizes, counts, strict=True))
+    if not isinstance(fitter, FlexibleFitter) or not all(sizes) or entries > MAX_ENTRIES:
+        return list(cpds)
+    return [RegressionTable(cpd) if isinstance(cpd, Regression) else cpd for cpd in cpds]
 
 
 def _spread_draws(graphs: Draws, count: int) -> np.ndarray:
@@ -245,4 +265,6 @@ def _average(
     fits, cpds = zip(*(_fit_family(dataset, fitter, *each) for each in families), strict=True)
     parameters = [each.draw(int(n), generator) for each, n in zip(fits, counts, strict=True)]
     picks = np.searchsorted(rows, picked)
-    return AveragedNetwork(post.draws, picks, list(cpds), parameters, dataset.audit, post.caution)
+    return AveragedNetwork(
+        post.draws, picks, _tabulated(cpds, counts, fitter), parameters, dataset.audit, post.caution
+    )

@@ -23,7 +23,7 @@ from mcmcdag.network.inference.contraction import Term
 from mcmcdag.network.inference.question import Answer, Columns, Question
 from mcmcdag.network.inference.weighting import FEW_EFFECTIVE
 from mcmcdag.network.results import Labeller
-from mcmcdag.network.states import blank_cells, coded, known_nodes, placed
+from mcmcdag.network.states import blank_cells, coded_rows, known_nodes, placed
 
 Values = Mapping[Any, Any] | None
 Data: TypeAlias = pd.DataFrame | PathLike
@@ -325,7 +325,8 @@ class Model:
         observed = {}
         for node in (node for node in self.nodes if node not in targets):
             if node in frame.columns:
-                observed[node] = coded(frame[node], self.states[node], node)
+                ordered = KINDS[self.kinds[node]].is_ordered
+                observed[node] = coded_rows(frame[node], self.states[node], node, ordered)
             elif level_key(node) in spare:
                 raise InputError(
                     f"The table has a column {spare[level_key(node)]!r}, but the node is {node!r}. "

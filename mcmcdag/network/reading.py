@@ -14,6 +14,7 @@ from mcmcdag.network.factor import Factor
 from mcmcdag.network.flat_arrays import FlatArrays
 from mcmcdag.network.networks import BayesianNetwork, MarkovNetwork
 from mcmcdag.network.regression import Regression
+from mcmcdag.network.regression_table import RegressionTable
 from mcmcdag.posterior.storage import read_graphs
 
 Network = BayesianNetwork | MarkovNetwork | AveragedNetwork
@@ -51,9 +52,13 @@ def _rebuilt(saved: dict[str, Any], groups: Any) -> Network:
     states = {node: tuple(own) for node, own in saved["states"].items()}
 
     def family(entry: dict[str, Any]) -> CPD | Regression:
+        kind = saved["kinds"][entry["node"]]
         if "values" in entry:
-            return CPD._from_stored(entry, states, arrays)
-        return Regression._from_stored(entry, saved["kinds"][entry["node"]], states, arrays)
+            return CPD._from_stored(entry, kind, states, arrays)
+        regression = Regression._from_stored(
+            entry | entry.get("tabulated", {}), kind, states, arrays
+        )
+        return RegressionTable(regression) if "tabulated" in entry else regression
 
     if "factors" in saved:
         return MarkovNetwork(

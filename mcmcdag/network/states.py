@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mcmcdag.data.levels import level_codes, number_values
+from mcmcdag.data.levels import as_number, distinct_cells, level_codes, number_values
 from mcmcdag.errors import InputError, check_positive, unknown_name
 from mcmcdag.graph.names import as_names
 
@@ -137,6 +137,30 @@ def placed(values: Any, states: States, option: str = "evidence") -> dict[str, n
 def coded(cells: Any, states: tuple[Any, ...], name: str) -> np.ndarray:
     """Return cells as positions among `states`, or as numbers if there are none."""
     return level_codes(cells, states, name) if states else number_values(cells, name)
+
+
+def coded_rows(cells: pd.Series, states: tuple[Any, ...], name: str, ordered: bool) -> np.ndarray:
+    """Do as `coded` for a column of new rows, which may hold values that were never fitted.
+
+    Among `ordered` numbers, such a value counts as the nearest state, unless it lies so far out
+    that it may be a code for something else.
+    """
+    if not states:
+        return number_values(cells, name)
+    codes, distinct = distinct_cells(cells, name)
+    numbers, places = np.array([as_number(state) for state in states]), []
+    for at, cell in enumerate(distinct):
+        try:
+            places.append(level_codes([cell], states, name)[0])
+        except InputError as error:
+            distances = abs(numbers - as_number(cell))
+            if not (ordered and distances.min() <= np.ptp(numbers)):
+                raise InputError(
+                    f"{error} It is first in data row {np.argmax(codes == at) + 1}. Make such "
+                    "cells blank to have them summed out, or fit again with them among the levels."
+                ) from None
+            places.append(distances.argmin())
+    return np.array([*places, *level_codes([None], states, name)])[codes]
 
 
 def blank_cells(codes: np.ndarray) -> np.ndarray:

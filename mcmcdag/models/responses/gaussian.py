@@ -7,7 +7,7 @@ import numpy as np
 
 from mcmcdag.data.kinds import CONTINUOUS
 from mcmcdag.models.regression.likelihood import GAUSSIAN
-from mcmcdag.models.responses.response import Predictors, Response
+from mcmcdag.models.responses.response import Predictors, Response, normal_quantile
 
 
 class Gaussian(Response):
@@ -24,9 +24,7 @@ class Gaussian(Response):
     def draw(
         self, predictors: Predictors, dispersion: Any, uniform: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        from scipy.special import ndtri
-
-        return predictors[0] + dispersion**-0.5 * ndtri(np.clip(uniform, 1e-17, 1 - 1e-16))
+        return predictors[0] + dispersion**-0.5 * normal_quantile(uniform)
 
     def moments(self, predictors: Predictors, dispersion: Any) -> tuple[Any, Any]:
         return predictors[0], 1 / dispersion

@@ -17,9 +17,9 @@ class Response(ABC):
 
     Attributes
     ----------
-    kind : Kind
-    likelihood : int
-        How the compiled regressions fit it. See `mcmcdag.models.regression.likelihood`.
+    kind, likelihood : Kind, int
+        For the plain response of a kind: that kind, and how the compiled regressions fit it.
+        See `mcmcdag.models.regression.likelihood`.
     has_dispersion : bool
         Whether it has a precision or a size beside its coefficients.
     """
@@ -45,3 +45,10 @@ class Response(ABC):
     def moments(self, predictors: Predictors, dispersion: Any) -> tuple[Any, Any]:
         """Return a numeric child's mean and variance."""
         raise NotImplementedError
+
+
+def normal_quantile(uniform: np.ndarray) -> np.ndarray:
+    """Turn uniform draws into standard normal ones, which are never infinite."""
+    from scipy.special import ndtri
+
+    return ndtri(np.clip(uniform, 1e-17, 1 - 1e-16))

@@ -14,9 +14,11 @@ from mcmcdag.data.kinds import CONTINUOUS
 from mcmcdag.errors import InputError
 from mcmcdag.jit import kernel
 from mcmcdag.models.encoding import Linear
-from mcmcdag.models.regression.posterior import RegressionFit, in_user_units
+from mcmcdag.models.regression_fit import RegressionFit, in_user_units
+from mcmcdag.models.responses.gaussian import Gaussian
 from mcmcdag.models.scorer import Score, SetScorer, set_size
 from mcmcdag.models.spec import ModelSpec
+from mcmcdag.models.terms import Terms
 
 _PRIOR_SCATTER = 0.5
 _DESCRIPTION = "BGe (Kuipers, Moffa and Heckerman 2014)"
@@ -90,17 +92,17 @@ class BGeFitter:
     def fit(self, child: int, parents: Sequence[int]) -> RegressionFit:
         """Regress `child` on `parents`, in the rows in which it was not set."""
         used = self._data.intervened != child
-        encodings, terms = [], []
+        encodings, scaled = [], []
         for member in (*parents, child):
             column = self._data.columns[member][used]
             encodings.append(Linear(column.mean(), self._scales[member]))
-            terms.append(encodings[-1].scaled_terms(column))
-        own, size, rows = encodings.pop(), len(terms), int(used.sum())
+            scaled.append(encodings[-1].scaled_terms(column))
+        own, size, rows = encodings.pop(), len(scaled), int(used.sum())
         freedom = rows + size + 2
         # This factors the posterior scatter without forming it, which would round the prior away
         # where large columns are collinear.
         prior_rows = math.sqrt(_PRIOR_SCATTER) * np.eye(size)
-        factor = np.asarray(np.linalg.qr(np.vstack([np.vstack(terms).T, prior_rows]), mode="r"))
+        factor = np.asarray(np.linalg.qr(np.vstack([np.vstack(scaled).T, prior_rows]), mode="r"))
         inverse = np.linalg.inv(factor[:-1, :-1])
         precision = rows / factor[-1, -1] ** 2
         point = np.array([0, *inverse @ factor[:-1, -1], math.log(precision)])
@@ -108,7 +110,9 @@ class BGeFitter:
         root[0, 0] = 1 / math.sqrt(precision * (rows + 1))
         root[1:-1, 1:-1] = inverse / math.sqrt(precision)
         root[-1, -1] = math.sqrt(2 / freedom)
-        return RegressionFit(encodings, *in_user_units(own, encodings, point, root), rows, freedom)
+        terms = Terms(tuple(encodings))
+        estimates = in_user_units(own, terms, point, root)
+        return RegressionFit(Gaussian(), terms, *estimates, rows, freedom)
 
 
 @kernel(allocates=False)

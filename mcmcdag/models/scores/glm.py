@@ -10,13 +10,14 @@ import numpy as np
 from mcmcdag.data.dataset import Dataset
 from mcmcdag.data.kinds import CONTINUOUS
 from mcmcdag.errors import InputError
-from mcmcdag.models.encoding import unit_map
-from mcmcdag.models.regression.posterior import LogDensity, RegressionFit, in_user_units
+from mcmcdag.models.encoding import Encoding
 from mcmcdag.models.regression.prior import PRIOR_PRECISION, output_coupling
+from mcmcdag.models.regression_fit import LogDensity, RegressionFit, in_user_units
 from mcmcdag.models.responses import RESPONSES
 from mcmcdag.models.scorer import Score
 from mcmcdag.models.scores.glm_scorer import RegressionScorer
 from mcmcdag.models.spec import ModelSpec
+from mcmcdag.models.terms import Terms
 
 _REGRESSIONS = "one main-effects regression of each variable on its parents"
 # While every row's linear predictor is known this well, the normal approximation holds.
@@ -26,8 +27,9 @@ _WELL_KNOWN = 0.6
 class RegressionFitter:
     """Fits the regressions that mlik integrates. Its vague priors serve the criteria too."""
 
-    def __init__(self, data: Dataset, model: ModelSpec) -> None:
-        self._data, self._scorer = data, RegressionScorer(data, replace(model, score="mlik"))
+    def __init__(self, data: Dataset, model: ModelSpec, encodings: Sequence[Encoding] = ()) -> None:
+        self._data = data
+        self._scorer = RegressionScorer(data, replace(model, score="mlik"), encodings)
 
     def fit(self, child: int, parents: Sequence[int]) -> RegressionFit:
         """Regress `child` on `parents`, which are positions in the table, in any order."""
@@ -38,8 +40,12 @@ class RegressionFitter:
                 f"The regression of {data.names[child]!r} on {[data.names[v] for v in parents]} "
                 "did not converge. Rescale columns with huge values, or merge rare levels."
             )
-        own, rows = [encodings[v] for v in parents], int(np.sum(data.intervened != child))
-        fit = RegressionFit(own, *in_user_units(encodings[child], own, point, root), rows)
+        terms, rows = (
+            Terms(tuple(encodings[v] for v in parents)),
+            int(np.sum(data.intervened != child)),
+        )
+        estimates = in_user_units(encodings[child], terms, point, root)
+        fit = RegressionFit(RESPONSES[data.kinds[child].name], terms, *estimates, rows)
         if data.kinds[child] == CONTINUOUS:
             return replace(fit, degrees_of_freedom=max(rows - fit.coefficients.size, 0) + 2)
         return replace(fit, log_posterior=functools.partial(self._skewed, child, parents, fit))
@@ -55,7 +61,7 @@ class RegressionFitter:
         design, kind = self._scorer.coding(child)[1], self._data.kinds[child]
         rows = np.flatnonzero(design.intervened != child)
         terms, repeats = design.matrix(parents, rows), design.repeats[rows]
-        inward = np.linalg.inv(unit_map(fit.encodings)).T
+        inward = np.linalg.inv(fit.terms.unit_map()).T
         centre = fit.coefficients @ inward
         directions = root.reshape(len(root), *centre.shape) @ inward
         covariances = np.einsum("zot,zou->otu", directions, directions)
@@ -69,7 +75,7 @@ class RegressionFitter:
                 return np.concatenate([log_posterior(half) for half in np.array_split(points, 2)])
             coefficients = centre + np.tensordot(points, directions, 1)
             predictors = list((coefficients @ terms).swapaxes(0, 1))
-            densities = RESPONSES[kind.name].log_density(values, predictors, fit.dispersion)
+            densities = fit.response.log_density(values, predictors, fit.dispersion)
             penalties = (coefficients * (precision @ coefficients)).sum(axis=(1, 2))
             return densities @ repeats - penalties / 2
 

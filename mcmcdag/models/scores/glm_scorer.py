@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from mcmcdag.data.dataset import Dataset
 from mcmcdag.data.kinds import NEGBINOMIAL
 from mcmcdag.errors import InputError
 from mcmcdag.graph.constraints import ParentRules
-from mcmcdag.models.encoding import Encoding, encode_columns
+from mcmcdag.models.encoding import Encoding, Indicators, encode_columns
 from mcmcdag.models.regression.basis import Basis, empty_basis
 from mcmcdag.models.regression.design import Design, build_design, compress
 from mcmcdag.models.regression.generalised import empty_starts, score_generalised
@@ -32,12 +33,12 @@ MOST_COEFFICIENTS = 2000
 
 
 class RegressionScorer:
-    """Scores families by one main-effects regression each."""
+    """Scores families by one main-effects regression each, on any `given` encodings."""
 
-    def __init__(self, data: Dataset, model: ModelSpec) -> None:
+    def __init__(self, data: Dataset, model: ModelSpec, given: Sequence[Encoding] = ()) -> None:
         self._score, self._names = model.score, data.names
         self._responses = [RESPONSES[kind.name] for kind in data.kinds]
-        encodings = encode_columns(data, model.standardize)
+        encodings = list(given) or encode_columns(data, model.standardize)
         self._design = build_design(data, encodings)
         self._widths = np.diff(self._design.first_terms)
         self._compressed: dict[int, np.ndarray] = {}
@@ -45,7 +46,9 @@ class RegressionScorer:
         beyond_abn = (self._widths > 1) | [kind == NEGBINOMIAL for kind in data.kinds]
         plain = centred = encodings, self._design
         if beyond_abn.any():
-            encodings = encode_columns(data, model.standardize, centred=True)
+            encodings = [
+                replace(e, centred=True) if isinstance(e, Indicators) else e for e in encodings
+            ]
             centred = encodings, self._design._replace(values=build_design(data, encodings).values)
         self._codings = [centred if beyond else plain for beyond in beyond_abn]
 

@@ -58,7 +58,7 @@ def test_root_whitens_the_plain_log_posterior(child):
 
 def test_terms_are_labelled():
     fit = fitter_of(mixed(100)).fit(0, [2, 1])
-    assert [each.labels("v") for each in fit.encodings] == [["v"], ["v = 1", "v = 2"]]
+    assert fit.terms.labels(["v2", "v1"]) == ["(intercept)", "v2", "v1 = 1", "v1 = 2"]
     assert fitter_of(mixed(100)).fit(1, []).coefficients.shape == (2, 1)
 
 

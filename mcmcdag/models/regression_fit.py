@@ -1,15 +1,20 @@
 """The posterior of one regression's parameters in the user's units, and draws from it."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from mcmcdag.models.encoding import Encoding, Linear, unit_map
+from mcmcdag.models.encoding import Encoding, Linear
+from mcmcdag.models.responses.response import Response
+from mcmcdag.models.terms import Terms
 
 LogDensity = Callable[[np.ndarray], np.ndarray]
 _CHAINS, _BURN_IN, _THIN = 64, 12, 2
+# The standard error of a scaled coefficient past which its posterior is far from normal, and the
+# most coefficients for which slice sampling is then quick.
+_UNBOUNDED_ERROR, _MOST_SKEWED = 3.0, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,12 +23,12 @@ class RegressionFit:
 
     Attributes
     ----------
-    encodings : list of Encoding
-        Of each parent.
+    response, terms : Response, Terms
+        The form of the child, and of the parents.
     coefficients : numpy.ndarray
         Output by term: the intercept, and then the terms of each parent.
-    dispersion : float or None
-        A continuous child's residual precision, or a negative binomial's size.
+    dispersion : float, numpy.ndarray or None
+        The response's own positive parameters, such as a residual precision.
     root : numpy.ndarray
         ``root @ root.T`` is the covariance of the coefficients and the log of any dispersion.
     rows : int
@@ -35,9 +40,10 @@ class RegressionFit:
         ``coefficients + z @ root`` for rows ``z``, or None if that is as good as normal.
     """
 
-    encodings: Sequence[Encoding]
+    response: Response
+    terms: Terms
     coefficients: np.ndarray
-    dispersion: float | None
+    dispersion: float | np.ndarray | None
     root: np.ndarray
     rows: int
     degrees_of_freedom: float = math.inf
@@ -46,7 +52,20 @@ class RegressionFit:
     @property
     def mode(self) -> np.ndarray:
         """The coefficients, output by output, then the log of the dispersion if there is one."""
-        return np.append(self.coefficients, np.log([self.dispersion] if self.dispersion else []))
+        return np.append(
+            self.coefficients, np.log([] if self.dispersion is None else self.dispersion)
+        )
+
+    def skewed_draws(self) -> np.ndarray | None:
+        """Return draws of the coefficients, if the data leave some of them to the prior."""
+        size = self.coefficients.size
+        if not self.log_posterior or not 0 < size <= _MOST_SKEWED:
+            return None
+        root = self.root[:size].reshape(*self.coefficients.shape, -1)
+        errors = np.linalg.norm(np.linalg.solve(self.terms.unit_map(), root), axis=-1)
+        if errors.max() < _UNBOUNDED_ERROR:
+            return None
+        return self.draw(2000, np.random.default_rng(0))[:, :size]
 
     def draw(self, count: int, generator: np.random.Generator) -> np.ndarray:
         """Return `count` rows of parameters, laid out as `mode`."""
@@ -64,10 +83,10 @@ class RegressionFit:
 
 
 def in_user_units(
-    child: Encoding, parents: Sequence[Encoding], point: np.ndarray, root: np.ndarray
+    child: Encoding, terms: Terms, point: np.ndarray, root: np.ndarray
 ) -> tuple[np.ndarray, float | None, np.ndarray]:
     """Restate a mode on scaled terms, and its root, as coefficients, dispersion and root."""
-    units, own = unit_map(parents), child if isinstance(child, Linear) else Linear()
+    units, own = terms.unit_map(), child if isinstance(child, Linear) else Linear()
     count = child.width * len(units)
     linear = np.eye(len(point))
     linear[:count, :count] = np.kron(np.eye(child.width), units) * own.scale
