@@ -24,6 +24,10 @@ class Dataset:
     intervened : numpy.ndarray
         For each row, the position of the variable that was set by experiment, or -1.
     audit : Audit
+    weights : numpy.ndarray, optional
+        How many cases each row stands for: float64, and above zero.
+    groups : numpy.ndarray, optional
+        The herd, site or subject of each row, numbered from 0 without gaps.
     """
 
     names: tuple[str, ...]
@@ -32,6 +36,8 @@ class Dataset:
     columns: tuple[np.ndarray, ...]
     intervened: np.ndarray
     audit: Audit
+    weights: np.ndarray | None = None
+    groups: np.ndarray | None = None
 
     @property
     def rows(self) -> int:
@@ -45,6 +51,10 @@ class Dataset:
             columns=tuple(column[rows] for column in self.columns),
             intervened=self.intervened[rows],
             audit=replace(self.audit, rows_read=len(rows), rows_used=len(rows)),
+            weights=None if self.weights is None else self.weights[rows],
+            groups=None
+            if self.groups is None
+            else np.unique(self.groups[rows], return_inverse=True)[1],
         )
 
 
