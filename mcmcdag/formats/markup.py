@@ -11,6 +11,7 @@ MAX_DEPTH = 100
 
 # XML forbids or rewrites control characters, and readers strip the blanks around a label.
 PLAIN = re.compile(r"(?!\s)[^\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]+(?<!\s)")
+_DECLARATION = re.compile(r"\A\s*+<\?xml\s[^>]*+>", re.IGNORECASE)
 
 
 class Element:
@@ -93,8 +94,9 @@ def parse(text: str) -> Element:
     # A long default in a DTD would be copied into each of many short elements.
     expat.specified_attributes = True
     try:
-        # Editors leave blank lines above the declaration, where XML allows none.
-        parser.feed(re.sub(r"\A(\s*+)(<\?xml\s[^>]*+>)", r"\2\1", text, count=1))
+        # The text is decoded, so only the declaration's lines still matter. XML would refuse it
+        # in JavaBayes' capitals, or below the blank lines that editors leave.
+        parser.feed(_DECLARATION.sub(lambda found: "\n" * found[0].count("\n"), text))
         parser.close()
     except DefusedXmlException as error:
         cause = "an entity is declared, which is refused as unsafe. Write its text in place"

@@ -14,7 +14,7 @@ from mcmcdag.formats.tables import Draft, NodeTable, fault, quoted, read_numbers
 
 _TABLES = ("Table", "ProbTable")
 # The direction in which each noisy model accumulates over the node's states.
-_NOISY = {"OR / MAX": 1, "AND / MIN": -1}
+_NOISY = {"OR / MAX": 1, "GeneralizedMax": 1, "AND / MIN": -1, "GeneralizedMin": -1}
 
 
 def read_probmodelxml(root: Element) -> Draft:

@@ -62,7 +62,18 @@ def test_rounded_rows_are_rescaled_and_wrong_ones_refused(load):
         load(BIF.replace("0.2, 0.8", "0.2, 0.6"))
 
 
-@pytest.mark.parametrize(("model", "combine"), [("OR / MAX", max), ("AND / MIN", min)])
+def test_the_declaration_that_javabayes_writes_in_capitals(load):
+    body = samples.XMLBIF_02[samples.XMLBIF_02.upper().index("<BIF") :]
+    found, expected = load('<?XML VERSION="1.0"?>\n\n' + body), load(body)
+    assert found.nodes == expected.nodes
+    for node in found.nodes:
+        assert found.query(node).equals(expected.query(node))
+
+
+@pytest.mark.parametrize(
+    ("model", "combine"),
+    [("OR / MAX", max), ("AND / MIN", min), ("GeneralizedMax", max), ("GeneralizedMin", min)],
+)
 def test_noisy_models_match_enumeration(load, model, combine):
     rain, wet = [[1, 0, 0], [0.2, 0.5, 0.3]], [[0.9, 0.1, 0], [0.1, 0.3, 0.6]]
     expected = np.zeros((2, 2, 3))
