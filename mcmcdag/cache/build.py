@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 
 from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.cache.exhaustive import score_all, score_families
@@ -21,8 +20,8 @@ from mcmcdag.data.audit import listed
 from mcmcdag.data.dataset import Dataset
 from mcmcdag.data.kinds import KindName
 from mcmcdag.data.prepare import MissingRule, prepare_dataset
+from mcmcdag.data.read import TableLike
 from mcmcdag.errors import InputError, check_choice, check_positive
-from mcmcdag.formats.files import PathLike
 from mcmcdag.graph.constraints import DEFAULT_MAX_PARENTS, Constraints
 from mcmcdag.models.registry import SCORE_NAMES, SCORES, ScoreName, suitable_score
 from mcmcdag.models.scores.glm_scorer import RegressionScorer
@@ -35,7 +34,7 @@ _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
 
 def score_cache(
-    data: pd.DataFrame | PathLike,
+    data: TableLike,
     *,
     score: ScoreName = "auto",
     max_parents: int | Mapping[Any, int] = DEFAULT_MAX_PARENTS,
@@ -58,8 +57,8 @@ def score_cache(
 
     Parameters
     ----------
-    data : pandas.DataFrame or path
-        One row an observation, one column a variable.
+    data : table or path
+        One row an observation, one column a variable: anything that `read_table` takes.
     score : str
         "bdeu", "k2", "bds", "bic" or "aic" for categorical columns; "bge" for continuous ones;
         "mlik", "glm-bic", "glm-aic" or "glm-mdl" for any mix. "auto" takes the first that suits

@@ -184,7 +184,7 @@ class ScoreCache:
         """Write the cache for `load`: as text if `path` ends in .jkl, and otherwise as netCDF.
 
         The .jkl format has numbered nodes and one score a family. It gets the scores without the
-        prior; the names, the prior and the settings follow in a comment that only `load` reads.
+        prior; the names, the prior and the settings go beside it, under its name plus .json.
         """
         metadata = {"description": self.description, "prior": priors.prior_to_json(self.prior)}
         if as_path(path).suffix.lower() == ".jkl":

@@ -104,13 +104,15 @@ def _pair(flag: str, metavar: str, text: str) -> click.Option:
 # fmt: off
 READING = Section(
     "Reading the file (found from its content by default)",
-    option("--na-values", "WORDS", "What means missing, in place of NA, NaN, N/A and #N/A.",
-           multiple=True),
+    option("--na-values", "WORDS|NAME=WORDS", "What means missing, in place of NA, ? and the like; "
+           "or besides them in one column, as in insulin=0.", multiple=True),
     option("--sheet", "NAME", "The sheet of a workbook."),
     option("--sep", "CHAR", "The character between cells: ' ' for blanks, 'tab' for tabs."),
     option("--decimal", "CHAR", "The decimal mark: '.' or ','."),
     option("--header-row", "N", "The row of column names, counted from 1.", type=POSITIVE_COUNT),
-    option("--encoding", "NAME", "For text that is not UTF-8, UTF-16 or Windows-1252."),
+    option("--no-header header", None, "The file has no names: number the columns from 0.",
+           flag_value=False),
+    option("--encoding", "NAME", "For text that is not UTF-8 or UTF-16. Default Windows-1252."),
 )
 VARIABLES = Section(
     "Variables (NAMES is one name, or several with commas; repeat an option to add to it)",

@@ -30,8 +30,8 @@ from mcmcdag.mcmc.chain import MOVES
 def sample(table: Path, out: Path, checkpoint: Path | None, reweight: bool, **values: Any) -> None:
     """Sample the posterior of a table, and write a report.
 
-    TABLE is CSV, TSV, blank-separated text, a workbook, or saved scores (.nc, .jkl). DIR receives
-    edges.csv, posterior.nc, the plots and report.html.
+    TABLE is text, a workbook, a Stata, SPSS, SAS or Parquet file, or saved scores (.nc, .jkl).
+    DIR receives edges.csv, posterior.nc, the plots and report.html.
     """
     run = options.STOPPING.given(values) | options.CHAINS.given(values)
     if "moves" in run:

@@ -43,10 +43,22 @@ def build_cache(
 
 def _read(path: Path, reading: dict[str, Any]) -> pd.DataFrame:
     if "na_values" in reading:
-        reading["na_values"] = [word for each in reading["na_values"] for word in split_list(each)]
+        reading["na_values"] = _na_values(reading["na_values"])
     if reading.get("sep") in ("tab", r"\t"):
         reading["sep"] = "\t"
     return read_table(path, **reading)
+
+
+def _na_values(values: tuple[str, ...]) -> dict[str | None, list[str]]:
+    """Read values such as ``?,-999`` and ``insulin=0,999``. The table's own are under None."""
+    words: dict[str | None, list[str]] = {}
+    for value in values:
+        column = None
+        for item in split_list(value) or [""]:
+            name, _, word = item.rpartition("=")
+            column = name.strip() or column
+            words.setdefault(column, []).append(word if name else item)
+    return words
 
 
 def _scoring_options(frame: pd.DataFrame, given: dict[str, Any], usual: int) -> dict[str, Any]:

@@ -1,16 +1,20 @@
 """The account of what was done with a table."""
 
+import re
 import textwrap
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 _WIDTH = 100
 _MOST_COLUMNS = 40
 _MOST_LINES = 12
 _MOST_LEVELS = 6
+_OPTION = re.compile(r"\w+=\{.*?\}|data row \d+")
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class Audit:
         The rows in the table, and those that were scored.
     notes : tuple of str
         What was done with the file and with the table as a whole.
+    sets : tuple of tuple of str
+        The variables that are parts of one whole: one-hot columns, or shares with a fixed sum.
     """
 
     variables: tuple[ColumnAudit, ...]
@@ -47,6 +53,7 @@ class Audit:
     rows_read: int
     rows_used: int
     notes: tuple[str, ...] = ()
+    sets: tuple[tuple[str, ...], ...] = ()
 
     @property
     def columns(self) -> pd.DataFrame:
@@ -55,12 +62,19 @@ class Audit:
         frame = pd.DataFrame(rows, columns=["column", "kind", "levels", "blanks", "notes"])
         return frame.set_index("column")
 
+    def inside_sets(self, nodes: Sequence[str]) -> np.ndarray:
+        """Say, node by node, whether two belong to one of the `sets`."""
+        numbers = {name: number for number, names in enumerate(self.sets) for name in names}
+        own = np.array([numbers.get(node, -1) for node in nodes])
+        return (own[:, None] == own) & (own >= 0)
+
     def to_dict(self) -> dict[str, Any]:
         """Return the audit as plain JSON values."""
         variables = [
             asdict(v) | {"levels": list(v.levels), "notes": list(v.notes)} for v in self.variables
         ]
-        return asdict(self) | {"variables": variables, "notes": list(self.notes)}
+        sets = [list(names) for names in self.sets]
+        return asdict(self) | {"variables": variables, "notes": list(self.notes), "sets": sets}
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Audit":
@@ -70,7 +84,8 @@ class Audit:
             for v in saved["variables"]
         )
         rows = saved["rows_read"], saved["rows_used"]
-        return cls(variables, dict(saved["left_out"]), *rows, tuple(saved["notes"]))
+        sets = tuple(map(tuple, saved["sets"]))
+        return cls(variables, dict(saved["left_out"]), *rows, tuple(saved["notes"]), sets)
 
     def __repr__(self) -> str:
         kinds = Counter(v.kind for v in self.variables)
@@ -125,7 +140,12 @@ def _section(title: str, lines: list[str], attribute: str) -> list[str]:
     if len(lines) > _MOST_LINES + 1:
         rest = f"... and {len(lines) - _MOST_LINES} more: see audit.{attribute}"
         lines = [*lines[:_MOST_LINES], rest]
-    wrapped = [
-        textwrap.fill(line, _WIDTH, initial_indent="  ", subsequent_indent="    ") for line in lines
-    ]
+    wrapped = [_wrapped(line) for line in lines]
     return [f"{title}:", *wrapped] if lines else []
+
+
+def _wrapped(line: str) -> str:
+    """Wrap a line, but never inside an option that the user may copy."""
+    bound = _OPTION.sub(lambda option: option[0].replace(" ", "\0"), line)
+    wrapped = textwrap.fill(bound, _WIDTH, initial_indent="  ", subsequent_indent="    ")
+    return wrapped.replace("\0", " ")

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,10 +12,13 @@ import pandas as pd
 from mcmcdag.data import unfit
 from mcmcdag.data.audit import listed
 from mcmcdag.data.kinds import CATEGORICAL, CONTINUOUS, POISSON, Kind
-from mcmcdag.data.levels import as_number, cell_text, distinct_cells, is_blank, level_key, tidy
+from mcmcdag.data.levels import as_number, cell_text, distinct_cells, garbled_key, level_key, tidy
+from mcmcdag.data.missing import missing_codes, usual_blanks
+from mcmcdag.data.units import are_measurements, odd_unit, quantities
 from mcmcdag.errors import InputError
 
 _MANY_LEVELS = 30
+_TRUTHS = {"false": 0.0, "true": 1.0, "no": 0.0, "yes": 1.0}
 _GENOTYPE = re.compile(r"(([a-z])\2)+")
 
 
@@ -40,41 +43,80 @@ class Column:
         """Which rows have no value."""
         return self.values < 0 if self.kind.has_levels else np.isnan(self.values)
 
+    @property
+    def level_numbers(self) -> np.ndarray | None:
+        """The levels as numbers, with no and yes as 0 and 1. None unless they all are numbers."""
+        numbers = [_TRUTHS.get(level_key(level), as_number(level)) for level in self.levels]
+        return np.array(numbers, float) if numbers and not any(map(math.isnan, numbers)) else None
+
+    def numbers(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Return some rows as numbers, with NaN for a blank or a word."""
+        if not self.kind.has_levels:
+            return self.values[rows]
+        numbers = self.level_numbers
+        if numbers is None:
+            return np.full(len(self.values[rows]), math.nan)
+        return np.append(numbers, math.nan)[self.values[rows]]
+
 
 def cell_error(name: str, row: int, cell: Any, fault: str) -> InputError:
     """Build the error that names one cell, given its position from 0."""
     return InputError(f"Column {name!r} holds {cell!r} in data row {row + 1}, {fault}")
 
 
-def settle_column(name: str, cells: pd.Series, kind: Kind | None, find_missing: bool) -> Column:
+def settle_column(
+    name: str,
+    cells: pd.Series,
+    kind: Kind | None,
+    find_missing: bool,
+    guessed_encoding: bool = False,
+) -> Column:
     """Give a column its `kind`, or the one that its values suggest.
 
-    With `find_missing`, words such as NA are blanks. Otherwise the user has listed their own.
+    With `find_missing`, words such as NA and codes such as -99 are blanks. Otherwise the user has
+    listed their own. With `guessed_encoding`, letters that may be garbled keep their case.
     """
     if cells.dtype.kind == "c":
         raise InputError(f"Column {name!r} holds complex numbers. Keep their real part or size.")
     if cells.dtype.kind == "f" or (cells.dtype.kind in "iu" and not (kind and kind.has_levels)):
-        return _from_numbers(name, cells.to_numpy(float, na_value=math.nan), kind)
+        numbers = cells.to_numpy(float, na_value=math.nan)
+        if absent := missing_codes(numbers) if find_missing else []:
+            numbers = np.where(np.isin(numbers, absent), math.nan, numbers)
+        column = _from_numbers(name, numbers, kind)
+        column.notes[:0] = _missing_notes([], absent)
+        return column
     declared = isinstance(cells.dtype, pd.CategoricalDtype)
     if declared:
         codes, distinct = cells.cat.codes.to_numpy(), cells.cat.categories.tolist()
     else:
         codes, distinct = distinct_cells(cells, name)
-    blanks = [
-        isinstance(cell, str)
-        and (is_blank(cell) if find_missing and not declared else not tidy(cell))
-        for cell in distinct
-    ]
-    notes = []
+    clean = [tidy(cell) if isinstance(cell, str) else cell for cell in distinct]
+    words, absent = usual_blanks(clean) if find_missing and not declared else ([], [])
+    notes = _missing_notes(words, absent)
+    blanks = [c == "" or c in words or (bool(absent) and as_number(c) in absent) for c in clean]
     if any(blanks):
-        words = {tidy(cell) for cell, blank in zip(distinct, blanks, strict=True) if blank} - {""}
-        if words:
-            notes.append(f"taken as missing: {listed(map(repr, sorted(words)))}")
         codes = _recoded(codes, np.where(blanks, -1, np.cumsum(np.logical_not(blanks)) - 1))
         distinct = [cell for cell, blank in zip(distinct, blanks, strict=True) if not blank]
-    column = _from_labels(name, codes, distinct, kind, declared)
+        clean = [cell for cell, blank in zip(clean, blanks, strict=True) if not blank]
+    varied = not declared and are_measurements(len(distinct), int((codes >= 0).sum()))
+    if (not kind.has_levels if kind else varied) and (read := quantities(name, clean)):
+        column = _from_numbers(name, np.append(read.numbers, math.nan)[codes], kind)
+        notes.append(f"read as numbers, without the unit {read.unit}")
+    else:
+        key = garbled_key if guessed_encoding else level_key
+        column = _from_labels(name, codes, distinct, kind, declared, key)
     column.notes[:0] = notes
     return column
+
+
+def _missing_notes(words: list[str], codes: list[int]) -> list[str]:
+    notes = [f"taken as missing: {listed(map(repr, words))}"] if words else []
+    if codes:
+        notes.append(
+            f"taken as missing, since no value is near: {listed(codes)}. "
+            "To keep such codes, list only what is missing in read_table(na_values=[...])"
+        )
+    return notes
 
 
 def _recoded(codes: np.ndarray, new: Any) -> np.ndarray:
@@ -128,16 +170,16 @@ def _number_notes(filled: np.ndarray, kind: Kind | None) -> list[str]:
             return [f"overdispersed (variance {ratio:.1f} times the mean): consider negbinomial"]
     if low >= 19000101 and high <= 21001231 and (filled % 10000 <= 1231).all():
         return ["looks like dates written as yyyymmdd, but is taken as plain numbers"]
-    for code in (low, high):
-        if abs(code) not in (99, 999, 9999, 99999) or len(rest := filled[filled != code]) <= 10:
-            continue
-        if np.abs(rest - code).min() > np.ptp(rest) or code < 0 <= rest.min():
-            return [f"{code:g} lies far from the rest: if it means missing, see na_values"]
     return []
 
 
 def _from_labels(
-    name: str, codes: np.ndarray, cells: list[Any], kind: Kind | None, declared: bool
+    name: str,
+    codes: np.ndarray,
+    cells: list[Any],
+    kind: Kind | None,
+    declared: bool,
+    key_of: Callable[[Any], Any],
 ) -> Column:
     counts = np.bincount(codes[codes >= 0], minlength=len(cells))
     seen, filled = int(np.count_nonzero(counts)), int(counts.sum())
@@ -167,6 +209,10 @@ def _from_labels(
         notes = ["dates or times, each taken as a level"]
     elif kind is None and not truths and not (declared and seen <= unfit.MOST_WHOLE_LEVELS):
         if (stray := unfit.stray_cell(cells, counts, numbers)) is not None:
+            if odd := odd_unit(cells, counts):
+                stray, unit = odd
+                fault = f"but most of its cells are in {unit}. Give them all one unit."
+                raise cell_error(name, int((codes == stray).argmax()), cells[stray], fault)
             fault = (
                 "among numbers. Make it a plain finite number, or delete the row if it gives "
                 "units or totals. If it means a missing value, list it in "
@@ -180,7 +226,7 @@ def _from_labels(
     # Merging spellings is slow, and cannot rescue a thousand values that hardly repeat.
     if kind is None and seen > 1000 and 2 * seen > filled:
         return Column(name, CATEGORICAL, codes, unfit=_nearly_unique(seen, filled))
-    column = _merged(name, codes, cells, counts, declared)
+    column = _merged(name, codes, cells, counts, declared, key_of)
     column.kind = kind or column.kind
     column.notes[:0] = notes
     seen = int(np.count_nonzero(np.bincount(column.values[column.values >= 0])))
@@ -197,11 +243,16 @@ def _nearly_unique(seen: int, filled: int) -> str:
 
 
 def _merged(
-    name: str, codes: np.ndarray, cells: list[Any], counts: np.ndarray, declared: bool
+    name: str,
+    codes: np.ndarray,
+    cells: list[Any],
+    counts: np.ndarray,
+    declared: bool,
+    key_of: Callable[[Any], Any],
 ) -> Column:
     """Make one level of the cells that differ only in spelling, and put the levels in order."""
     labels = [_label(cell) for cell in cells]
-    keys = [level_key(cell) for cell in cells]
+    keys = [key_of(cell) for cell in cells]
     notes = []
     # AA, Aa and aa are three genotypes, and A and a are two alleles.
     letters = all(isinstance(key, str) and key.isalpha() for key in keys)

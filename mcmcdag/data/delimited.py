@@ -5,12 +5,19 @@ import io
 import re
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 
 import pandas as pd
 
-from mcmcdag.data.header import SAMPLE_ROWS, Row, find_header, usual_width
+from mcmcdag.data.header import (
+    SAMPLE_ROWS,
+    Row,
+    find_header,
+    first_data_row,
+    numbered_names,
+    usual_width,
+)
 from mcmcdag.data.levels import tidy
 from mcmcdag.data.notation import decimal_mark
 from mcmcdag.errors import InputError
@@ -32,12 +39,18 @@ class Grid:
     semicolons: bool = False
 
 
-def plain_text(raw: bytes, encoding: str | None) -> bytes:
-    """Return the text of a file as UTF-8 with Unix line ends."""
+def plain_text(raw: bytes, encoding: str | None) -> tuple[bytes, str | None]:
+    """Return the text of a file as UTF-8 with Unix line ends, and its encoding if that is a guess.
+
+    Unicode shows in the bytes themselves, whereas almost any bytes pass for Windows-1252.
+    """
     import chardet
 
+    guess = None
     if encoding is None:
         encoding = chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=len(raw))["encoding"]
+        if encoding and not encoding.lower().startswith("utf") and not raw.isascii():
+            guess = encoding
     try:
         text = raw.decode(encoding or "utf-8")
     except (UnicodeError, LookupError) as error:
@@ -48,18 +61,30 @@ def plain_text(raw: bytes, encoding: str | None) -> bytes:
     text = text.removeprefix("\ufeff").replace("\0", "").rstrip("\x1a")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return (text if text.endswith("\n") else text + "\n").encode()
+    return (text if text.endswith("\n") else text + "\n").encode(), guess
 
 
 def split_text(
-    text: bytes, missing: list[str], sep: str | None, decimal: str | None, header_row: int | None
+    text: bytes,
+    missing: list[str],
+    sep: str | None,
+    decimal: str | None,
+    has_header: bool,
+    header_row: int | None,
 ) -> Grid:
     """Find the separator and the header of `text`, and split the rows below it."""
     if told := re.match(rb'"?sep=([!-~\t])"?\n', text):
         sep, text = sep or told[1].decode(), text[told.end() - 1 :]
-    sep, rows, at = _layout(text, sep, header_row)
-    header, sample = rows[at], rows[at + 1 :]
-    names = _names(header, sample)
+    sep, rows, at = _layout(text, sep, has_header, header_row)
+    if has_header:
+        header, sample = rows[at], rows[at + 1 :]
+        names = _names(header, sample)
+    else:
+        # The first row sets the width, and an empty last cell may be only a closing separator.
+        header, sample = replace(rows[at], last_line=rows[at].line - 1), rows[at:]
+        last = len(header.cells) - 1
+        last_used = any(any(row.cells[last:]) for row in sample)
+        names = numbered_names([True] * last + [last_used])
     full = (row.cells for row in sample if len(row.cells) >= len(names))
     distinct = [list(dict.fromkeys(column)) for column in zip(*full, strict=False)]
     decimal = decimal or decimal_mark(zip(names, distinct, strict=False), sep == ";")
@@ -72,7 +97,8 @@ def split_text(
 
     start = sum(map(len, islice(io.BytesIO(text), header.last_line)))
     mark = re.escape(sep).encode()
-    body = re.sub(rb'\n(?:[ \t%b]|""|\xc2\xa0)*+(?=\n)' % mark, b"", text[start - 1 :])
+    body = text[start - 1 :] if start else b"\n" + text
+    body = re.sub(rb'\n(?:[ \t%b]|""|\xc2\xa0)*+(?=\n)' % mark, b"", body)
     width = max([len(names), *(len(row.cells) for row in sample)])
     try:
         # A column of mixed types is settled later, from its distinct values.
@@ -131,7 +157,9 @@ def _rows(text: bytes, sep: str) -> Iterator[tuple[list[str], int, int]]:
         raise _open_quote(line) from error
 
 
-def _layout(text: bytes, sep: str | None, header_row: int | None) -> tuple[str, list[Row], int]:
+def _layout(
+    text: bytes, sep: str | None, has_header: bool, header_row: int | None
+) -> tuple[str, list[Row], int]:
     """Return the separator that splits the first rows most evenly, those rows and the header."""
     trials, faults = [], []
     for mark in _SEPARATORS if sep is None else (sep,):
@@ -153,6 +181,8 @@ def _layout(text: bytes, sep: str | None, header_row: int | None) -> tuple[str, 
             break
         rows = [Row([*map(tidy, cells)], *lines) for cells, *lines in first]
         rows = [row for row in rows if row.filled]
+        if not has_header:
+            return mark, rows, first_data_row(rows)
         try:
             at = find_header(rows, header_row)
             _names(rows[at], rows[at + 1 :])
@@ -206,10 +236,11 @@ def _check_widths(text: bytes, sep: str, header: Row, names: list[str]) -> None:
 
 
 def _uneven(line: int, cells: int, header: Row, names: list[str]) -> InputError:
+    model = "row" if header.last_line < header.line else "header"
     return InputError(
-        f"Line {line} has {cells} cell{'s' * (cells != 1)}, but the header on line {header.line} "
+        f"Line {line} has {cells} cell{'s' * (cells != 1)}, but the {model} on line {header.line} "
         f"({header}) is for {len(names)}. Give each row one cell a column, with quotes around any "
-        "that holds the separator, or use read_table(sep=..., header_row=...)."
+        "that holds the separator, or use read_table(sep=..., header_row=...) or header=False."
     )
 
 

@@ -3,8 +3,9 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import count, pairwise
 
 from mcmcdag.data.audit import listed
 from mcmcdag.data.levels import as_number, is_blank
@@ -63,7 +64,8 @@ def find_header(rows: list[Row], header_row: int | None) -> int:
                 return at - 1  # Too few names, which the caller reports.
             raise InputError(
                 f"Row {row.line} ({row}) looks like data, and no column names stand above it. "
-                f"Add a row of names, or use read_table(header_row={row.line}) if these are names."
+                "Use read_table(header=False) if the file has no names, or "
+                f"read_table(header_row={row.line}) if these are names."
             )
         if best is not None and likeness >= 0.5:
             break
@@ -73,6 +75,23 @@ def find_header(rows: list[Row], header_row: int | None) -> int:
         if _runs_in_order(row):
             break
     return best or 0
+
+
+def first_data_row(rows: list[Row]) -> int:
+    """Return the position of the first row below any titles, in a file without names."""
+    width = usual_width(rows)
+    for at, (row, following) in enumerate(pairwise(rows)):
+        lone_text = row.filled == 1 and width > min(len(row.cells), 2) and not _likeness(rows, at)
+        set_apart = len(row.cells) != width and following.line > row.last_line + 1
+        if not (lone_text or set_apart):
+            return at
+    return len(rows) - 1
+
+
+def numbered_names(used: Iterable[bool]) -> list[str]:
+    """Name the columns that are used 0, 1, 2 and so on, as pandas does."""
+    numbers = count()
+    return [str(next(numbers)) if is_used else "" for is_used in used]
 
 
 def _heads_an_index(rows: list[Row], at: int, width: int) -> bool:

@@ -1,9 +1,8 @@
-"""When two cells are the same level, and placing new data on known levels."""
+"""When two cells are the same level, and when a cell is blank."""
 
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -11,15 +10,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mcmcdag.errors import InputError, unknown_name
+from mcmcdag.errors import InputError
 
 # Not matched in every case, since "Na" is sodium and "Nan" is a name.
 MISSING = ("NA", "na", "NaN", "nan", "NAN", "N/A", "n/a", "N/a", "#N/A", "#n/a", "<NA>")
 BLANK_LEVEL = "(blank)"
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+# A dash is not among them: in accounts it means zero.
+_MISSING_MARK = re.compile(
+    r"\?+|\*|\.{1,3}|\.[a-z]|\\N|(?i:null|missing|n\.a\.?)|#(DIV/0!|VALUE!|NUM!|NULL!|REF!|NAME\?)"
+)
+_MAYBE_GARBLED = re.compile(r"([^\x00-\x7f]+.?)")
 _INVISIBLE = {0xA0: " ", 0x2009: " ", 0x202F: " ", 0x3000: " ", 0x200B: "", 0xFEFF: ""}
-# Full-width forms and the typeset minus sign.
 _PLAIN = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {0x2212: ord("-")}
 
 
@@ -30,6 +33,11 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text.translate(_INVISIBLE)).strip()
 
 
+def plain_characters(text: str) -> str:
+    """Return `text` with ASCII in place of full-width forms and the typeset minus sign."""
+    return text if text.isascii() else text.translate(_PLAIN)
+
+
 def cell_text(value: Any) -> str:
     """Return a cell as tidy text, and a date without its midnight."""
     return tidy(value) if isinstance(value, str) else tidy(str(value)).removesuffix(" 00:00:00")
@@ -38,7 +46,7 @@ def cell_text(value: Any) -> str:
 def as_number(value: Any) -> float:
     """Return the number that a cell holds or spells, or NaN."""
     if isinstance(value, str):
-        text = tidy(value).translate(_PLAIN)
+        text = plain_characters(tidy(value))
         return float(text) if _NUMBER.fullmatch(text) else math.nan
     return float(value) if isinstance(value, Real | Decimal) else math.nan
 
@@ -49,10 +57,22 @@ def level_key(value: Any) -> Any:
         return str(value).casefold()
     if isinstance(value, Real):
         return value
-    text = " ".join(cell_text(value).translate(_PLAIN).casefold().split())
+    text = " ".join(plain_characters(cell_text(value)).casefold().split())
     if _NUMBER.fullmatch(text):
         return Decimal(text) if text.lstrip("+-").isdigit() else float(text)
     return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
+
+
+def garbled_key(value: Any) -> Any:
+    """Do as `level_key`, for text whose encoding was guessed.
+
+    A character outside ASCII and the one after it may be the two bytes of another letter, which
+    a change of case would turn into a third.
+    """
+    if not isinstance(value, str) or value.isascii():
+        return level_key(value)
+    parts = _MAYBE_GARBLED.split(" ".join(tidy(value).split()))
+    return "".join(part if at % 2 else part.lower() for at, part in enumerate(parts))
 
 
 def is_blank(value: Any) -> bool:
@@ -60,10 +80,15 @@ def is_blank(value: Any) -> bool:
     return tidy(value) in ("", *MISSING) if isinstance(value, str) else pd.isna(value) is True
 
 
+def is_missing_mark(value: Any) -> bool:
+    """Tell whether a cell is a mark such as ``?`` or ``NULL``, which among numbers is a blank."""
+    return isinstance(value, str) and bool(_MISSING_MARK.fullmatch(value.strip()))
+
+
 def distinct_cells(values: Any, name: str) -> tuple[np.ndarray, list[Any]]:
     """Return each cell's position among the distinct values, or -1 for NaN, and those values."""
     try:
-        series = _series(values)
+        series = as_series(values)
         # pandas' own text type checks every cell before it counts them.
         boxed = getattr(series.dtype, "storage", None) == "python"
         codes, distinct = pd.factorize(np.asarray(series) if boxed else series)
@@ -76,46 +101,6 @@ def distinct_cells(values: Any, name: str) -> tuple[np.ndarray, list[Any]]:
     ]
 
 
-def level_codes(values: Any, levels: Sequence[Any], name: str) -> np.ndarray:
-    """Return the position of each of `values` among the `levels` of column `name`.
-
-    A level spelt exactly so wins. Otherwise case, spaces and number format do not matter. A blank
-    gives -1, unless blanks are a level. Any other value is an `InputError`.
-    """
-    exact = {level: at for at, level in enumerate(levels)}
-    blank = exact.get(BLANK_LEVEL, -1)
-
-    def place(value: Any) -> int:
-        if value in exact:
-            return exact[value]
-        if isinstance(value, str) and tidy(value) in exact:
-            return exact[tidy(value)]
-        if is_blank(value):
-            return blank
-        key = level_key(value)
-        if len(found := [at for at, level in enumerate(levels) if level_key(level) == key]) == 1:
-            return found[0]
-        raise InputError(f"Column {name!r}: {unknown_name(value, levels, 'state')}")
-
-    codes, distinct = distinct_cells(values, name)
-    return np.array([*map(place, distinct), blank])[codes]
-
-
-def number_values(values: Any, name: str) -> np.ndarray:
-    """Return the cells of column `name` as float64, with NaN for each blank."""
-    series = _series(values)
-    if series.dtype.kind in "iufb":
-        numbers = series.to_numpy(float, na_value=math.nan)
-        faults = numbers[np.isinf(numbers)].tolist()
-    else:
-        codes, distinct = distinct_cells(series, name)
-        numbers = np.array([*map(as_number, distinct), math.nan])
-        odd = [distinct[at] for at in np.flatnonzero(~np.isfinite(numbers[:-1]))]
-        faults, numbers = [cell for cell in odd if not is_blank(cell)], numbers[codes]
-    if faults:
-        raise InputError(f"Column {name!r} needs finite numbers, but holds {faults[0]!r}.")
-    return numbers
-
-
-def _series(values: Any) -> pd.Series:
+def as_series(values: Any) -> pd.Series:
+    """Return any cells as a series, without changing their types."""
     return values if isinstance(values, pd.Series) else pd.Series(list(values), dtype=object)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from mcmcdag.data.levels import as_number, is_blank
+from mcmcdag.data.levels import as_number, is_blank, is_missing_mark, plain_characters
 from mcmcdag.errors import InputError
 
 _GROUPING = {".": "[, '’]", ",": "[. '’]"}
@@ -21,6 +21,7 @@ def spelt_number(cell: Any, mark: str) -> float:
     """Return the number in a tidy cell whose decimal mark is `mark`, or NaN."""
     if not isinstance(cell, str):
         return math.nan if isinstance(cell, bool) else as_number(cell)
+    cell = plain_characters(cell)
     if not _SPELLING[mark].fullmatch(cell):
         return math.nan
     return as_number(re.sub(_GROUPING[mark], "", cell).replace(",", "."))
@@ -31,9 +32,10 @@ def decimal_mark(columns: Iterable[tuple[str, list[str]]], semicolons: bool) -> 
     votes = {".": 0, ",": 0}
     doubtful = []
     for name, column in columns:
-        if not (marked := [cell for cell in column if "," in cell or "." in cell]):
+        marked = [cell for cell in column if ("," in cell or "." in cell)]
+        if not (marked := [cell for cell in marked if not is_missing_mark(cell)]):
             continue
-        cells = [cell for cell in column if not is_blank(cell)]
+        cells = [cell for cell in column if not (is_blank(cell) or is_missing_mark(cell))]
         fits = {mark: sum(bool(_SPELLING[mark].fullmatch(c)) for c in cells) for mark in votes}
         mark = max(fits, key=fits.__getitem__)
         if fits["."] != fits[","] and 2 * fits[mark] > len(cells):

@@ -10,6 +10,7 @@ import pandas as pd
 from mcmcdag.data.audit import Audit, ColumnAudit, listed
 from mcmcdag.data.collinear import note_collinear
 from mcmcdag.data.column import Column, settle_column
+from mcmcdag.data.column_sets import find_column_sets
 from mcmcdag.data.dataset import Dataset
 from mcmcdag.data.interventions import (
     describe_interventions,
@@ -17,17 +18,17 @@ from mcmcdag.data.interventions import (
     note_likely_interventions,
 )
 from mcmcdag.data.kinds import kind_named
-from mcmcdag.data.read import OWN_NA_VALUES, READER_NOTES, check_names, read_table
+from mcmcdag.data.read import GUESSED_ENCODING, OWN_NA_VALUES, READER_NOTES, TableLike, read_table
 from mcmcdag.data.rows import check_headings, check_totals, complete_rows, make_blanks_a_level
+from mcmcdag.data.suspect import note_suspect_numbers
 from mcmcdag.errors import InputError, check_choice, unknown_name
-from mcmcdag.formats.files import PathLike
 from mcmcdag.graph.names import as_names
 
 MissingRule = Literal["drop", "level", "error"]
 
 
 def prepare_dataset(
-    data: pd.DataFrame | PathLike,
+    data: TableLike,
     *,
     columns: Iterable[Any] | None = None,
     kinds: Mapping[Any, str] | None = None,
@@ -39,7 +40,7 @@ def prepare_dataset(
 
     Parameters
     ----------
-    data : pandas.DataFrame or path
+    data : table or path
         The table. It is not changed.
     columns : list, optional
         The columns to consider, in this order. By default all.
@@ -72,9 +73,9 @@ def prepare_dataset(
             raise InputError(f"Column {name!r} is named as a variable, but {why}.")
 
     notes = list(frame.attrs.get(READER_NOTES, ()))
-    find_missing = OWN_NA_VALUES not in frame.attrs
+    find_missing, guessed = OWN_NA_VALUES not in frame.attrs, GUESSED_ENCODING in frame.attrs
     check_totals(frame)
-    settled = [settle_column(n, frame[n], declared.get(n), find_missing) for n in chosen]
+    settled = [settle_column(n, frame[n], declared.get(n), find_missing, guessed) for n in chosen]
     blanks = {column.name: int(column.blank.sum()) for column in settled}
     required = {*needed, *declared}
     left_out: dict[str, str] = {}
@@ -83,6 +84,7 @@ def prepare_dataset(
 
     usable = _sift(settled, required, left_out, missing, fewest)
     check_headings(usable)
+    note_suspect_numbers(usable)
     if missing == "level":
         for column in usable:
             make_blanks_a_level(column)
@@ -97,6 +99,8 @@ def prepare_dataset(
             )
 
     note_collinear(usable)
+    sets = find_column_sets(usable)
+    notes += [found.note for found in sets]
     names = [column.name for column in usable]
     intervened = np.full(np.count_nonzero(complete), -1)
     if target is None:
@@ -114,18 +118,20 @@ def prepare_dataset(
         tuple(tuple(column.levels) for column in usable),
         tuple(np.require(column.values, requirements=("C", "O", "W")) for column in usable),
         intervened,
-        Audit(variables, left_out, len(frame), len(intervened), tuple(notes)),
+        Audit(
+            variables,
+            left_out,
+            len(frame),
+            len(intervened),
+            tuple(notes),
+            tuple(s.names for s in sets),
+        ),
     )
 
 
-def named_frame(data: pd.DataFrame | PathLike) -> pd.DataFrame:
+def named_frame(data: TableLike) -> pd.DataFrame:
     """Return a table, or the one in a file, with distinct column names that are all text."""
-    frame = data if isinstance(data, pd.DataFrame) else read_table(data)
-    if frame.columns.nlevels > 1:
-        raise InputError("The table has several rows of column names. Give each column one name.")
-    frame = frame.copy(deep=False)
-    frame.columns = pd.Index([str(name) for name in frame.columns], dtype=object)
-    check_names(frame.columns)
+    frame = read_table(data)
     if not len(frame):
         raise InputError("The table has no rows.")
     return frame

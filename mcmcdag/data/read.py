@@ -1,64 +1,91 @@
-"""Reading a table from a file, as people save them."""
+"""Reading a table from a file, as people save them, or from another library."""
 
-import math
 import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from mcmcdag.data import workbook
 from mcmcdag.data.audit import listed
+from mcmcdag.data.cells import blank_na_values, blank_notes, settle_types, whole_as_int
+from mcmcdag.data.compressed import unpacked
 from mcmcdag.data.delimited import Grid, plain_text, split_text
-from mcmcdag.data.levels import MISSING, distinct_cells, level_key, tidy
-from mcmcdag.data.notation import decimal_mark, spelt_number
-from mcmcdag.data.workbook import SIGNATURES, split_workbook
+from mcmcdag.data.frames import as_frame
+from mcmcdag.data.labels import ValueLabels, apply_labels
+from mcmcdag.data.levels import tidy
+from mcmcdag.data.missing import NaValues
+from mcmcdag.data.typed_files import read_typed, typed_format
 from mcmcdag.errors import InputError, check_choice, check_count
-from mcmcdag.formats.files import PathLike, read_bytes
-from mcmcdag.graph.names import as_names
+from mcmcdag.formats.files import PathLike, as_path, read_bytes
 
-# Keys in DataFrame.attrs: the reader's notes for the audit, and that the user said what is missing.
+
+class _OtherFrame(Protocol):
+    """A data frame of a library such as polars or Arrow."""
+
+    @property
+    def schema(self) -> Any: ...
+
+
+TableLike: TypeAlias = pd.DataFrame | PathLike | np.ndarray | Mapping[Any, Any] | _OtherFrame
+
+# Keys in DataFrame.attrs: the reader's notes for the audit, that the user said what is missing,
+# and that the letters may be garbled.
 READER_NOTES, OWN_NA_VALUES = "mcmcdag", "mcmcdag_na_values"
+GUESSED_ENCODING = "mcmcdag_guessed_encoding"
 
 # A sentence, a label or a footnote, where a lone word would be an observation.
 _REMARK = re.compile(r"\S+ \S+ \S|[^\d:]+:|[*†©`]|# ")
+_NEVER_OPENED = {
+    rb"\x80[\x02-\x05]": "a pickle, which could run any code and so is never opened",
+    rb"RD[AX][23]\n|X\n\x00\x00\x00[\x02\x03]": "in R's own format",
+}
 
 
 def read_table(
-    path: PathLike,
+    path: TableLike,
     *,
-    na_values: Iterable[Any] | None = None,
+    na_values: Iterable[Any] | Mapping[Any, Any] | None = None,
     sheet: str | int | None = None,
     sep: str | None = None,
     decimal: str | None = None,
+    header: bool = True,
     header_row: int | None = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
-    """Read a table from CSV, TSV, blank-separated text or a workbook.
+    """Read a table from text, a workbook, Stata, SPSS, SAS, Parquet or Feather.
 
-    The separator, decimal mark, encoding and header are found from the content. Titles and empty
-    rows are skipped, and an unnamed first column becomes the index. What was done travels with
-    the result, and is shown in the audit of anything that is scored from it.
+    The format, compression, separator, decimal mark, encoding and header are found from the
+    content. Titles and empty rows are skipped, and an unnamed first column becomes the index.
+    Labelled codes become categories, and declared missing codes become blanks. What was done
+    travels with the result, and is shown in the audit of anything that is scored from it.
 
     Parameters
     ----------
-    path : str or path
-        The file.
-    na_values : list, optional
-        The words or numbers that mean a missing value, in place of ``NA``, ``NaN``, ``N/A`` and
-        ``#N/A``. Empty cells are always missing.
+    path : str, path or table
+        The file. A data frame of pandas, polars or Arrow, a numpy array or a dict of columns is
+        taken too, so that `na_values` can be applied to it. It is not changed.
+    na_values : list or mapping, optional
+        The words or numbers that mean a missing value. A list takes the place of ``NA``, ``?``
+        and the other usual ones in the whole table. A mapping such as ``{"insulin": [0]}`` adds
+        codes for single columns, and may hold the table's list under the key None. Empty cells
+        are always missing.
     sheet : str or int, optional
         The sheet of a workbook, by name or by position from 0.
     sep : str, optional
         The character between cells. ``" "`` means any run of blanks.
     decimal : {".", ","}, optional
         The decimal mark. The other one may then separate thousands.
+    header : bool
+        False for a file without column names. They are then ``"0"``, ``"1"`` and so on.
     header_row : int, optional
         The row of column names, counted from 1 as an editor or a spreadsheet shows it.
     encoding : str, optional
-        For text that is not UTF-8, UTF-16 or Windows-1252.
+        For text that is not UTF-8 or UTF-16. Without it, Windows-1252 is the guess.
 
     Returns
     -------
@@ -69,30 +96,30 @@ def read_table(
     InputError
         If the file is damaged or can be read in two ways. The message names the option to give.
     """
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"A table is a pandas DataFrame or a path, not a {type(path).__name__}.")
     if sep is not None and not (isinstance(sep, str) and re.fullmatch(r"[\t !#-~]", sep)):
         raise InputError(f"sep must be one character, such as ';', or ' ' for blanks, not {sep!r}.")
     if decimal is not None:
         check_choice("decimal mark", decimal, (".", ","))
+    if not pd.api.types.is_bool(header):
+        raise InputError(f"header is True or False, not {header!r}. For a row, use header_row.")
     if header_row is not None:
         header_row = check_count("header_row", header_row, 1)
-    missing = _missing_words(na_values)
-    raw = read_bytes(path)
-    try:
-        if not raw:
-            raise InputError("It is empty.")
-        if raw.startswith(SIGNATURES):
-            grid = split_workbook(raw, sheet, header_row)
-        elif sheet is not None:
-            raise InputError("It is not a workbook, so it has no sheets. Leave out sheet.")
-        else:
-            raw = plain_text(raw, encoding)
-            grid = split_text(raw, missing, sep, decimal, header_row)
-        frame = _frame(grid, missing, decimal or grid.decimal)
-    except InputError as error:
-        raise InputError(f"Cannot read {path}. {error}") from None
-    if na_values is not None:
+        if not header:
+            raise InputError("header=False means that there are no names. Leave out header_row.")
+    na = NaValues.of(na_values)
+    layout = {"sheet": sheet, "sep": sep, "decimal": decimal, "header_row": header_row}
+    layout["header"] = None if header else False
+    if isinstance(path, str | os.PathLike):
+        raw = read_bytes(path)
+        try:
+            frame = _read_file(unpacked(raw), as_path(path), na, encoding, layout)
+        except InputError as error:
+            raise InputError(f"Cannot read {path}. {error}") from None
+    else:
+        _refuse_options("The table is not a file", layout | {"encoding": encoding})
+        frame = _with_text_names(as_frame(path))
+        _blank_and_label(frame, na, {}, list(frame.attrs.get(READER_NOTES, ())))
+    if na.table is not None:
         frame.attrs[OWN_NA_VALUES] = True
     return frame
 
@@ -102,20 +129,86 @@ def check_names(names: Iterable[str]) -> None:
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(
-                f"Duplicate column name: {count} columns are named {name!r}. "
-                "Give each column its own name, in a single header row."
+                f"Duplicate column name: {count} columns are named {name!r}. Give each column its "
+                "own name, in a single header row. For a file without names, use "
+                "read_table(header=False)."
             )
 
 
-def _missing_words(na_values: Any) -> list[str]:
-    if isinstance(na_values, Mapping):
-        raise InputError("na_values is one list for the whole table, such as ['NA', '?', -999].")
-    if na_values is None:
-        return list(MISSING)
-    return [word for word in map(tidy, as_names(na_values)) if word]
+def _with_text_names(frame: pd.DataFrame) -> pd.DataFrame:
+    if frame.columns.nlevels > 1:
+        raise InputError("The table has several rows of column names. Give each column one name.")
+    if not all(isinstance(name, str) for name in frame.columns):
+        frame.columns = pd.Index([str(name) for name in frame.columns])
+    check_names(frame.columns)
+    return frame
 
 
-def _frame(grid: Grid, missing: list[str], decimal: str | None) -> pd.DataFrame:
+def _refuse_options(reason: str, options: dict[str, Any]) -> None:
+    if given := [name for name, value in options.items() if value is not None]:
+        raise InputError(f"{reason}. Leave out {listed(given)}.")
+
+
+def _read_file(
+    raw: bytes, path: Path, na: NaValues, encoding: str | None, layout: dict[str, Any]
+) -> pd.DataFrame:
+    if not raw:
+        raise InputError("It is empty.")
+    for signature, what in _NEVER_OPENED.items():
+        if re.match(signature, raw):
+            raise InputError(f"It is {what}. Save the table as CSV or Parquet.")
+    if name := typed_format(raw):
+        _refuse_options(f"It is a {name} file, which states its own layout", layout)
+        return _typed_frame(raw, path, name, na, encoding)
+    sheet, decimal, header_row = layout["sheet"], layout["decimal"], layout["header_row"]
+    header = layout["header"] is None
+    if raw.startswith(workbook.SIGNATURES):
+        return _frame(workbook.split_workbook(raw, sheet, header, header_row), na, decimal)
+    _refuse_options("It is not a workbook, so it has no sheets", {"sheet": sheet})
+    text, guess = plain_text(raw, encoding)
+    grid = split_text(text, na.everywhere, layout["sep"], decimal, header, header_row)
+    frame = _frame(grid, na, decimal or grid.decimal)
+    if guess:
+        frame.attrs[GUESSED_ENCODING] = True
+        frame.attrs[READER_NOTES].append(
+            f"The encoding was guessed to be {guess}. If letters look wrong, name the right one, "
+            "as in read_table(encoding='cp1251')."
+        )
+    return frame
+
+
+def _typed_frame(
+    raw: bytes, path: Path, name: str, na: NaValues, encoding: str | None
+) -> pd.DataFrame:
+    notes: list[str] = []
+    stored, labels = read_typed(raw, path, name, encoding, notes)
+    if stored.empty:
+        raise InputError("It has no rows of data.")
+    stored.attrs = {}
+    frame = _with_text_names(as_frame(stored))
+    _blank_and_label(frame, na, labels, notes)
+    for column, dtype in frame.dtypes.items():
+        if dtype == "float64":
+            frame[column] = whole_as_int(frame[column])
+    return frame
+
+
+def _blank_and_label(
+    frame: pd.DataFrame, na: NaValues, labels: dict[str, ValueLabels], notes: list[str]
+) -> None:
+    """Apply the user's missing codes and the file's labels to columns that already have types."""
+    na.check_columns(frame.columns)
+    seen, own = blank_na_values(frame, na)
+    if labels:
+        # The user may have listed a code or its label.
+        apply_labels(frame, labels, notes)
+        seen_labels, own_labels = blank_na_values(frame, na)
+        seen, own = seen | seen_labels, {name: own[name] | own_labels[name] for name in own}
+    if notes := notes + blank_notes([word for word in na.everywhere if word in seen], na, own):
+        frame.attrs[READER_NOTES] = notes
+
+
+def _frame(grid: Grid, na: NaValues, decimal: str | None) -> pd.DataFrame:
     """Name the columns of `grid`, give each its type, and record what was done."""
     notes = list(grid.notes)
     if grid.titles:
@@ -129,7 +222,8 @@ def _frame(grid: Grid, missing: list[str], decimal: str | None) -> pd.DataFrame:
         for at, name in enumerate(grid.names)
         if name or cells[at].notna().any()
     }
-    _settle_types(columns, grid, missing, decimal, notes)
+    na.check_columns(columns)
+    settle_types(columns, grid, na, decimal, notes)
     frame = pd.DataFrame(columns, copy=False)
     if (first := next(iter(columns))) not in grid.names and len(columns) > 1:
         index = pd.Index(frame.pop(first)).rename(None)
@@ -156,69 +250,3 @@ def _without_footer(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     if remarks:
         notes.append(f"Skipped below the table: {listed(remarks, 3)}.")
     return cells
-
-
-def _settle_types(
-    columns: dict[str, pd.Series],
-    grid: Grid,
-    missing: list[str],
-    decimal: str | None,
-    notes: list[str],
-) -> None:
-    """Trim text, blank the words for missing, and turn what spells numbers into numbers."""
-    words = {"", *missing}
-    numbers = {spelt_number(word, decimal or "."): word for word in missing}
-    numbers = {number: word for number, word in numbers.items() if not math.isnan(number)}
-    seen, trimmed, texts = set(grid.missing_seen), [], {}
-    for name, column in columns.items():
-        if column.dtype.kind in "if":
-            seen.update(word for number, word in numbers.items() if (column == number).any())
-            columns[name] = _whole_as_int(column.mask(column.isin(numbers)) if numbers else column)
-        elif column.dtype.kind == "O":
-            codes, raw = distinct_cells(column, name)
-            clean = [tidy(cell) if isinstance(cell, str) else cell for cell in raw]
-            seen.update(words.intersection(clean))
-            seen.update(numbers[cell] for cell in numbers.keys() & clean)
-            if any(isinstance(cell, str) and "" != cell.strip() != cell for cell in raw):
-                trimmed.append(name)
-            clean = [None if cell in words or cell in numbers else cell for cell in clean]
-            texts[name] = codes.astype(np.min_scalar_type(-len(raw) - 1)), raw, clean
-    if decimal is None:
-        spelt = ((name, [c for c in t[2] if c and isinstance(c, str)]) for name, t in texts.items())
-        decimal = decimal_mark(spelt, grid.semicolons)
-    grouped = []
-    for name, (codes, raw, clean) in texts.items():
-        typed = _typed(clean, decimal or ".")
-        if typed is not clean and any(isinstance(c, str) and "," in c for c in clean):
-            grouped.append(name)
-        if typed is not clean or clean != raw or columns[name].dtype == "category":
-            values = pd.Series([*typed, *[None] * bool(codes.min() < 0)], dtype=object)
-            values = values.where(values.notna(), math.nan).infer_objects()
-            columns[name] = _whole_as_int(values.take(codes).reset_index(drop=True))
-    if taken := [repr(word) for word in missing if word in seen]:
-        notes.append(f"Taken as missing: {listed(taken, 20)}.")
-    if decimal == ",":
-        notes.append("Numbers were read with a decimal comma.")
-    elif grouped:
-        notes.append(f"Commas were read as thousands separators in {listed(grouped)}.")
-    if trimmed:
-        notes.append(f"Stray spaces were trimmed from the values of {listed(trimmed)}.")
-
-
-def _typed(cells: list[Any], decimal: str) -> list[Any]:
-    """Return `cells` as numbers or as truth values if they all are, and otherwise untouched."""
-    filled = [cell for cell in cells if cell is not None]
-    if all(not math.isnan(spelt_number(cell, decimal)) for cell in filled):
-        return [spelt_number(cell, decimal) for cell in cells]
-    if all(level_key(cell) in ("true", "false") for cell in filled):
-        return [None if cell is None else level_key(cell) == "true" for cell in cells]
-    return cells
-
-
-def _whole_as_int(column: pd.Series) -> pd.Series:
-    """Workbooks store 12 and 12.0 alike, so text files are read alike too."""
-    if column.dtype.kind != "f" or not float(column.iloc[0]).is_integer():
-        return column
-    values = column.to_numpy()
-    whole = (values == np.floor(values)).all() and np.abs(values).max() < 2**53
-    return column.astype("int64") if whole else column

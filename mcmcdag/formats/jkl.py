@@ -2,19 +2,23 @@
 
 A file has the number of nodes; then for each node a line ``node count``, and `count` lines
 ``score size parent...``. A line that starts with ``#`` is a comment.
+
+Some of those programs fail on a comment, so none is written. The names and settings go in a
+second file, whose name adds ``.json``.
 """
 
+import hashlib
 import json
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcmcdag.errors import InputError
-from mcmcdag.formats.files import PathLike, read_bytes, replacing
-from mcmcdag.formats.migrations import FORMAT_VERSION, migrate
+from mcmcdag.formats.files import PathLike, as_path, read_bytes, replacing
+from mcmcdag.formats.migrations import FORMAT_VERSION, migrate, settings_inside_jkl
 
-_MARK = "# mcmcdag "
 _CHUNK = 100_000
 
 
@@ -29,23 +33,36 @@ class ScoreFile(NamedTuple):
 
 
 def write_jkl(path: PathLike, content: ScoreFile) -> None:
-    """Write rows that are grouped by child. Names and metadata go in a closing comment."""
+    """Write rows that are grouped by child, and the names and metadata beside them."""
+    with replacing(_settings_path(path)) as settings, replacing(path) as scores:
+        digest = hashlib.sha256()
+        with scores.open("wb") as file:
+            for piece in map(str.encode, _pieces(content)):
+                file.write(piece)
+                digest.update(piece)
+        saved = {"version": FORMAT_VERSION, "sha256": digest.hexdigest()}
+        settings.write_text(
+            json.dumps(saved | {"nodes": content.nodes, "metadata": content.metadata}) + "\n"
+        )
+
+
+def _pieces(content: ScoreFile) -> Iterator[str]:
     offsets = np.searchsorted(content.children, np.arange(len(content.nodes) + 1))
-    with replacing(path) as scratch, scratch.open("w", encoding="ascii", newline="\n") as file:
-        file.write(f"{len(content.nodes)}\n")
-        for child in range(len(content.nodes)):
-            file.write(f"{child} {offsets[child + 1] - offsets[child]}\n")
-            for start in range(offsets[child], offsets[child + 1], _CHUNK):
-                part = slice(start, min(start + _CHUNK, offsets[child + 1]))
-                rows = zip(
-                    content.scores[part].tolist(), content.parents[part].tolist(), strict=True
-                )
-                for score, padded in rows:
-                    own = [str(parent) for parent in padded if parent >= 0]
-                    file.write(" ".join([repr(score), str(len(own)), *own]) + "\n")
-        # Last, where a reader that knows no comments has already stopped.
-        comment = json.dumps({"nodes": content.nodes, "metadata": content.metadata})
-        file.write(f"{_MARK}{FORMAT_VERSION} {comment}\n")
+    yield f"{len(content.nodes)}\n"
+    for child in range(len(content.nodes)):
+        yield f"{child} {offsets[child + 1] - offsets[child]}\n"
+        for start in range(offsets[child], offsets[child + 1], _CHUNK):
+            part = slice(start, min(start + _CHUNK, offsets[child + 1]))
+            rows = zip(content.scores[part].tolist(), content.parents[part].tolist(), strict=True)
+            lines = []
+            for score, padded in rows:
+                own = [str(parent) for parent in padded if parent >= 0]
+                lines.append(" ".join([repr(score), str(len(own)), *own]) + "\n")
+            yield "".join(lines)
+
+
+def _settings_path(path: PathLike) -> Path:
+    return Path(f"{as_path(path)}.json")
 
 
 def read_jkl(path: PathLike) -> ScoreFile:
@@ -76,7 +93,7 @@ def read_jkl(path: PathLike) -> ScoreFile:
             if parent not in position:
                 raise lines.fault(f"the parent {parent[:40]} is not one of the nodes")
             parents[row, place] = position[parent]
-    nodes, metadata = _closing_comment(path, text, tuple(position))
+    nodes, metadata = _settings(path, text, tuple(position))
     return ScoreFile(nodes, np.array(children, np.int64), parents, np.array(scores), metadata)
 
 
@@ -109,24 +126,27 @@ class _Lines:
         return InputError(f"{self.path} is not a valid .jkl file. Line {self.number}: {cause}.")
 
 
-def _closing_comment(
+def _settings(
     path: PathLike, text: str, numbers: tuple[str, ...]
 ) -> tuple[tuple[str, ...], dict[str, Any] | None]:
-    _, marked, comment = text.rpartition("\n" + _MARK)
-    version, _, line = comment.partition("\n")[0].partition(" ")
-    if not marked or not version.isdecimal():
+    """Return the names and metadata that were saved with the scores, if any were."""
+    inside, beside = settings_inside_jkl(text), _settings_path(path)
+    if inside is None and not beside.is_file():
         return numbers, None
+    digest = hashlib.sha256(text.replace("\r\n", "\n").encode()).hexdigest()
     try:
-        saved = json.loads(line)
+        saved = json.loads(inside or read_bytes(beside))
         nodes = tuple(str(saved["nodes"][int(number)]) for number in numbers)
-        if len(set(nodes)) == len(nodes) == len(saved["nodes"]):
-            migrate(path, "score_cache", int(version), saved["metadata"])
+        same_scores = inside or saved["sha256"] == digest
+        if same_scores and len(set(nodes)) == len(nodes) == len(saved["nodes"]):
+            migrate(path, "score_cache", saved["version"], saved["metadata"])
             return nodes, dict(saved["metadata"])
     except InputError:
         raise
     except (LookupError, RecursionError, TypeError, ValueError):
         pass
+    place = f"The last line of {path}" if inside else str(beside)
     raise InputError(
-        f"The last line of {path}, which holds the names and the prior, is truncated or damaged. "
-        "Delete that line to read the scores alone."
+        f"{place}, which holds the names and the prior, is truncated or damaged, or was saved "
+        "with other scores. Delete it to read the scores alone."
     )

@@ -19,6 +19,12 @@ def migrate(path: object, kind: str, version: int, metadata: dict[str, Any]) -> 
         raise InputError(f"{path} is damaged: its settings cannot be read ({error!r}).") from error
 
 
+def settings_inside_jkl(text: str) -> str | None:
+    """Return the names and settings that version 1 kept in a .jkl file's closing comment."""
+    _, marked, comment = text.rpartition("\n# mcmcdag 1 ")
+    return '{"version": 1, ' + comment.partition("\n")[0].removeprefix("{") if marked else None
+
+
 def _from_version_1(kind: str, metadata: dict[str, Any]) -> None:
     if kind == "posterior":
         metadata["description"] = metadata.pop("target")
@@ -28,6 +34,8 @@ def _from_version_1(kind: str, metadata: dict[str, Any]) -> None:
         )
         record["candidates"] = note or None
         record["wider_candidates"] = int(wider.rstrip(".")) if wider else None
+    if audit := (record or metadata).get("audit"):
+        audit["sets"] = []
     for family in metadata.get("families", ()):
         if "coefficients" in family:
             spare = max(family["rows"] - math.prod(family["coefficients"]["shape"]), 0)

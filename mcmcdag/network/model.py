@@ -11,6 +11,7 @@ from mcmcdag.data.audit import listed
 from mcmcdag.data.kinds import CONTINUOUS, KINDS
 from mcmcdag.data.levels import level_key
 from mcmcdag.data.prepare import named_frame
+from mcmcdag.data.read import TableLike
 from mcmcdag.errors import ConvergenceWarning, InputError, check_count
 from mcmcdag.formats.files import PathLike
 from mcmcdag.formats.interchange import text_format, write_tables
@@ -26,7 +27,7 @@ from mcmcdag.network.results import Labeller
 from mcmcdag.network.states import blank_cells, coded_rows, known_nodes, placed
 
 Values = Mapping[Any, Any] | None
-Data: TypeAlias = pd.DataFrame | PathLike
+Data: TypeAlias = TableLike
 
 _IMPOSSIBLE = (
     "probability zero under this network. Check the values. If the network was fitted by maximum "

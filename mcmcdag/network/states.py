@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mcmcdag.data.levels import as_number, distinct_cells, level_codes, number_values
+from mcmcdag.data.levels import as_number, distinct_cells
+from mcmcdag.data.new_rows import level_codes, number_values
 from mcmcdag.errors import InputError, check_positive, unknown_name
 from mcmcdag.graph.names import as_names
 

@@ -130,8 +130,12 @@ class Posterior:
 
     @cached_property
     def seen_edges(self) -> SeenEdges:
-        """The edges that occur, as arrays, with their counts in each chain."""
-        return count_edges(self.draws)
+        """The edges that occur, as arrays, but for those inside one of the audit's `sets`."""
+        edges = count_edges(self.draws)
+        if self.audit is None or not self.audit.sets:
+            return edges
+        shown = ~self.audit.inside_sets(self.nodes)[edges.parents, edges.children]
+        return SeenEdges(*(part[shown] for part in edges))
 
     @cached_property
     def _scores(self) -> np.ndarray:

@@ -3,16 +3,15 @@
 from typing import TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from mcmcdag.cache.build import score_cache
 from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.data.prepare import named_frame, prepare_dataset
+from mcmcdag.data.read import TableLike
 from mcmcdag.errors import InputError
-from mcmcdag.formats.files import PathLike
 from mcmcdag.graph.dag import DAG
 
-CacheOrTable: TypeAlias = ScoreCache | pd.DataFrame | PathLike
+CacheOrTable: TypeAlias = ScoreCache | TableLike
 
 
 class ScoredDAG(DAG):

@@ -107,6 +107,8 @@ def exact_posterior(cache: CacheOrTable, *, progress: bool | None = None) -> Exa
             backward[part] = block.mantissas[:, 0]
     # The diagonal holds each node's total, which is 1 but for rounding.
     edges = np.clip(edges / edges.diagonal(), 0, 1) * (1 - np.eye(count))
+    if cache.audit is not None:
+        edges[cache.audit.inside_sets(cache.nodes)] = 0
     log_evidence = shift + np.log(forward[-1, -1]) + scales[-1, -1] * np.log(2)
     return ExactPosterior(cache.nodes, float(log_evidence), edges)
 

@@ -1,28 +1,45 @@
 """Structure from independence tests: PC-stable (Colombo and Maathuis 2014)."""
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import combinations, permutations
 from typing import Any
 
-import pandas as pd
-
+from mcmcdag.data.audit import Audit, listed
 from mcmcdag.data.prepare import prepare_dataset
+from mcmcdag.data.read import TableLike
 from mcmcdag.errors import InputError, check_count, check_positive
-from mcmcdag.formats.files import PathLike
 from mcmcdag.graph.equivalence import CPDAG
 from mcmcdag.search.independence import Test, fisher_z, g_squared
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class AuditedCPDAG(CPDAG):
+    """The class that `pc` found. It equals, and hashes as, the plain `CPDAG`.
+
+    Attributes
+    ----------
+    audit : Audit
+        What was done with the table.
+    """
+
+    audit: Audit
+
+    def __repr__(self) -> str:
+        sets = (f"Links inside a set are not shown: {listed(names)}." for names in self.audit.sets)
+        return "\n".join([super().__repr__(), *sets])
+
+
 def pc(
-    data: pd.DataFrame | PathLike,
+    data: TableLike,
     *,
     alpha: float = 0.05,
     max_given: int | None = None,
     columns: Iterable[Any] | None = None,
     kinds: Mapping[Any, str] | None = None,
     missing: str = "drop",
-) -> CPDAG:
+) -> AuditedCPDAG:
     """Learn an equivalence class by testing conditional independence.
 
     Categorical columns get the G² test and continuous ones Fisher's z. The result does not
@@ -43,7 +60,8 @@ def pc(
     -------
     CPDAG
         As from `DAG.cpdag`. Where the tests contradict each other, the stronger evidence wins,
-        and the directed edges never form a cycle.
+        and the directed edges never form a cycle. Its `audit` says what was done with the table,
+        and links inside one of the audit's `sets` are left out.
     """
     alpha = check_positive("alpha", alpha, 1)
     limit = None if max_given is None else check_count("max_given", max_given)
@@ -60,23 +78,44 @@ def pc(
     # Working in the order of the names settles ties, and rounding, alike for any column order.
     places = sorted(range(len(table.names)), key=table.names.__getitem__)
 
+    position = {table.names[place]: at for at, place in enumerate(places)}
+    sets = [{position[name] for name in names} for names in table.audit.sets]
+    inside = {pair for members in sets for pair in permutations(members, 2)}
+
     def by_name(x: int, y: int, given: tuple[int, ...]) -> float:
+        # The rest of its set fixes a member, which would then seem independent of everything.
+        if any(members.difference(given) in ({x}, {y}) for members in sets):
+            return 0.0
         return test(places[x], places[y], tuple(places[each] for each in given))
 
-    links, arrows = learn_pattern(by_name, len(places), alpha, limit)
+    links, arrows = learn_pattern(by_name, len(places), alpha, limit, inside)
+    links, arrows = [link for link in links if link not in inside], arrows - inside
     directed = [(places[u], places[v]) for u, v in arrows]
     undirected = [(places[u], places[v]) for u, v in links if not {(u, v), (v, u)} & arrows]
-    groups = sorted(directed), sorted(map(sorted, undirected))
     names = table.names
-    return CPDAG(names, *(tuple((names[u], names[v]) for u, v in each) for each in groups))
+    return AuditedCPDAG(
+        names,
+        tuple((names[u], names[v]) for u, v in sorted(directed)),
+        tuple((names[u], names[v]) for u, v in sorted(map(sorted, undirected))),
+        table.audit,
+    )
 
 
 def learn_pattern(
-    test: Test, count: int, alpha: float, limit: int | None = None
+    test: Test,
+    count: int,
+    alpha: float,
+    limit: int | None = None,
+    known: Collection[tuple[int, int]] = (),
 ) -> tuple[list[tuple[int, int]], set[tuple[int, int]]]:
-    """Return the pairs that no test separates, and the directions found for them."""
+    """Return the pairs that no test separates, and the directions found for them.
+
+    The `known` pairs, listed both ways round, are linked without a test.
+    """
     test = functools.lru_cache(1 << 18)(test)
     around = [set(range(count)) - {node} for node in range(count)]
+    for x, y in known:
+        around[x].remove(y)
     separators: dict[tuple[int, int], tuple[float, tuple[int, ...]]] = {}
     size = 0
     while size < max(map(len, around)) and (limit is None or size <= limit):
@@ -90,6 +129,8 @@ def learn_pattern(
                     around[y].remove(x)
                     break
         size += 1
+    for x, y in known:
+        around[x].add(y)
     colliders = []
     for (x, y), first in separators.items():
         if shared := around[x] & around[y]:

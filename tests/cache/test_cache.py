@@ -143,9 +143,18 @@ def test_abn_layout():
 
 def test_jkl_is_plain_for_other_programs(tmp_path):
     imported(("a", "", -1.5), ("b", "", -2), ("b", "a", -0.25)).save(path := tmp_path / "a.jkl")
-    *body, comment = path.read_text().splitlines()
-    assert body == ["2", "0 1", "-1.5 0", "1 2", "-2.0 0", "-0.25 1 0"]
-    assert comment.startswith("#")
+    assert path.read_text() == "2\n0 1\n-1.5 0\n1 2\n-2.0 0\n-0.25 1 0\n"
+
+
+def test_jkl_takes_only_its_own_settings(tmp_path):
+    imported(("a", "", -1.5), ("b", "", -2)).save(path := tmp_path / "a.jkl")
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert md.load(path).nodes == ("a", "b")
+    path.write_text("2\n0 1\n-7 0\n1 1\n-8 0\n")
+    with pytest.raises(md.InputError, match=r"a\.jkl\.json.*other scores"):
+        md.load(path)
+    (tmp_path / "a.jkl.json").unlink()
+    assert md.load(path).nodes == ("0", "1")
 
 
 def test_jkl_with_names_and_comments(tmp_path):
@@ -182,8 +191,7 @@ def test_bad_jkl(tmp_path, text, message):
 def test_a_truncated_jkl_is_never_taken_for_whole(tmp_path):
     md.score_cache(DATA.iloc[:, :2]).save(path := tmp_path / "a.jkl")
     whole = path.read_bytes()
-    # Cut between the scores and the comment's content, it is another program's whole file.
-    for size in [*range(whole.index(b"\n#")), *range(whole.index(b"{"), len(whole) - 1)]:
+    for size in range(len(whole)):
         path.write_bytes(whole[:size])
         with pytest.raises(md.InputError):
             md.load(path)

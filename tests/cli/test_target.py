@@ -77,6 +77,21 @@ def test_reading_and_variable_options():
     assert_same(found, md.score_cache(frame.replace("?", None), standardize=False, **options))
 
 
+def test_a_file_without_names_and_with_codes_by_column(refused):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.integers(0, 5, (200, 3)))
+    frame.to_csv("x.csv.gz", header=False, index=False)
+    assert "--no-header" in refused("best x.csv.gz")
+    found = built("x.csv.gz --no-header --na-values 0=0,4 --na-values 2=1")
+    assert_same(found, md.score_cache(frame.replace({0: [0, 4], 2: 1}, np.nan)))
+    assert "Unknown column" in refused("best x.csv.gz --no-header --na-values dose=0")
+
+
+def test_a_stata_file(table):
+    table.astype("category").to_stata("t.dta", write_index=False)
+    assert_same(built("t.dta"), md.score_cache(table))
+
+
 def test_a_sheet_by_name(table):
     with pd.ExcelWriter("t.xlsx") as book:
         table.head(300).to_excel(book, sheet_name="2023", index=False)

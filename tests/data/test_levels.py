@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from mcmcdag import InputError
-from mcmcdag.data.levels import level_codes, number_values
+from mcmcdag.data.new_rows import level_codes, number_values
 
 
 @pytest.mark.parametrize(

@@ -170,9 +170,8 @@ def with_cell(values, cell):
     [
         (with_cell(NOISE[1], "lost"), {}, "'x' holds 'lost' in data row 7"),
         (with_cell(cycle(0, 1), "l"), {}, "'x' holds 'l' in data row 7"),
-        (cycle("0", "1", "1", "?"), {}, r"'\?' in data row 4.*na_values"),
+        (cycle("0", "1", "1", "-"), {}, r"'-' in data row 4.*na_values"),
         ([f"{v:.2f}" if v > 0 else "<0.01" for v in NOISE[1]], {}, "'<0.01'"),
-        ([f"{at % 50}%" for at in range(ROWS)], {}, "'0%' in data row 1"),
         (with_cell([f"{at},5" for at in range(ROWS)], "lost"), {}, "'lost'"),
         (with_cell(NOISE[1], -np.inf), {}, "'x' holds -inf in data row 7, an infinite"),
         (with_cell(cycle(1, 2), -1), {"kinds": {"x": "poisson"}}, "-1.0 in data row 7"),
@@ -205,7 +204,7 @@ def test_faults_name_the_cause(values, options, cause):
         (pd.DataFrame({"a": [1, 2]}), "only one column"),
         (pd.DataFrame({"a": [1, 2], "b": [1, 1]}), "'b', constant"),
         (pd.DataFrame({("a", "b"): [1, 2], ("a", "c"): [2, 1]}), "several rows of column names"),
-        (NOISE, "DataFrame or a path"),
+        (NOISE[0], "one column a variable"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -163,6 +163,7 @@ def test_names_may_look_like_values(read, names):
         ("a;b\n1,234;1\n2,987;2\n", {}, [1.234, 2.987]),
         ("a,b\n1.234,1\n987,2\n", {}, [1.234, 987]),
         ("a,b\n−1.5,1\n１２,2\n", {}, [-1.5, 12]),
+        ("a,b\n－１．５,1\n１２,2\n", {}, [-1.5, 12]),
         ('a,b\n"1,234",1\n987,2\n', {"decimal": "."}, [1234, 987]),
         ('a,b\n"1,234",1\n987,2\n', {"decimal": ","}, [1.234, 987]),
     ],
@@ -226,7 +227,9 @@ def test_options_settle_a_file(read):
         {"header_row": 99},
         {"sheet": "data"},
         {"encoding": "klingon"},
-        {"na_values": {"a": "?"}},
+        {"na_values": {"c": "?"}},
+        {"header": 0},
+        {"header": False, "header_row": 1},
     ],
     ids=str,
 )
