@@ -42,6 +42,7 @@ def _from_version_1(kind: str, metadata: dict[str, Any]) -> None:
             continuous = metadata["kinds"][family["node"]] == "continuous"
             family["degrees_of_freedom"] = spare + 2 if continuous else math.inf
             family |= {"draws": None, "curves": {}, "pairs": [], "ordered": False, "scale": None}
+            family["group_sd"] = 0.0
 
 
 _STEPS = {1: _from_version_1}

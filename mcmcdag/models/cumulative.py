@@ -6,16 +6,18 @@ pile of equal values, only bounds it. Either way the log likelihood is concave.
 """
 
 import math
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcmcdag.data.dataset import standard_deviation
+from mcmcdag.models.cases import Cases
+from mcmcdag.models.random_intercepts import Derivatives, GroupEffects, find_mode
 from mcmcdag.models.regression_fit import RegressionFit
+from mcmcdag.models.responses.gaussian import Gaussian
 from mcmcdag.models.responses.ordered import Ordered, log_normal_between
 from mcmcdag.models.responses.response import Response
 from mcmcdag.models.responses.transformed import Transformed
-from mcmcdag.models.shapes import normal_scores
 from mcmcdag.models.terms import Terms
 
 # The prior sd of a scaled coefficient or a step, in sds of the latent child.
@@ -27,48 +29,66 @@ _PILE_SHARE, _PILE_ROWS = 0.05, 5
 _ROWS_A_PIECE = 6
 
 
-class _Bounds(NamedTuple):
-    """Rows whose residual lies between two linear functions, each with an offset."""
+class _Residuals(NamedTuple):
+    """Each row's residual, or its two bounds, as functions of the parameters: parameter by row.
+
+    Attributes
+    ----------
+    lower_offsets, upper_offsets : numpy.ndarray
+        What is added to each bound.
+    exact : numpy.ndarray
+        Boolean: the rows whose residual is `upper`.
+    counts : numpy.ndarray
+        For each step of the scale, the exact cases that lie on it.
+    """
 
     lower: np.ndarray
     upper: np.ndarray
     lower_offsets: np.ndarray
     upper_offsets: np.ndarray
-    weights: np.ndarray
+    exact: np.ndarray
+    counts: np.ndarray
 
 
-def fit_ordered(own: np.ndarray, levels: int, terms: Terms, matrix: np.ndarray) -> RegressionFit:
+def fit_ordered(child: Cases, levels: int, terms: Terms, matrix: np.ndarray) -> RegressionFit:
     """Fit an ordered probit regression. `matrix` has the scaled terms, term by row."""
-    scores, rows = normal_scores(own, own), len(own)
+    rows = len(child.values)
+    coefficients, spread = _least_squares(matrix, child.normal_scores(child.values), child.weights)
+    start = np.append(coefficients, np.full(levels - 2, 3 / levels)) / math.sqrt(spread**2 + 0.05)
+    start[0] += start[len(matrix) :].sum() / 2
     # Half a typical row stands for each level that is never seen, and keeps its thresholds apart.
-    unseen = np.setdiff1d(np.arange(levels), own)
-    own, weights = np.append(own, unseen), np.append(np.ones(rows), np.full(len(unseen), 0.5))
-    typical = np.repeat(matrix.mean(axis=1, keepdims=True), len(unseen), axis=1)
+    unseen = np.setdiff1d(np.arange(levels), child.values)
+    own, weights = np.append(child.values, unseen), np.append(child.weights, [0.5] * len(unseen))
+    groups = child.groups
+    if groups is not None:
+        groups = np.append(groups, groups.max() + 1 + np.arange(len(unseen)))
+    typical = np.average(matrix, axis=1, weights=child.weights)[:, None].repeat(len(unseen), axis=1)
     predictors, gaps = -np.hstack([matrix, typical]), np.arange(levels - 2)[:, None]
-    bounds = _Bounds(
+    residuals = _Residuals(
         np.vstack([predictors, gaps < own - 1]),
         np.vstack([predictors, gaps < own]),
         -_FAR * (own == 0),
         _FAR * (own == levels - 1),
-        weights,
+        np.zeros(len(own), bool),
+        np.zeros(levels - 2),
     )
-    coefficients, spread = _least_squares(matrix, scores)
-    start = np.append(coefficients, np.full(levels - 2, 3 / levels)) / math.sqrt(spread**2 + 0.05)
-    start[0] += start[len(matrix) :].sum() / 2
-    counts, squares = np.zeros(levels - 2), np.zeros((len(start), len(start)))
-    point, curvature = _maximise(start, squares, counts, bounds, spread)
-    return _as_fit(Ordered(), terms, point, curvature, rows)
+    point, curvature, effects = _maximise(start, residuals, Cases(own, weights, groups), spread)
+    if groups is not None:
+        effects = effects._replace(offsets=effects.offsets[:, :rows])
+    return _as_fit(Ordered(), terms, child, point, curvature, effects)
 
 
-def candidate_scales(column: np.ndarray) -> list[Transformed]:
+def candidate_scales(child: Cases) -> list[Transformed]:
     """List the scales that are worth trying for a numeric child, simplest first."""
     from scipy.special import ndtr, ndtri
 
-    distinct, counts = np.unique(column, return_counts=True)
+    column, weights, _ = child
+    distinct, codes = np.unique(column, return_inverse=True)
+    counts = np.bincount(codes, weights)
     if len(distinct) < 5:
         return []
     low, high = distinct[[0, -1]].tolist()
-    middles, pile = distinct[:-1] / 2 + distinct[1:] / 2, max(_PILE_SHARE * len(column), _PILE_ROWS)
+    middles, pile = distinct[:-1] / 2 + distinct[1:] / 2, max(_PILE_SHARE * child.total, _PILE_ROWS)
     # Draws stay within one range of the values seen, and positive if all of those are.
     below, lowest = -math.inf, 2 * low - high if low < 0 else max(2 * low - high, 0)
     above, highest = math.inf, 2 * high - low
@@ -76,23 +96,24 @@ def candidate_scales(column: np.ndarray) -> list[Transformed]:
         below, lowest = float(middles[0]), low
     if counts[-1] >= pile:
         above, highest = float(middles[-1]), high
-    inner = column[(column > below) & (column < above)]
+    exact = (column > below) & (column < above)
+    inner = Cases(column[exact], weights[exact])
     units: list[float | None] = [None]
     if low >= 0:
         units.append(low / 10 if low else float(distinct[1]))
     scales = []
     for unit in units:
-        base = column if unit is None else np.arcsinh(column / unit)
-        line = (unit, float(np.median(base)), standard_deviation(base))
+        base = Cases(column if unit is None else np.arcsinh(column / unit), weights)
+        line = (unit, float(base.quantiles(0.5)), base.mean_and_sd()[1])
         straight = Transformed(*line, (), below, above, lowest, highest)
-        if unit is not None or len(inner) < len(column):
+        if unit is not None or not exact.all():
             scales.append(straight)
         for pieces in (4, 10):
-            if len(inner) >= 2 * _ROWS_A_PIECE * pieces:
-                reach = min(-ndtri(_ROWS_A_PIECE / len(inner)), 1.3 if pieces == 4 else 2.6)
-                cuts = np.quantile(inner, ndtr(np.linspace(-reach, reach, pieces - 1)))
+            if inner.total >= 2 * _ROWS_A_PIECE * pieces:
+                reach = min(-ndtri(_ROWS_A_PIECE / inner.total), 1.3 if pieces == 4 else 2.6)
+                cuts = inner.quantiles(ndtr(np.linspace(-reach, reach, pieces - 1)))
                 # Joins fall between values, and leave an uncensored value in every piece.
-                usable = middles[(middles > inner.min()) & (middles < inner.max())]
+                usable = middles[(middles > inner.values.min()) & (middles < inner.values.max())]
                 cuts = np.unique(usable[np.searchsorted(usable, cuts).clip(max=len(usable) - 1)])
                 joins = tuple(straight.standardised(cuts).tolist())
                 scales.append(Transformed(*line, joins, below, above, lowest, highest))
@@ -100,77 +121,105 @@ def candidate_scales(column: np.ndarray) -> list[Transformed]:
 
 
 def fit_transformed(
-    own: np.ndarray, scale: Transformed, terms: Terms, matrix: np.ndarray
+    child: Cases, scale: Transformed, terms: Terms, matrix: np.ndarray
 ) -> RegressionFit:
     """Fit the slopes of `scale` together with the regression on it."""
+    own, weights, _ = child
     low, high = own <= scale.below, own >= scale.above
-    points, piled = scale.standardised(own.clip(scale.below, scale.above)), low | high
-    residuals = np.vstack([-matrix, scale.ramps(points)])
-    exact, censored = residuals[:, ~piled], residuals[:, piled]
-    bounds = _Bounds(censored, censored, -_FAR * low[piled], _FAR * high[piled], piled[piled] * 1.0)
-    pieces = len(scale.joins) + 1
-    counts = np.bincount(np.searchsorted(scale.joins, points[~piled]), minlength=pieces)
-    coefficients, spread = _least_squares(matrix, points)
+    points, exact = scale.standardised(own.clip(scale.below, scale.above)), ~(low | high)
+    pieces, linear = len(scale.joins) + 1, np.vstack([-matrix, scale.ramps(points)])
+    counts = np.bincount(np.searchsorted(scale.joins, points), weights * exact, pieces)
+    residuals = _Residuals(linear, linear, -_FAR * low, _FAR * high, exact, counts)
+    coefficients, spread = _least_squares(matrix, points, weights)
     start = np.append(coefficients, np.ones(pieces)) / spread
-    point, curvature = _maximise(start, exact @ exact.T, counts, bounds, spread)
-    return _as_fit(scale, terms, point, curvature, len(own))
+    return _as_fit(scale, terms, child, *_maximise(start, residuals, child, spread))
 
 
-def _least_squares(matrix: np.ndarray, response: np.ndarray) -> tuple[np.ndarray, float]:
+def fit_normal(child: Cases, terms: Terms, matrix: np.ndarray) -> RegressionFit:
+    """Fit a linear mixed model, as the case of a straight scale, and restate it in units."""
+    centre, spread = child.mean_and_sd()
+    straight = Transformed(None, centre, spread, (), -math.inf, math.inf, -math.inf, math.inf)
+    fit = fit_transformed(child, straight, terms, matrix)
+    sd, size = spread / np.asarray(fit.dispersion).item(), fit.coefficients.size
+    change = np.diag([*[sd] * size, 2])
+    change[:size, -1] = -sd * fit.coefficients[0]
+    coefficients, effects = sd * fit.coefficients, fit.group_effects
+    coefficients[0, 0] += centre
+    return replace(
+        fit,
+        response=Gaussian(),
+        coefficients=coefficients,
+        dispersion=sd**-2,
+        root=change @ fit.root,
+        degrees_of_freedom=max(fit.rows - size, 0) + 2,
+        group_effects=GroupEffects(sd * effects.sd, sd * effects.offsets, effects.cost),
+    )
+
+
+def _least_squares(
+    matrix: np.ndarray, response: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, float]:
     """Return the coefficients and the residual standard deviation, which is never quite zero."""
-    gram = matrix @ matrix.T + 1e-6 * np.eye(len(matrix))
-    coefficients = np.linalg.solve(gram, matrix @ response)
-    return coefficients, max(float(np.std(response - coefficients @ matrix)), 1e-4)
+    gram = (matrix * weights) @ matrix.T + 1e-6 * np.eye(len(matrix))
+    coefficients = np.linalg.solve(gram, matrix @ (weights * response))
+    variance = np.average((response - coefficients @ matrix) ** 2, weights=weights)
+    return coefficients, max(math.sqrt(variance), 1e-4)
 
 
 def _maximise(
-    point: np.ndarray, squares: np.ndarray, counts: np.ndarray, bounds: _Bounds, spread: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Find the posterior mode by Newton's method, and the curvature there.
+    start: np.ndarray, residuals: _Residuals, child: Cases, spread: float
+) -> tuple[np.ndarray, np.ndarray, GroupEffects]:
+    """Find the posterior mode. The steps of the scale are the last parameters.
 
-    The exact rows add ``counts @ log(steps) - point @ squares @ point / 2``, the steps being the
-    last entries of `point`. `spread` is about the residual's share of the latent child's sd.
+    `spread` is about the residual's share of the latent child's standard deviation.
     """
-    steps = slice(len(point) - len(counts), None)
-    first = steps.start
-    precisions = np.full(len(point), (spread / _PRIOR_SD) ** 2)
-    if counts.any():
+    exact, bounded, first = residuals.exact, ~residuals.exact, len(start) - len(residuals.counts)
+    known, known_weights = residuals.upper[:, exact], child.weights[exact]
+    lower, upper, lower_offsets, upper_offsets = (each[..., bounded] for each in residuals[:4])
+    weights, counts = child.weights[bounded], residuals.counts + 0.5
+    precisions = np.full(len(start), (spread / _PRIOR_SD) ** 2)
+    if exact.any():
         # The slopes of a skewed child's scale span many orders of magnitude.
-        precisions[steps] = 0
-    squares, counts = squares + np.diag(precisions), counts + 0.5
+        precisions[first:] = 0
+    squares = (known * known_weights) @ known.T + np.diag(precisions)
 
-    def evaluate(point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        gradient, curvature, pull = -squares @ point, squares.copy(), counts / point[steps]
-        value = counts @ np.log(point[steps]) + gradient @ point / 2
-        gradient[steps] += pull
-        curvature[first:, first:] += np.diag(pull / point[steps])
-        if len(bounds.weights):
-            lower = point @ bounds.lower + bounds.lower_offsets
-            upper = point @ bounds.upper + bounds.upper_offsets
-            logs, weights = log_normal_between(lower, upper), bounds.weights
-            at_lower, at_upper = np.exp(-np.square([lower, upper]) / 2 - logs) / math.sqrt(math.tau)
-            slopes = bounds.upper * at_upper - bounds.lower * at_lower
-            value, gradient = value + weights @ logs, gradient + slopes @ weights
-            curvature += (slopes * weights) @ slopes.T
-            curvature += (bounds.upper * (weights * upper * at_upper)) @ bounds.upper.T
-            curvature -= (bounds.lower * (weights * lower * at_lower)) @ bounds.lower.T
-        return value, gradient, curvature
+    def evaluate(point: np.ndarray, offsets: Any) -> Derivatives:
+        shifts = np.zeros(len(exact)) if offsets is None else offsets[0]
+        steps, gaps = point[first:], point @ known - shifts[exact]
+        value = counts @ np.log(steps) - (precisions @ point**2 + known_weights @ gaps**2) / 2
+        gradient, curvature = -precisions * point - known @ (known_weights * gaps), squares.copy()
+        gradient[first:] += counts / steps
+        curvature[first:, first:] += np.diag(counts / steps**2)
+        # The derivatives by the intercept, which is the first parameter, row by row.
+        slopes, crossed = np.zeros((1, 0)), np.zeros((len(point), 0))
+        if len(weights):
+            low = point @ lower + lower_offsets - shifts[bounded]
+            high = point @ upper + upper_offsets - shifts[bounded]
+            logs = log_normal_between(low, high)
+            at_low, at_high = np.exp(-np.square([low, high]) / 2 - logs) / math.sqrt(math.tau)
+            rises = upper * at_high - lower * at_low
+            slopes = rises * weights
+            by_low, by_high = lower * (weights * low * at_low), upper * (weights * high * at_high)
+            value, gradient = value + weights @ logs, gradient + slopes.sum(axis=1)
+            curvature += slopes @ rises.T + by_high @ upper.T - by_low @ lower.T
+            crossed = slopes * rises[0] - by_high + by_low
+        if offsets is None:
+            return Derivatives(value, gradient, curvature)
+        all_slopes, all_crossed = np.empty((1, len(exact))), np.empty((1, len(point), len(exact)))
+        all_slopes[0, exact], all_slopes[0, bounded] = known_weights * gaps, slopes[0]
+        all_crossed[0][:, exact], all_crossed[0][:, bounded] = -known * known_weights, crossed
+        return Derivatives(value, gradient, curvature, all_slopes, all_crossed[:, :1], all_crossed)
 
-    value, gradient, curvature = evaluate(point)
-    for _ in range(100):
-        step = np.linalg.solve(curvature, gradient)
-        if step @ gradient < 1e-6:
-            break
-        # No step of the scale may lose over nine tenths of its length at once.
-        step /= max((-step[steps] / point[steps]).max(initial=0) / 0.9, 1)
-        while (tried := evaluate(point + step))[0] < value and step @ gradient > 1e-9:
-            step /= 2
-        point, (value, gradient, curvature) = point + step, tried
-    return point, curvature
+    return find_mode(evaluate, start, len(counts), child.groups)
 
 
 def _as_fit(
-    response: Response, terms: Terms, point: np.ndarray, curvature: np.ndarray, rows: int
+    response: Response,
+    terms: Terms,
+    child: Cases,
+    point: np.ndarray,
+    curvature: np.ndarray,
+    effects: GroupEffects,
 ) -> RegressionFit:
     """Restate a mode in the user's units, and with the logarithms of the steps."""
     units = terms.unit_map()
@@ -178,4 +227,7 @@ def _as_fit(
     change = np.diag(np.append(np.ones(size), 1 / point[size:]))
     change[:size, :size] = units
     root = change @ np.linalg.inv(np.linalg.cholesky(curvature)).T
-    return RegressionFit(response, terms, (units @ point[:size])[None], point[size:], root, rows)
+    coefficients, rows = (units @ point[:size])[None], round(child.total)
+    return RegressionFit(
+        response, terms, coefficients, point[size:], root, rows, group_effects=effects
+    )

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from mcmcdag.models.encoding import Encoding, Linear
+from mcmcdag.models.random_intercepts import GroupEffects
 from mcmcdag.models.responses.response import Response
 from mcmcdag.models.terms import Terms
 
@@ -38,6 +39,8 @@ class RegressionFit:
     log_posterior : callable, optional
         Given the triangular root of the coefficients, returns the log posterior of
         ``coefficients + z @ root`` for rows ``z``, or None if that is as good as normal.
+    group_effects : GroupEffects
+        The random intercepts, on the scale of the predictors.
     """
 
     response: Response
@@ -48,6 +51,7 @@ class RegressionFit:
     rows: int
     degrees_of_freedom: float = math.inf
     log_posterior: Callable[[np.ndarray], LogDensity | None] | None = None
+    group_effects: GroupEffects = field(default_factory=GroupEffects)
 
     @property
     def mode(self) -> np.ndarray:

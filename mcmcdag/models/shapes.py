@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mcmcdag.data.dataset import standard_deviation
+from mcmcdag.models.cases import Cases
 from mcmcdag.models.encoding import Curve, Encoding, Indicators
 from mcmcdag.models.terms import Terms
 
@@ -17,33 +17,24 @@ _TABULATED = 49
 _MOST_INTERACTION_TERMS = 40
 
 
-def normal_scores(column: np.ndarray, at: np.ndarray) -> np.ndarray:
-    """Return the normal quantile of the middle rank that each of `at` has in `column`."""
-    from scipy.special import ndtri
-
-    ordered = np.sort(column)
-    ranks = np.searchsorted(ordered, at) + np.searchsorted(ordered, at, side="right")
-    return ndtri((ranks + 1) / (2 * len(column) + 2))
-
-
-def numeric_shapes(column: np.ndarray) -> list[Encoding]:
+def numeric_shapes(column: Cases) -> list[Encoding]:
     """List the encodings of a number other than a line: its normal score, and splines."""
     from scipy.special import ndtr
 
-    knots = np.unique(column)
+    knots = np.unique(column.values)
     if len(knots) < 3:
         return []
     if len(knots) > _TABULATED:
-        shares = [0, *ndtr(np.linspace(-3, 3, _TABULATED - 2)), 1]
-        knots = np.unique(np.quantile(column, shares, method="nearest"))
-    plain, scores = knots / standard_deviation(column), normal_scores(column, knots)
+        shares = np.array([0, *ndtr(np.linspace(-3, 3, _TABULATED - 2)), 1])
+        knots = np.unique(column.quantiles(shares))
+    plain, scores = knots / column.mean_and_sd()[1], column.normal_scores(knots)
     shapes: list[Encoding] = [_curve([" (normal score)"], knots, scores[None], column)]
     for scale, count in ((plain, 3), (plain, 5), (scores, 4), (scores, 7)):
         shapes += _spline(knots, scale, count, column)
     return shapes
 
 
-def ordinal_shapes(column: np.ndarray, levels: tuple) -> list[Encoding]:
+def ordinal_shapes(column: Cases, levels: tuple) -> list[Encoding]:
     """List the encodings of ordered levels: a line along them first, then freer ones."""
     knots = np.arange(len(levels))
     numbered = all(isinstance(level, int | float) for level in levels)
@@ -54,11 +45,11 @@ def ordinal_shapes(column: np.ndarray, levels: tuple) -> list[Encoding]:
 
 
 def _spline(
-    knots: np.ndarray, scale: np.ndarray, count: int, column: np.ndarray, levels: tuple = ()
+    knots: np.ndarray, scale: np.ndarray, count: int, column: Cases, levels: tuple = ()
 ) -> list[Encoding]:
     """Tabulate a restricted cubic spline in `scale`, joined at `count` quantiles, if it can be."""
     edge = 0.1 if count == 3 else 0.25 / count
-    quantiles = np.quantile(column, np.linspace(edge, 1 - edge, count))
+    quantiles = column.quantiles(np.linspace(edge, 1 - edge, count))
     joins = np.unique(np.interp(quantiles, knots, scale))
     if not 3 <= len(joins) <= len(knots):
         return []
@@ -73,12 +64,12 @@ def _curve(
     suffixes: list[str],
     knots: np.ndarray,
     table: np.ndarray,
-    column: np.ndarray,
+    column: Cases,
     levels: tuple = (),
 ) -> Curve:
-    values = np.array([np.interp(column, knots, row) for row in table])
-    scales = np.array([standard_deviation(row) for row in values])
-    return Curve(tuple(suffixes), knots, table, values.mean(axis=1), scales, levels)
+    terms = (Cases(np.interp(column.values, knots, row), column.weights) for row in table)
+    centres, scales = np.transpose([each.mean_and_sd() for each in terms])
+    return Curve(tuple(suffixes), knots, table, centres, scales, levels)
 
 
 class ShapeSearch:
@@ -90,11 +81,14 @@ class ShapeSearch:
         For each parent, the encodings that it may have. The first is the plain one.
     values : sequence of numpy.ndarray
         The parents' columns.
+    child : Cases
+        For the weights and the groups of the rows.
     """
 
     def __init__(
-        self, shapes: Sequence[list[Encoding]], values: Sequence[np.ndarray], rows: int
+        self, shapes: Sequence[list[Encoding]], values: Sequence[np.ndarray], child: Cases
     ) -> None:
+        self._child = child
         self.plain = Terms(tuple(own[0] for own in shapes))
         self._shapes, sizes = shapes, [len(own[0].levels) - 1 for own in shapes]
         self._pairs = [
@@ -104,7 +98,7 @@ class ShapeSearch:
         ]
         crossed = Terms(self.plain.encodings, tuple(self._pairs))
         options = [*shapes, *([block] for block in crossed.blocks[len(shapes) :])]
-        parts, first = [np.ones((1, rows))], 1
+        parts, first = [np.ones((1, len(child.values)))], 1
         # For each parent and then each pair, the rows of the matrix that each option takes.
         self._places: list[list[list[int]]] = []
         for own, column in zip(options, crossed.block_values(values), strict=True):
@@ -113,15 +107,16 @@ class ShapeSearch:
                 parts.append(encoding.scaled_terms(column))
                 self._places[-1].append(list(range(first, first + encoding.width)))
                 first += encoding.width
-        self._matrix = np.vstack(parts)
+        self._matrix = self._whitened(np.vstack(parts))
         self._gram = self._matrix @ self._matrix.T
         # The ridge keeps collinear and empty terms solvable.
         self._gram += np.diag(1e-10 * self._gram.diagonal() + 1e-12)
 
     def propose(self, responses: np.ndarray) -> Terms:
         """Return the best terms for `responses`, output by row: `plain` itself if none beats it."""
-        outputs, rows = responses.shape
-        responses = responses - responses.mean(axis=1, keepdims=True)
+        outputs, rows = len(responses), self._child.total
+        means = np.average(responses, axis=1, weights=self._child.weights)
+        responses = self._whitened(responses - means[:, None])
         cross, totals = self._matrix @ responses.T, np.square(responses).sum(axis=1) + 1e-300
 
         def cost(choice: tuple[int, ...]) -> float:
@@ -143,3 +138,14 @@ class ShapeSearch:
             return self.plain
         encodings = tuple(own[at] for own, at in zip(self._shapes, choice, strict=False))
         return Terms(encodings, tuple(itertools.compress(self._pairs, choice[len(encodings) :])))
+
+    def _whitened(self, matrix: np.ndarray) -> np.ndarray:
+        """Make the rows about independent, as if groups differed as much as rows within them."""
+        _, weights, groups = self._child
+        if groups is not None:
+            sizes = np.bincount(groups, weights)
+            shares = (1 - 1 / np.sqrt(1 + sizes)) / sizes
+            matrix = matrix - [
+                (shares * np.bincount(groups, weights * row))[groups] for row in matrix
+            ]
+        return matrix * np.sqrt(weights)

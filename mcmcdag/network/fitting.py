@@ -215,6 +215,7 @@ def _fit_family(
         found.degrees_of_freedom,
         float(column.mean()),
         float(column.std(ddof=1)),
+        found.group_effects.sd,
     )
 
 

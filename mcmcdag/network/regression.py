@@ -14,7 +14,7 @@ from mcmcdag.models.encoding import Curve, Encoding, Indicators, Linear
 from mcmcdag.models.responses import RESPONSES
 from mcmcdag.models.responses.gaussian import Gaussian
 from mcmcdag.models.responses.ordered import Ordered
-from mcmcdag.models.responses.response import Response
+from mcmcdag.models.responses.response import Predictors, Response
 from mcmcdag.models.responses.transformed import Transformed
 from mcmcdag.models.terms import Terms
 from mcmcdag.network.flat_arrays import FlatArrays
@@ -23,7 +23,7 @@ from mcmcdag.network.inference.question import Columns
 from mcmcdag.network.states import States, check_interval
 from mcmcdag.network.tabular import Tabular
 
-_SAVED_FIGURES = ("rows", "degrees_of_freedom", "mean", "sd")
+_SAVED_FIGURES = ("rows", "degrees_of_freedom", "mean", "sd", "group_sd")
 _SAVED_ARRAYS = ("coefficients", "root")
 _CURVE_ARRAYS = ("knots", "table", "centres", "scales")
 
@@ -52,6 +52,8 @@ class Regression(Tabular):
         Of the t distribution that the coefficients follow once a precision is summed out.
     mean, sd : float
         Of a numeric node's column.
+    group_sd : float
+        Of the groups' intercepts, or 0. Answers are for a case from a new group.
     draws : numpy.ndarray or None
         Posterior draws of the coefficients, where those are far from normal.
     """
@@ -69,6 +71,7 @@ class Regression(Tabular):
     degrees_of_freedom: float
     mean: float
     sd: float
+    group_sd: float = 0.0
     draws: np.ndarray | None = None
 
     term = None
@@ -114,6 +117,8 @@ class Regression(Tabular):
     def _title(self) -> str:
         given = f" | {', '.join(self.parents)}" if self.parents else ""
         model = self.response.describe(self.states, self.dispersion)
+        if self.group_sd:
+            model += f", sd between groups {self.group_sd:.4g}"
         title = f"{self.node}{given}: {model}, with 90% intervals"
         return f"{title}\n{self.note}" if self.note else title
 
@@ -196,24 +201,35 @@ class Regression(Tabular):
         lines = sum(isinstance(each, Linear) for each in self.terms.encodings)
         if not self.residual_sd or lines < len(numeric):
             return None
-        return LinearGaussian(self.dispersion, {parent: self.slope(parent) for parent in numeric})
+        precision = (
+            1 / (1 / self.dispersion + self.group_sd**2) if self.group_sd else self.dispersion
+        )
+        return LinearGaussian(precision, {parent: self.slope(parent) for parent in numeric})
 
     def predictors(self, values: Columns) -> list[np.ndarray]:
         """Return each output's linear predictor, for parents' values that broadcast together."""
         return self.terms.predictors([values[parent] for parent in self.parents], self.coefficients)
 
+    def _given(self, values: Columns) -> tuple[Response, Predictors, Any]:
+        """Return the response, its predictors and its dispersion, with any groups summed out."""
+        predictors = self.predictors(values)
+        if self.group_sd:
+            return self.response.in_new_group(predictors, self.dispersion, self.group_sd)
+        return self.response, predictors, self.dispersion
+
     def moments(self, values: Columns) -> tuple[Any, Any]:
         """Return a numeric node's mean and variance, given its parents."""
-        return self.response.moments(self.predictors(values), self.dispersion)
+        response, predictors, dispersion = self._given(values)
+        return response.moments(predictors, dispersion)
 
     def log_density(self, values: Columns) -> np.ndarray:
         """Return the log probability, or density, of the node's value given its parents'."""
-        own, predictors = values[self.node], self.predictors(values)
-        return self.response.log_density(own, predictors, self.dispersion)
+        response, predictors, dispersion = self._given(values)
+        return response.log_density(values[self.node], predictors, dispersion)
 
     def draw(
         self, values: Columns, uniform: np.ndarray, generator: np.random.Generator
     ) -> np.ndarray:
         """Draw the node given its parents, from `uniform` where a quantile is quick to find."""
-        predictors = self.predictors(values)
-        return self.response.draw(predictors, self.dispersion, uniform, generator)
+        response, predictors, dispersion = self._given(values)
+        return response.draw(predictors, dispersion, uniform, generator)

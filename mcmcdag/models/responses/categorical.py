@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,6 +32,13 @@ class Categorical(Response):
         odds = [np.zeros(1), *predictors]
         top = functools.reduce(np.maximum, odds)
         return pick_state([np.exp(each - top) for each in odds], uniform)
+
+    def in_new_group(
+        self, predictors: Predictors, dispersion: Any, sd: float
+    ) -> tuple[Response, Predictors, Any]:
+        # The logistic curve is close to a normal one (Zeger, Liang and Albert 1988).
+        spread = math.sqrt(1 + 0.346 * sd**2)
+        return self, [each / spread for each in predictors], None
 
 
 def pick_state(weights: Sequence[np.ndarray], uniform: np.ndarray) -> np.ndarray:

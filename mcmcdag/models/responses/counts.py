@@ -38,6 +38,13 @@ class Poisson(Response):
         rate = np.exp(np.minimum(predictors[0], math.log(_LARGEST_RATE)))
         return rate, rate + rate**2 / (dispersion or math.inf)
 
+    def in_new_group(
+        self, predictors: Predictors, dispersion: Any, sd: float
+    ) -> tuple[Response, Predictors, Any]:
+        # The negative binomial with the same mean and variance.
+        excess = (1 + 1 / (dispersion or math.inf)) * math.exp(sd**2) - 1
+        return NegativeBinomial(), [predictors[0] + sd**2 / 2], 1 / excess
+
 
 class NegativeBinomial(Poisson):
     """A Poisson count whose rate is itself gamma."""

@@ -28,3 +28,8 @@ class Gaussian(Response):
 
     def moments(self, predictors: Predictors, dispersion: Any) -> tuple[Any, Any]:
         return predictors[0], 1 / dispersion
+
+    def in_new_group(
+        self, predictors: Predictors, dispersion: Any, sd: float
+    ) -> tuple[Response, Predictors, Any]:
+        return self, predictors, 1 / (1 / dispersion + sd**2)

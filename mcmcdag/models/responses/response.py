@@ -1,5 +1,6 @@
 """What every kind of response offers."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -41,6 +42,13 @@ class Response(ABC):
         self, predictors: Predictors, dispersion: Any, uniform: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         """Draw the child, from `uniform` where a quantile is quick to find."""
+
+    def in_new_group(
+        self, predictors: Predictors, dispersion: Any, sd: float
+    ) -> tuple["Response", Predictors, Any]:
+        """Sum out a normal intercept. This is for a child with a normal residual of sd 1."""
+        spread = math.hypot(1, sd)
+        return self, [predictors[0] / spread], dispersion / spread
 
     def moments(self, predictors: Predictors, dispersion: Any) -> tuple[Any, Any]:
         """Return a numeric child's mean and variance."""

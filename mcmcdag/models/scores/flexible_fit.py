@@ -2,7 +2,8 @@
 
 A family starts as the main-effects regression of mlik. A parent may then act through a curve, two
 parents with levels may interact, a number may be normal only on another scale, and a family of
-levels may be a full table. Each has to earn its place by BIC, with a margin.
+levels may be a full table. Each has to earn its place by BIC, with a margin. Where rows come in
+groups, each regression has a random intercept.
 """
 
 import functools
@@ -14,12 +15,14 @@ import numpy as np
 
 from mcmcdag.data.dataset import Dataset
 from mcmcdag.data.kinds import CATEGORICAL, CONTINUOUS
-from mcmcdag.models.cumulative import candidate_scales, fit_ordered, fit_transformed
+from mcmcdag.models.cases import Cases
+from mcmcdag.models.cumulative import candidate_scales, fit_normal, fit_ordered, fit_transformed
 from mcmcdag.models.encoding import Encoding, encode_columns
+from mcmcdag.models.grouped_glm import with_intercepts
 from mcmcdag.models.regression_fit import RegressionFit
 from mcmcdag.models.responses.transformed import Transformed
 from mcmcdag.models.scores.glm import RegressionFitter
-from mcmcdag.models.shapes import MARGIN, ShapeSearch, normal_scores, numeric_shapes, ordinal_shapes
+from mcmcdag.models.shapes import MARGIN, ShapeSearch, numeric_shapes, ordinal_shapes
 from mcmcdag.models.spec import ModelSpec
 from mcmcdag.models.tables import TableFit, TableFitter
 from mcmcdag.models.terms import Terms
@@ -36,6 +39,7 @@ class FlexibleFitter:
     def __init__(self, data: Dataset, model: ModelSpec) -> None:
         self.data, self.model = data, model
         self.plain = encode_columns(data, standardize=True)
+        self.weights = np.ones(data.rows) if data.weights is None else data.weights
         self.shapes = functools.cache(self._shapes)
         # Without a prior, a table has no evidence to set against a regression's.
         self._tables = TableFitter(data, lambda counts: (model.ess or 1) / counts.size)
@@ -50,7 +54,11 @@ class FlexibleFitter:
         ordered = any(self.is_ordered(each) for each in members)
         outputs = 1 if self.is_ordered(child) else sizes[-1] - 1
         coefficients = outputs * (1 + sum(self.shapes(each)[0].width for each in parents))
-        if coefficients > _MOST_COEFFICIENTS or (all(data.levels) and not ordered):
+        if coefficients > _MOST_COEFFICIENTS or not outputs:
+            return table
+        if data.groups is not None:
+            return _Family(self, child, parents).best()[0]
+        if all(data.levels) and not ordered:
             return table
         regression, bic = _Family(self, child, parents).best()
         return table if len(parents) + ordered > 1 and table.log_evidence() > bic else regression
@@ -61,7 +69,10 @@ class FlexibleFitter:
 
     def _shapes(self, variable: int) -> list[Encoding]:
         """List the encodings that a parent may have, the plain one first."""
-        column, levels = self.data.columns[variable], self.data.levels[variable]
+        column, levels = (
+            Cases(self.data.columns[variable], self.weights),
+            self.data.levels[variable],
+        )
         if self.is_ordered(variable):
             return ordinal_shapes(column, levels)
         return [self.plain[variable], *([] if levels else numeric_shapes(column))]
@@ -74,46 +85,65 @@ class _Family:
         self._fitter, self._child, self._parents = fitter, child, parents
         data = fitter.data
         rows = np.flatnonzero(data.intervened != child)
-        self._own, self._values = (
-            data.columns[child][rows],
-            [data.columns[v][rows] for v in parents],
-        )
+        self._own = _select(Cases(data.columns[child], fitter.weights, data.groups), rows)
+        self._values = [data.columns[v][rows] for v in parents]
+        own, weights, groups = self._own
+        if (
+            groups is not None
+            and (own == own[np.unique(groups, return_index=True)[1]][groups]).all()
+        ):
+            # A trait of whole groups is seen once for each.
+            self._own = Cases(own, weights / np.bincount(groups, weights)[groups])
         self._searched = np.arange(len(rows))
         if len(rows) > _MOST_SEARCH_ROWS:
             # Evenly along the sorted rows, so that their order in the table plays no part.
-            order = np.lexsort([*self._values, self._own])
+            order = np.lexsort([*self._values, own])
             self._searched = order[:: -(-len(rows) // _MOST_SEARCH_ROWS)]
         values = [column[self._searched] for column in self._values]
-        self._search = ShapeSearch([fitter.shapes(v) for v in parents], values, len(self._searched))
+        shapes = [fitter.shapes(v) for v in parents]
+        self._search = ShapeSearch(shapes, values, _select(self._own, self._searched))
 
     def best(self) -> tuple[RegressionFit, float]:
         """Return the best regression, and its BIC less the margins that it has to earn."""
         data, own = self._fitter.data, self._own
         kind, levels = data.kinds[self._child], len(data.levels[self._child])
         if self._fitter.is_ordered(self._child):
-            terms = {self._search.plain: None, self._propose(normal_scores(own, own)): None}
-            fits = [fit_ordered(own, levels, each, self._matrix(each)) for each in terms]
+            rivals = self._rivals(own.normal_scores(own.values))
+            fits = [fit_ordered(own, levels, terms, self._matrix(terms)) for terms in rivals]
         elif kind == CONTINUOUS:
-            scaled = self._fitter.plain[self._child].scaled_terms(own)
-            fits = [self._fit_as_mlik(self._propose(scaled)), *self._fit_transformed()]
+            rivals = self._rivals(self._fitter.plain[self._child].scaled_terms(own.values))
+            if own.groups is None:
+                fits = [self._fit_as_mlik(rivals[-1])]
+            else:
+                fits = [fit_normal(own, terms, self._matrix(terms)) for terms in rivals]
+            fits += self._fit_transformed()
         else:
-            # Least squares takes the bend of a link function for a curve, so the real fit decides.
-            responses = own == np.arange(1, levels)[:, None] if levels else np.sqrt(own)
-            terms = {self._search.plain: None, self._propose(responses): None}
-            fits = [self._fit_as_mlik(each) for each in terms]
+            responses = own.values == np.arange(1, levels)[:, None] if levels else own.values**0.5
+            fits = [self._fit_as_mlik(terms) for terms in self._rivals(responses)]
+            if own.groups is not None and 0 < fits[-1].coefficients.size <= _MOST_COEFFICIENTS:
+                fits = [with_intercepts(fit, own, self._matrix(fit.terms)) for fit in fits]
         bics = [self._bic(fit) for fit in fits]
         return fits[np.argmax(bics)], max(bics)
 
-    def _propose(self, responses: np.ndarray) -> Terms:
-        return self._search.propose(np.atleast_2d(responses)[:, self._searched].astype(float))
+    def _rivals(self, responses: np.ndarray) -> list[Terms]:
+        """List the plain terms, and then any that least squares prefers.
+
+        Least squares takes the bend of a link function for a curve, so real fits must decide.
+        """
+        proposed = self._search.propose(np.atleast_2d(responses)[:, self._searched].astype(float))
+        return list(dict.fromkeys([self._search.plain, proposed]))
 
     def _matrix(self, terms: Terms) -> np.ndarray:
-        return terms.scaled(self._values, len(self._own))
+        return terms.scaled(self._values, len(self._own.values))
 
     def _bic(self, fit: RegressionFit) -> float:
         """Return BIC on the scale of the log likelihood, less a margin for each departure."""
-        own, response = self._own, fit.response
+        (own, weights, _), response, effects = self._own, fit.response, fit.group_effects
         predictors = fit.terms.predictors(self._values, fit.coefficients)
+        if effects.sd:
+            predictors = [
+                each + shift for each, shift in zip(predictors, effects.offsets, strict=True)
+            ]
         logs = response.log_density(own, predictors, fit.dispersion)
         pairs = zip(fit.terms.encodings, self._search.plain.encodings, strict=True)
         departures = sum(used is not plain for used, plain in pairs) + len(fit.terms.pairs)
@@ -125,21 +155,28 @@ class _Family:
                 (own >= response.above, response.highest - response.above),
             ):
                 logs = np.where(pile, logs - math.log(2 * half_width), logs) if pile.any() else logs
-        return float(logs.sum()) - len(fit.root) * math.log(len(own)) / 2 - MARGIN * departures
+        charge = len(fit.root) * math.log(self._own.total) / 2 + MARGIN * departures
+        return float(weights @ logs) - effects.cost - charge
 
     def _fit_transformed(self) -> list[RegressionFit]:
         """Fit the best scale for a numeric child, and then choose the terms again on that scale."""
         own = self._own
         if not (scales := candidate_scales(own)):
             return []
-        terms = self._propose(normal_scores(own, own))
-        matrix = self._matrix(terms)
-        fits = [fit_transformed(own, scale, terms, matrix) for scale in scales]
+        terms = self._rivals(own.normal_scores(own.values))[-1]
+        # The scale is chosen without the groups, which is several times quicker.
+        matrix, pooled = self._matrix(terms), own._replace(groups=None)
+        fits = [fit_transformed(pooled, scale, terms, matrix) for scale in scales]
         best = int(np.argmax([self._bic(fit) for fit in fits]))
-        again = self._propose(scales[best].scale(own, np.asarray(fits[best].dispersion))[0])
-        if again is terms:
-            return [fits[best]]
-        return [fits[best], fit_transformed(own, scales[best], again, self._matrix(again))]
+        scale, fit = scales[best], fits[best]
+        again = self._rivals(scale.scale(own.values, np.asarray(fit.dispersion))[0])[-1]
+        if own.groups is not None:
+            fit = fit_transformed(own, scale, terms, matrix)
+        return (
+            [fit]
+            if again is terms
+            else [fit, fit_transformed(own, scale, again, self._matrix(again))]
+        )
 
     def _fit_as_mlik(self, terms: Terms) -> RegressionFit:
         """Fit these terms with the compiled regressions, on a table of this family alone."""
@@ -154,10 +191,17 @@ class _Family:
             (*(data.names[each] for each in self._parents), *pairs, data.names[child]),
             (*kinds[:-1], kinds[-1] if data.levels[child] else data.kinds[child]),
             tuple(each.levels for each in encodings),
-            (*terms.block_values(self._values), self._own),
-            np.full(len(self._own), -1),
+            (*terms.block_values(self._values), self._own.values),
+            np.full(len(self._own.values), -1),
             data.audit,
+            None if (self._own.weights == 1).all() else self._own.weights,
         )
         last = len(terms.blocks)
         fit = RegressionFitter(family, fitter.model, encodings).fit(last, range(last))
         return replace(fit, terms=terms)
+
+
+def _select(cases: Cases, rows: np.ndarray) -> Cases:
+    values, weights, groups = cases
+    renumbered = None if groups is None else np.unique(groups[rows], return_inverse=True)[1]
+    return Cases(values[rows], weights[rows], renumbered)
