@@ -6,16 +6,20 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mcmcdag.data.audit import Audit
+from mcmcdag.network.coefficients import edge_sizes
 from mcmcdag.network.cpd import CPD
 from mcmcdag.network.directed import Directed
+from mcmcdag.network.ensemble import Ensemble
 from mcmcdag.network.flat_arrays import FlatArrays
 from mcmcdag.network.inference.contraction import check_size
 from mcmcdag.network.inference.question import Answer, Columns, Question
 from mcmcdag.network.networks import BayesianNetwork
 from mcmcdag.network.regression import Regression
 from mcmcdag.network.states import check_interval
+from mcmcdag.posterior.edges import count_edges
 from mcmcdag.posterior.graphs import has_path
 from mcmcdag.posterior.record import Draws
 from mcmcdag.posterior.storage import graphs_group
@@ -61,6 +65,31 @@ class AveragedNetwork(Directed):
             BayesianNetwork([self.cpds[at].with_parameters(next(rows[at])) for at in pick])
             for pick in self.picks
         ]
+
+    def coefficients(self, interval: float = 0.9) -> pd.DataFrame:
+        """Return a row for each edge, most probable first, with its sign and its size.
+
+        The size is that of the direct relation, in the graphs that have the edge: the child's
+        other parents are held as they are. For the total effect, see `effect`.
+
+        Parameters
+        ----------
+        interval : float
+            The share of the posterior between `lower` and `upper`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns are parent, child, probability, sign, size, lower, upper and measure.
+            `measure` says what the size is, such as "mean of weight per unit of age". `sign` is 1
+            or -1, or 0 for a curve that rises and falls and for over two unordered levels.
+        """
+        probabilities = count_edges(self.graphs).matrix(len(self.nodes))
+        return edge_sizes(self._ensemble, probabilities, check_interval(interval))
+
+    @cached_property
+    def _ensemble(self) -> Ensemble:
+        return Ensemble(self.nodes, self.cpds, self.picks, self.parameters)
 
     @cached_property
     def _predictive(self) -> tuple[list[BayesianNetwork], np.ndarray]:

@@ -42,7 +42,7 @@ class Poisson(Response):
         self, predictors: Predictors, dispersion: Any, sd: float
     ) -> tuple[Response, Predictors, Any]:
         # The negative binomial with the same mean and variance.
-        excess = (1 + 1 / (dispersion or math.inf)) * math.exp(sd**2) - 1
+        excess = (1 if dispersion is None else 1 + 1 / dispersion) * math.exp(sd**2) - 1
         return NegativeBinomial(), [predictors[0] + sd**2 / 2], 1 / excess
 
 
