@@ -17,13 +17,14 @@ from mcmcdag.cache.priors import Prior, check_prior
 from mcmcdag.cache.record import CacheRecord
 from mcmcdag.cache.refining import search_all
 from mcmcdag.data.audit import listed
+from mcmcdag.data.cases import CaseOptions
 from mcmcdag.data.dataset import Dataset
 from mcmcdag.data.kinds import KindName
 from mcmcdag.data.prepare import MissingRule, prepare_dataset
 from mcmcdag.data.read import TableLike
 from mcmcdag.errors import InputError, check_choice, check_positive
 from mcmcdag.graph.constraints import DEFAULT_MAX_PARENTS, Constraints
-from mcmcdag.models.registry import SCORE_NAMES, SCORES, ScoreName, suitable_score
+from mcmcdag.models.registry import DEFAULT_NAMES, SCORE_NAMES, SCORES, ScoreName, suitable_score
 from mcmcdag.models.scores.glm_scorer import RegressionScorer
 from mcmcdag.models.spec import ModelSpec
 from mcmcdag.workers import Workers, check_workers, progress_bar
@@ -49,6 +50,9 @@ def score_cache(
     standardize: bool = True,
     missing: MissingRule = "drop",
     interventions: Any = None,
+    groups: Any = "auto",
+    counts: Any = "auto",
+    weights: Any = None,
     threads: int | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
@@ -89,6 +93,16 @@ def score_cache(
     interventions : str, optional
         A column that names the variable set by experiment in each row. That variable's own
         families are scored without the row.
+    groups : str or None
+        The column that names each row's herd, site or subject. It is no node: each group gets a
+        random intercept, which only the default score can model. "auto" takes a column that
+        plainly names groups, and None takes the rows as independent.
+    counts : str or None
+        The column that says how many cases each row stands for. "auto" takes one that is plainly
+        a frequency; if there is none, the default score counts copied rows once. With None, every
+        row is one case.
+    weights : str, optional
+        The column of survey weights, which are rescaled to sum to the effective sample size.
     threads : int, optional
         The default is every core. Results do not depend on it.
     executor : concurrent.futures.Executor, optional
@@ -112,6 +126,8 @@ def score_cache(
         missing=missing,
         interventions=interventions,
         keep=constraints.names,
+        named=[name for tier in constraints.tiers for name in tier],
+        cases=CaseOptions(groups, counts, weights, score in DEFAULT_NAMES),
     )
     nodes, audit = dataset.names, dataset.audit
     if len(nodes) > _MOST_VARIABLES:

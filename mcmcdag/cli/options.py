@@ -121,6 +121,11 @@ VARIABLES = Section(
     option("--kinds", "NAME=KIND,...", f"Each one of {', '.join(KINDS)}.", multiple=True),
     option("--missing", "RULE", "For blanks: drop the row (the default), level or error."),
     option("--interventions", "NAME", "The column that names what was set in each row."),
+    option("--groups", "NAME", "The column that names each row's herd, site or subject, or none. "
+           "By default a plain one is found."),
+    option("--counts", "NAME", "The column that counts the cases in each row, or none. "
+           "By default a plain one is found."),
+    option("--weights", "NAME", "The column of survey weights."),
     option("--standardize/--no-standardize", None, "Scale continuous columns (the default)."),
 )
 MODEL = Section(

@@ -64,6 +64,10 @@ def _na_values(values: tuple[str, ...]) -> dict[str | None, list[str]]:
 def _scoring_options(frame: pd.DataFrame, given: dict[str, Any], usual: int) -> dict[str, Any]:
     names = Names(frame.columns)
     options = {name: given[name] for name in _AS_GIVEN if name in given} | _prior(given, names)
+    for role in ("groups", "counts", "weights"):
+        if role in given:
+            unwanted = given[role].lower() == "none" and given[role] not in names.known
+            options[role] = None if unwanted else given[role]
     columns = names.listed("--columns", *given.get("columns", ())) or names.known
     unused = {given.get("interventions"), *names.listed("--exclude", *given.get("exclude", ()))}
     columns = [name for name in columns if name not in unused]

@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,30 @@ class ColumnAudit:
     notes: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class CaseAudit:
+    """What the rows stand for.
+
+    Attributes
+    ----------
+    groups, counts, weights : str or None
+        The column that served as each.
+    group_count : int
+        The number of groups, or 0 if the rows are independent.
+    effective : float or None
+        The effective sample size that survey weights leave.
+    copies : int or None
+        How many rows were dropped as copies of another. None if copies were not looked for.
+    """
+
+    groups: str | None = None
+    counts: str | None = None
+    weights: str | None = None
+    group_count: int = 0
+    effective: float | None = None
+    copies: int | None = None
+
+
 @dataclass(frozen=True, repr=False)
 class Audit:
     """What was done with each column of a table, and which rows were used.
@@ -41,11 +65,13 @@ class Audit:
     left_out : dict
         The reason why each of the other columns is not a variable.
     rows_read, rows_used : int
-        The rows in the table, and those that were scored.
+        The rows in the table, and those that were scored. In a table of counts, the cases.
     notes : tuple of str
         What was done with the file and with the table as a whole.
     sets : tuple of tuple of str
         The variables that are parts of one whole: one-hot columns, or shares with a fixed sum.
+    cases : CaseAudit
+        The groups, counts and weights of the rows, and the copies among them.
     """
 
     variables: tuple[ColumnAudit, ...]
@@ -54,6 +80,17 @@ class Audit:
     rows_used: int
     notes: tuple[str, ...] = ()
     sets: tuple[tuple[str, ...], ...] = ()
+    cases: CaseAudit = field(default_factory=CaseAudit)
+
+    @property
+    def rows_dropped(self) -> int:
+        """The number of rows that were dropped for their blanks."""
+        return self.rows_read - self.rows_used - (self.cases.copies or 0)
+
+    @property
+    def unit(self) -> str:
+        """The word for what `rows_read` and `rows_used` count."""
+        return "cases" if self.cases.counts else "rows"
 
     @property
     def columns(self) -> pd.DataFrame:
@@ -85,14 +122,17 @@ class Audit:
         )
         rows = saved["rows_read"], saved["rows_used"]
         sets = tuple(map(tuple, saved["sets"]))
-        return cls(variables, dict(saved["left_out"]), *rows, tuple(saved["notes"]), sets)
+        notes, cases = tuple(saved["notes"]), CaseAudit(**saved["cases"])
+        return cls(variables, dict(saved["left_out"]), *rows, notes, sets, cases)
 
     def __repr__(self) -> str:
         kinds = Counter(v.kind for v in self.variables)
-        dropped = self.rows_read - self.rows_used
+        dropped, copies, groups = self.rows_dropped, self.cases.copies, self.cases.group_count
         heading = (
-            f"Data: {self.rows_used:,} of {self.rows_read:,} rows used"
+            f"Data: {self.rows_used:,} of {self.rows_read:,} {self.unit} used"
             + (f" ({dropped:,} dropped for blanks)" if dropped else "")
+            + (f" ({copies:,} dropped as copies)" if copies else "")
+            + (f", in {groups:,} groups" if groups else "")
             + f"; {len(self.variables)} variables: "
             + ", ".join(f"{count} {kind}" for kind, count in kinds.items())
         )

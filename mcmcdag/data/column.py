@@ -150,7 +150,7 @@ def _from_numbers(name: str, numbers: np.ndarray, kind: Kind | None) -> Column:
         if whole and unfit.looks_like_group_codes(name, distinct, filled):
             notes.append(
                 "whole numbers that may be group codes, taken as continuous: "
-                "if they only label groups, declare the column 'categorical' in kinds"
+                "if they only label groups, name it in groups=, or as 'categorical' in kinds"
             )
         return Column(name, CONTINUOUS, numbers, notes=notes)
     codes = _recoded(pd.Index(distinct).get_indexer(numbers), np.arange(len(distinct)))
@@ -234,7 +234,9 @@ def _from_labels(
     if kind is None and (identifier or (seen > unfit.MOST_WHOLE_LEVELS and 2 * seen > filled)):
         column.unfit = _nearly_unique(seen, filled)
     elif kind is None and seen > _MANY_LEVELS:
-        column.notes.append("many levels, each with few rows: consider grouping them")
+        column.notes.append(
+            "many levels, each with few rows: consider merging them, or naming it in groups="
+        )
     return column
 
 

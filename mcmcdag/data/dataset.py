@@ -44,13 +44,21 @@ class Dataset:
         """The number of rows."""
         return len(self.intervened)
 
+    def cases(self, rows: np.ndarray | slice = slice(None)) -> float:
+        """Return the number of cases in some rows, by default in all."""
+        if self.weights is None:
+            return len(self.intervened[rows])
+        return float(self.weights[rows].sum())
+
     def take(self, rows: np.ndarray) -> Self:
         """Return the rows at these positions, with the kinds and levels of the whole."""
+        used = round(self.cases(rows)) if self.audit.cases.counts else len(rows)
+        cases = replace(self.audit.cases, copies=self.audit.cases.copies and 0)
         return replace(
             self,
             columns=tuple(column[rows] for column in self.columns),
             intervened=self.intervened[rows],
-            audit=replace(self.audit, rows_read=len(rows), rows_used=len(rows)),
+            audit=replace(self.audit, rows_read=used, rows_used=used, cases=cases),
             weights=None if self.weights is None else self.weights[rows],
             groups=None
             if self.groups is None
@@ -58,10 +66,14 @@ class Dataset:
         )
 
 
-def standard_deviation(column: np.ndarray) -> float:
-    """Return the standard deviation with N - 1, or 1 for a constant."""
+def standard_deviation(column: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """Return the standard deviation with N - 1 for N cases, or 1 for a constant."""
     if column.min() == column.max():
         return 1.0
     # Squares of extreme units overflow or vanish. Scaling by a power of two loses no digits.
     exponent = np.frexp(np.abs(column).max())[1]
-    return float(np.ldexp(np.ldexp(column, -exponent).std(ddof=1), exponent))
+    scaled = np.ldexp(column, -exponent)
+    if weights is None:
+        return float(np.ldexp(scaled.std(ddof=1), exponent))
+    squares = weights @ np.square(scaled - np.average(scaled, weights=weights))
+    return float(np.ldexp(np.sqrt(squares / max(weights.sum() - 1, 1)), exponent))

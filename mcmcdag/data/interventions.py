@@ -31,11 +31,13 @@ def intervened_rows(name: str, frame: pd.DataFrame, variables: list[str]) -> np.
     return np.array([*targets, -1])[codes]
 
 
-def describe_interventions(name: str, intervened: np.ndarray, columns: list[Column]) -> str:
+def describe_interventions(
+    name: str, intervened: np.ndarray, columns: list[Column], cases: np.ndarray
+) -> str:
     """Return the note that counts the rows in which each variable was set."""
-    observed, *counts = np.bincount(intervened + 1, minlength=len(columns) + 1).tolist()
+    observed, *counts = np.bincount(intervened + 1, cases, len(columns) + 1).astype(int).tolist()
     for column, count in zip(columns, counts, strict=True):
-        if count == len(intervened):
+        if count == cases.sum():
             column.notes.append("set in every row, so the data say nothing about its parents")
     targets = [f"{c.name} ({count:,})" for c, count in zip(columns, counts, strict=True) if count]
     return (

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mcmcdag.data.audit import Audit, ColumnAudit, listed
+from mcmcdag.data.cases import CaseOptions, read_cases
 from mcmcdag.data.collinear import note_collinear
 from mcmcdag.data.column import Column, settle_column
 from mcmcdag.data.column_sets import find_column_sets
@@ -35,6 +36,8 @@ def prepare_dataset(
     missing: str = "drop",
     interventions: Any = None,
     keep: Iterable[Any] = (),
+    named: Iterable[str] = (),
+    cases: CaseOptions | None = None,
 ) -> Dataset:
     """Settle the kind of each column, leave out those that are no variables, and pick the rows.
 
@@ -52,6 +55,10 @@ def prepare_dataset(
         The column that names the variable that was set by experiment in each row.
     keep : list
         Columns that the caller relies on. Like those in `kinds`, each is kept or is an error.
+    named : list
+        Further columns that the user spoke of as variables, which are never taken for groups.
+    cases : CaseOptions, optional
+        The columns of groups, counts and weights. By default only counts are looked for.
     """
     check_choice("missing", missing, get_args(MissingRule))
     if isinstance(kinds, pd.Series):
@@ -66,19 +73,25 @@ def prepare_dataset(
     needed = _known(keep, frame)
     target = None if interventions is None else _known([str(interventions)], frame)[0]
     chosen = list(frame.columns) if columns is None else _known(columns, frame)
-    chosen = [name for name in chosen if name != target]
+    rows = read_cases(frame, cases or CaseOptions(), {*needed, *declared, *named, target})
+    roles = rows.reasons | ({} if target is None else {target: "gives the interventions"})
+    chosen = [name for name in chosen if name not in roles]
     for name in needed:
         if name not in chosen:
-            why = "gives the interventions" if name == target else "is not among the chosen columns"
+            why = roles.get(name, "is not among the chosen columns")
             raise InputError(f"Column {name!r} is named as a variable, but {why}.")
 
     notes = list(frame.attrs.get(READER_NOTES, ()))
     find_missing, guessed = OWN_NA_VALUES not in frame.attrs, GUESSED_ENCODING in frame.attrs
     check_totals(frame)
-    settled = [settle_column(n, frame[n], declared.get(n), find_missing, guessed) for n in chosen]
-    blanks = {column.name: int(column.blank.sum()) for column in settled}
+    cells = rows.expanded(frame)
+    settled = [settle_column(n, cells[n], declared.get(n), find_missing, guessed) for n in chosen]
+    if cells is not frame:
+        for column in settled:
+            column.values = column.values[rows.rows]
+    blanks = {column.name: int(rows.counts[column.blank].sum()) for column in settled}
     required = {*needed, *declared}
-    left_out: dict[str, str] = {}
+    left_out = rows.reasons
     # One column is enough only for a caller that asks for just that one.
     fewest = 1 if chosen == needed else 2
 
@@ -88,8 +101,9 @@ def prepare_dataset(
     if missing == "level":
         for column in usable:
             make_blanks_a_level(column)
-    complete = complete_rows(usable, missing)
+    complete = complete_rows(usable, missing, rows.counts)
     if not complete.all():
+        rows.keep(complete)
         for column in usable:
             _keep_rows(column, complete)
         usable = _sift(usable, required, left_out, missing, fewest, " in the complete rows")
@@ -98,16 +112,18 @@ def prepare_dataset(
                 "Rows with a blank number were dropped: only categories have a blank level."
             )
 
+    names = [column.name for column in usable]
+    set_in = np.full(len(frame), -1) if target is None else intervened_rows(target, frame, names)
+    rows.drop_copies(usable, set_in)
+    intervened = set_in[rows.rows]
+    weights, groups, case_audit = rows.settle()
     note_collinear(usable)
     sets = find_column_sets(usable)
-    notes += [found.note for found in sets]
-    names = [column.name for column in usable]
-    intervened = np.full(np.count_nonzero(complete), -1)
+    notes += [*rows.notes, *(found.note for found in sets)]
     if target is None:
         note_likely_interventions(usable)
     else:
-        intervened = intervened_rows(target, frame, names)[complete]
-        notes.append(describe_interventions(target, intervened, usable))
+        notes.append(describe_interventions(target, intervened, usable, rows.counts))
     variables = tuple(
         ColumnAudit(c.name, c.kind.name, tuple(c.levels), blanks[c.name], tuple(c.notes))
         for c in usable
@@ -121,11 +137,14 @@ def prepare_dataset(
         Audit(
             variables,
             left_out,
-            len(frame),
-            len(intervened),
+            rows.total,
+            int(rows.counts.sum()),
             tuple(notes),
             tuple(s.names for s in sets),
+            case_audit,
         ),
+        weights,
+        groups,
     )
 
 

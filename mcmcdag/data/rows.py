@@ -81,15 +81,15 @@ def make_blanks_a_level(column: Column) -> None:
     column.notes.append(f"blanks are the level {BLANK_LEVEL!r}")
 
 
-def complete_rows(columns: list[Column], missing: str) -> np.ndarray:
-    """Return which rows have a value in every column. Refuse to lose more than half."""
-    rows = len(columns[0].values)
-    complete, blanks = np.ones(rows, dtype=bool), {}
+def complete_rows(columns: list[Column], missing: str, counts: np.ndarray) -> np.ndarray:
+    """Return which rows have a value in every column. Refuse to lose over half of the `counts`."""
+    rows = int(counts.sum())
+    complete, blanks = np.ones(len(counts), dtype=bool), {}
     for column in columns:
         if (blank := column.blank).any():
             complete &= ~blank
-            blanks[column.name] = int(blank.sum())
-    dropped = rows - int(complete.sum())
+            blanks[column.name] = int(counts[blank].sum())
+    dropped = rows - int(counts[complete].sum())
     if not dropped or (missing != "error" and 2 * dropped <= rows):
         return complete
     worst = sorted(blanks, key=lambda name: -blanks[name])

@@ -19,6 +19,7 @@ _GROUP_NAME = re.compile(
     r"group|cluster|batch|block|plate|region|district|county|state|country|zip|\w*code|id)",
     re.IGNORECASE,
 )
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*|\d+")
 _MOST_GROUPS = 100
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[+-]\d\d:?\d\d)?"
@@ -38,6 +39,11 @@ _DRESSED_NUMBER = re.compile(
     r"( ?[%‰$€£¥°*)]\w?| [^\W\d][\w/²³]{0,7}|[kmcµn]?[gml]|[hs])?"
 )
 _PLACEHOLDER = re.compile(r"[-–—.?*_]+|#\w.*|null|[+-]?inf(inity)?|nd|n\.[ad]\.?", re.IGNORECASE)
+
+
+def words_of(name: str) -> list[str]:
+    """Split a name such as herd_no or SubjectID into its words, in lower case."""
+    return [word.lower() for word in _WORD.findall(name)]
 
 
 def named_like_an_id(name: str) -> bool:

@@ -34,8 +34,9 @@ def _from_version_1(kind: str, metadata: dict[str, Any]) -> None:
         )
         record["candidates"] = note or None
         record["wider_candidates"] = int(wider.rstrip(".")) if wider else None
+        record |= {"groups": None, "counts": None, "weights": None, "drop_copies": False}
     if audit := (record or metadata).get("audit"):
-        audit["sets"] = []
+        audit["sets"], audit["cases"] = [], {}
     for family in metadata.get("families", ()):
         if "coefficients" in family:
             spare = max(family["rows"] - math.prod(family["coefficients"]["shape"]), 0)

@@ -36,12 +36,19 @@ class Columns(NamedTuple):
         uint64, block by level by word: the rows that have each level.
     starts : numpy.ndarray
         Where each variable's levels begin in `bits`. One with too many levels has none there.
+    weights : numpy.ndarray
+        How many cases each row stands for. Empty if each is one case.
     """
 
     codes: np.ndarray
     levels: np.ndarray
     bits: np.ndarray
     starts: np.ndarray
+    weights: np.ndarray
+
+    def cases(self, used: np.ndarray) -> float:
+        """Return the number of cases in the rows that are `used`."""
+        return float(self.weights[used].sum() if len(self.weights) else np.count_nonzero(used))
 
 
 class _Job(NamedTuple):
@@ -64,7 +71,7 @@ class _Memo(threading.local):
 _MEMO = _Memo()
 
 
-def pack_columns(columns: tuple[np.ndarray, ...]) -> Columns:
+def pack_columns(columns: tuple[np.ndarray, ...], weights: np.ndarray | None = None) -> Columns:
     """Prepare columns of level positions for counting."""
     codes = np.array(columns, np.int32)
     levels = np.empty(len(codes), np.int64)
@@ -81,7 +88,7 @@ def pack_columns(columns: tuple[np.ndarray, ...]) -> Columns:
     for column, start, count in zip(codes, starts, packed, strict=True):
         flags = column == np.arange(count, dtype=np.int32)[:, None]
         bits[:, start : start + count] = _pack(flags, blocks, words).transpose(1, 0, 2)
-    return Columns(codes, levels, bits, starts)
+    return Columns(codes, levels, bits, starts, np.array(() if weights is None else weights, float))
 
 
 def cell_sums(
@@ -103,7 +110,8 @@ def cell_sums(
     sums, occupied = np.empty(len(sets)), np.empty(len(sets))
     sizes = np.where(columns.levels <= MOST_BIT_LEVELS, columns.levels, MOST_BIT_CELLS + 1)
     cells = table_sizes(sizes, sets)
-    large = cells > MOST_BIT_CELLS
+    # Bits can count rows, but cannot weight them.
+    large = (cells > MOST_BIT_CELLS) | (len(columns.weights) > 0)
     for by_rows in (False, True):
         chosen = large == by_rows
         if not chosen.any():
@@ -115,7 +123,8 @@ def cell_sums(
             slots = np.zeros(
                 1 << max(2 * len(rows), min(32 * len(rows), 1 << 19)).bit_length(), np.int32
             )
-            _sum_by_rows(columns, rows, job, slots, np.empty((3, len(rows)), np.int64))
+            work, cases = np.empty((3, len(rows)), np.int64), np.empty(len(rows))
+            _sum_by_rows(columns, rows, job, slots, work, cases)
         else:
             blocks, _, words = columns.bits.shape
             masks = _aligned_zeros(1, int(cells[part].max()) + 1, words)[0]
@@ -229,7 +238,12 @@ def _split_masks(
 
 @kernel(allocates=False)
 def _sum_by_rows(
-    columns: Columns, rows: np.ndarray, job: _Job, slots: np.ndarray, work: np.ndarray
+    columns: Columns,
+    rows: np.ndarray,
+    job: _Job,
+    slots: np.ndarray,
+    work: np.ndarray,
+    cases: np.ndarray,
 ) -> None:
     """Number the occupied cells of a prefix, row by row. `slots` is all zero between uses."""
     sets, groups, keys, counts, cells = job.sets, work[0], work[1], work[2], 1
@@ -239,6 +253,10 @@ def _sum_by_rows(
         if not resumed:
             groups[:] = 0
             cells = 1
+        if last < 0:
+            keys[:] = 0
+            _reduce_weighted(job, row, columns.weights, rows, keys, slots, cases)
+            continue
         for place in range(last if resumed else 0, last + 1):
             codes, width = columns.codes[sets[row, place]], columns.levels[sets[row, place]]
             for i in range(len(rows)):
@@ -255,6 +273,9 @@ def _sum_by_rows(
                     groups[i] = slots[keys[i]] - 1
                 for key in keys:
                     slots[key] = 0
+                continue
+            if len(columns.weights):
+                _reduce_weighted(job, row, columns.weights, rows, keys, slots, cases)
                 continue
             for key in keys:
                 slots[np.uint64(key)] += 1
@@ -310,3 +331,30 @@ def _reduce(job: _Job, row: int, counts: np.ndarray) -> None:
         total += term
         occupied += count > 0
     job.sums[row], job.occupied[row] = total, occupied
+
+
+@kernel(allocates=False)
+def _reduce_weighted(
+    job: _Job,
+    row: int,
+    weights: np.ndarray,
+    rows: np.ndarray,
+    keys: np.ndarray,
+    slots: np.ndarray,
+    cases: np.ndarray,
+) -> None:
+    """Add up the weights of the rows that share a key, and then the terms of those cells."""
+    occupied = 0
+    for i in range(len(rows)):
+        if slots[keys[i]] == 0:
+            cases[occupied] = 0.0
+            occupied += 1
+            slots[keys[i]] = occupied
+        cases[slots[keys[i]] - 1] += weights[rows[i]]
+    for key in keys:
+        slots[key] = 0
+    alpha, total = job.alphas[row], 0.0
+    for count in cases[:occupied]:
+        total += math.lgamma(count + alpha) if alpha > 0 else count * math.log(count)
+    job.sums[row] = total - (occupied * math.lgamma(alpha) if alpha > 0 else 0.0)
+    job.occupied[row] = occupied

@@ -135,7 +135,8 @@ def encode_columns(data: Dataset, standardize: bool) -> list[Encoding]:
         if kind.has_levels:
             encodings.append(Indicators(levels))
         elif standardize and kind == CONTINUOUS:
-            encodings.append(Linear(float(column.mean()), standard_deviation(column)))
+            mean = float(np.average(column, weights=data.weights))
+            encodings.append(Linear(mean, standard_deviation(column, data.weights)))
         else:
             encodings.append(Linear())
     return encodings

@@ -13,6 +13,8 @@ SCORES: dict[str, Score] = {
     score.name: score for module in (discrete, bge, glm) for score in module.SCORES
 }
 SCORE_NAMES = ("auto", *SCORES)
+# Only this score models groups, and counts copies once.
+DEFAULT_NAMES = ("auto", "flexible")
 
 
 def suitable_score(name: str, data: Dataset) -> str:

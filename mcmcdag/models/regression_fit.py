@@ -32,8 +32,8 @@ class RegressionFit:
         The response's own positive parameters, such as a residual precision.
     root : numpy.ndarray
         ``root @ root.T`` is the covariance of the coefficients and the log of any dispersion.
-    rows : int
-        The number of rows that were fitted.
+    rows : float
+        The number of cases that were fitted.
     degrees_of_freedom : float
         Of a precision's chi-squared posterior. Infinite for a child that has no precision.
     log_posterior : callable, optional
@@ -48,7 +48,7 @@ class RegressionFit:
     coefficients: np.ndarray
     dispersion: float | np.ndarray | None
     root: np.ndarray
-    rows: int
+    rows: float
     degrees_of_freedom: float = math.inf
     log_posterior: Callable[[np.ndarray], LogDensity | None] | None = None
     group_effects: GroupEffects = field(default_factory=GroupEffects)

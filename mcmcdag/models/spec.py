@@ -25,6 +25,10 @@ class ModelSpec:
         The name of each variable's kind.
     intervened : tuple of str
         The variables that were set by experiment in some row.
+    groups, counts, weights : str or None
+        The column that served as each, whether it was given or found.
+    drop_copies : bool
+        Whether copies that chance cannot explain count once.
     """
 
     score: str
@@ -34,6 +38,10 @@ class ModelSpec:
     interventions: str | None
     kinds: dict[str, KindName]
     intervened: tuple[str, ...]
+    groups: str | None = None
+    counts: str | None = None
+    weights: str | None = None
+    drop_copies: bool = False
 
     @classmethod
     def of(
@@ -51,4 +59,6 @@ class ModelSpec:
         interventions = None if column is None else str(column)
         kinds = {name: kind.name for name, kind in zip(data.names, data.kinds, strict=True)}
         intervened = tuple(data.names[v] for v in np.unique(data.intervened) if v >= 0)
-        return cls(score, ess, bool(standardize), missing, interventions, kinds, intervened)
+        cases = data.audit.cases
+        rows = cases.groups, cases.counts, cases.weights, cases.copies is not None
+        return cls(score, ess, bool(standardize), missing, interventions, kinds, intervened, *rows)

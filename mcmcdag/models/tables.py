@@ -53,8 +53,9 @@ class TableFitter:
         data, members = self.data, (*parents, child)
         shape = [len(data.levels[each]) for each in members]
         cells = np.ravel_multi_index([data.columns[each] for each in members], shape)
-        counts = np.bincount(cells[data.intervened != child], minlength=math.prod(shape))
-        counts = counts.reshape(shape)
+        used = data.intervened != child
+        weights = None if data.weights is None else data.weights[used]
+        counts = np.bincount(cells[used], weights, math.prod(shape)).reshape(shape)
         return TableFit(counts, self.own_priors.get(child, self.prior(counts)))
 
 

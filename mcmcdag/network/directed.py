@@ -159,6 +159,8 @@ class Directed(Model):
         """Say how many rows the network was fitted to, if it was."""
         if self.audit is None:
             return ""
-        note = f", fitted to {self.audit.rows_used:,} rows"
-        dropped = self.audit.rows_read - self.audit.rows_used
+        note = f", fitted to {self.audit.rows_used:,} {self.audit.unit}"
+        if groups := self.audit.cases.group_count:
+            note += f" in {groups:,} groups"
+        dropped = self.audit.rows_dropped
         return f"{note} ({dropped:,} incomplete ones dropped)" if dropped else note

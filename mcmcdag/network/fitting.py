@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 
 from mcmcdag.data.audit import listed
-from mcmcdag.data.dataset import Dataset
+from mcmcdag.data.cases import CaseOptions, is_auto
+from mcmcdag.data.dataset import Dataset, standard_deviation
 from mcmcdag.data.kinds import KindName
 from mcmcdag.data.prepare import MissingRule, named_frame, prepare_dataset
 from mcmcdag.errors import ConvergenceWarning, InputError, check_choice, check_count, check_positive
 from mcmcdag.graph.dag import DAG
-from mcmcdag.models.registry import SCORE_NAMES, SCORES, ScoreName, suitable_score
+from mcmcdag.models.registry import DEFAULT_NAMES, SCORE_NAMES, SCORES, ScoreName, suitable_score
 from mcmcdag.models.regression_fit import RegressionFit
 from mcmcdag.models.scorer import Fitter
 from mcmcdag.models.scores.flexible_fit import FlexibleFitter
@@ -41,6 +42,9 @@ class _Options(TypedDict, total=False):
     kinds: Mapping[Any, KindName] | None
     missing: MissingRule | None
     interventions: Any
+    groups: Any
+    counts: Any
+    weights: Any
     draws: int
     seed: int | None
 
@@ -64,6 +68,9 @@ def fit(
     kinds: Mapping[Any, KindName] | None = None,
     missing: MissingRule | None = None,
     interventions: Any = None,
+    groups: Any = "auto",
+    counts: Any = "auto",
+    weights: Any = "auto",
     draws: int = 1000,
     seed: int | None = None,
 ) -> BayesianNetwork | AveragedNetwork:
@@ -75,7 +82,7 @@ def fit(
         A posterior gives an average over its graphs and their parameters. The options below then
         default to those that it was scored with.
     data : pandas.DataFrame or path
-        Only the graph's columns are used.
+        Only the graph's columns are used, and those that group, count or weight the rows.
     ess : float
         The equivalent sample size of a BDeu prior on tables. For one DAG the default is 0, which
         is maximum likelihood.
@@ -87,6 +94,9 @@ def fit(
         every node is categorical, and otherwise the regressions of mlik.
     standardize, kinds, missing, interventions
         As in `score_cache`.
+    groups, counts, weights : str or None
+        As in `score_cache`. After a run, "auto" takes the columns that the run took. Otherwise it
+        looks for groups and counts, but never for weights.
     draws : int
         How many pairs of a graph and its parameters an average takes.
     seed : int, optional
@@ -116,8 +126,21 @@ def fit(
                     "table lacks. Keep that column, with 'none' in the rows without one."
                 )
     missing, nodes = missing or "drop", source.nodes
+    if score is not None:
+        default_score = score in DEFAULT_NAMES
+    elif run:
+        default_score = run.score in DEFAULT_NAMES and pseudo_counts is None
+    else:
+        default_score = ess is None and pseudo_counts is None
+    cases = CaseOptions(groups, counts, weights, default_score)
     dataset = prepare_dataset(
-        frame, columns=nodes, keep=nodes, kinds=kinds, missing=missing, interventions=interventions
+        frame,
+        columns=nodes,
+        keep=nodes,
+        kinds=kinds,
+        missing=missing,
+        interventions=interventions,
+        cases=_as_in_run(cases, run, frame) if run else cases,
     )
     if np.ptp(dataset.intervened) == 0:
         # A node that was set in every row, as in a trial, is described as it was assigned.
@@ -148,6 +171,22 @@ def fit(
         for found, cpd in zip(fits, cpds, strict=True)
     )
     return BayesianNetwork(_tabulated(cpds, [1] * len(cpds), fitter), audit=dataset.audit)
+
+
+def _as_in_run(cases: CaseOptions, run: ModelSpec, frame: pd.DataFrame) -> CaseOptions:
+    """Replace each "auto" with the column that the run took."""
+    taken = {"counts": run.counts, "weights": run.weights}
+    if cases.default_score and run.score in DEFAULT_NAMES:
+        taken["groups"] = run.groups
+    taken = {role: name for role, name in taken.items() if is_auto(getattr(cases, role))}
+    for role, name in taken.items():
+        if name is not None and name not in frame.columns:
+            raise InputError(
+                f"The run took its {role} from the column {name!r}, which this table lacks. "
+                f"Keep that column, or use {role}=None to fit without it."
+            )
+    copies = run.drop_copies if "counts" in taken else None
+    return cases._replace(**taken, drop_copies=copies)  # type: ignore[arg-type]
 
 
 def _choose_score(
@@ -213,8 +252,8 @@ def _fit_family(
         found.root,
         found.rows,
         found.degrees_of_freedom,
-        float(column.mean()),
-        float(column.std(ddof=1)),
+        float(np.average(column, weights=dataset.weights)),
+        standard_deviation(column.astype(float), dataset.weights) if np.ptp(column) else 0.0,
         found.group_effects.sd,
     )
 

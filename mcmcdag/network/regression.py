@@ -46,8 +46,8 @@ class Regression(Tabular):
         node's thresholds, or the slopes of a skewed node's scale.
     root : numpy.ndarray
         ``root @ root.T`` is the covariance of the coefficients and the log of any dispersion.
-    rows : int
-        The number of rows that were fitted.
+    rows : float
+        The number of cases that were fitted.
     degrees_of_freedom : float
         Of the t distribution that the coefficients follow once a precision is summed out.
     mean, sd : float
@@ -67,7 +67,7 @@ class Regression(Tabular):
     coefficients: np.ndarray
     dispersion: Any
     root: np.ndarray
-    rows: int
+    rows: float
     degrees_of_freedom: float
     mean: float
     sd: float

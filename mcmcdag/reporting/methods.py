@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from mcmcdag.cache.record import CacheRecord
-from mcmcdag.data.audit import listed
+from mcmcdag.data.audit import CaseAudit, listed
 from mcmcdag.data.kinds import CONTINUOUS, KINDS
 from mcmcdag.models.registry import SCORES
 from mcmcdag.posterior.posterior import Posterior
@@ -43,14 +43,33 @@ def _data(record: CacheRecord) -> Iterator[str]:
     mix = _joined(f"{count} {kind}" for kind, count in kinds.items())
     variables = f"{kinds.total()} variables ({mix})" if len(kinds) > 1 else f"{mix} variables"
     yield f"We analysed {audit.rows_used:,} observations of {variables}."
-    if dropped := audit.rows_read - audit.rows_used:
-        yield f"Of {audit.rows_read:,} rows, we dropped {dropped:,} for missing values."
+    if dropped := audit.rows_dropped:
+        yield f"Of {audit.rows_read:,} {audit.unit}, we dropped {dropped:,} for missing values."
+    yield from _cases(audit.cases)
     if model.missing == "level":
         yield "A missing value of a categorical variable counted as a level of its own."
     if CONTINUOUS.label in kinds:
         yield f"Continuous variables were {'' if model.standardize else 'not '}standardised."
     if model.interventions:
         yield "Each variable was scored without the rows in which it was set by experiment."
+
+
+def _cases(cases: CaseAudit) -> Iterator[str]:
+    if cases.copies:
+        yield f"We dropped {_counted(cases.copies, 'row')} that duplicated another."
+    if cases.counts:
+        yield f"The observations came as a table of frequencies (column {cases.counts})."
+    if cases.weights:
+        yield (
+            f"Survey weights (column {cases.weights}) were rescaled to sum to the effective sample "
+            f"size of {cases.effective:,.0f} (Kish 1965)."
+        )
+    if cases.group_count:
+        yield (
+            f"The observations fell into {cases.group_count:,} groups (column {cases.groups}), and "
+            "each variable had a random intercept for each group. Links of variables that were "
+            "constant within groups were scored on the group means."
+        )
 
 
 def _model(post: Posterior) -> Iterator[str]:

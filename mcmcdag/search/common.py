@@ -6,6 +6,7 @@ import numpy as np
 
 from mcmcdag.cache.build import score_cache
 from mcmcdag.cache.cache import ScoreCache
+from mcmcdag.data.cases import CaseOptions
 from mcmcdag.data.prepare import named_frame, prepare_dataset
 from mcmcdag.data.read import TableLike
 from mcmcdag.errors import InputError
@@ -53,7 +54,7 @@ def as_small_cache(source: CacheOrTable, most_nodes: int, remedy: str) -> ScoreC
         source = named_frame(source)
         if (count := len(source.columns)) > most_nodes:
             # Some of the columns may not be variables.
-            count = len(prepare_dataset(source).names)
+            count = len(prepare_dataset(source, cases=CaseOptions(default_score=True)).names)
     if count > most_nodes:
         raise InputError(f"There are {count} nodes, past the limit of {most_nodes}. {remedy}")
     return as_cache(source)

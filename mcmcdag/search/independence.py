@@ -35,7 +35,7 @@ def g_squared(table: Dataset) -> Test:
             strata, count = combine(strata, count, column)
         cells = (strata * sizes[x] + columns[x]) * sizes[y] + columns[y]
         shape = count, sizes[x], sizes[y]
-        joint = np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
+        joint = np.bincount(cells, table.weights, math.prod(shape)).reshape(shape)
         by_x, by_y = joint.sum(axis=2), joint.sum(axis=1)
         sums = [xlogy(each, each).sum() for each in (joint, by_x.sum(axis=1), by_x, by_y)]
         free_x, free_y = (np.maximum((each > 0).sum(axis=1) - 1, 0) for each in (by_x, by_y))
@@ -48,14 +48,16 @@ def g_squared(table: Dataset) -> Test:
 def fisher_z(table: Dataset) -> Test:
     """Return the test of zero partial correlation for numeric columns."""
     columns = [column / standard_deviation(column) for column in table.columns]
+    covariance, cases = np.cov(columns, aweights=table.weights, ddof=0), table.cases()
+    spread = np.sqrt(covariance.diagonal())
     # The ridge keeps the inverse finite where columns are collinear.
-    correlation = np.corrcoef(columns) + 1e-10 * np.eye(len(columns))
+    correlation = covariance / np.outer(spread, spread) + 1e-10 * np.eye(len(columns))
 
     def test(x: int, y: int, given: tuple[int, ...]) -> float:
         chosen = [x, y, *given]
         precision = np.linalg.inv(correlation[chosen][:, chosen])
         partial = abs(precision[0, 1]) / math.sqrt(precision[0, 0] * precision[1, 1])
-        freedom = max(table.rows - len(given) - 3, 0)
+        freedom = max(cases - len(given) - 3, 0)
         return math.erfc(math.atanh(min(partial, 1 - 1e-15)) * math.sqrt(freedom / 2))
 
     return test

@@ -7,6 +7,7 @@ from itertools import combinations, permutations
 from typing import Any
 
 from mcmcdag.data.audit import Audit, listed
+from mcmcdag.data.cases import CaseOptions
 from mcmcdag.data.prepare import prepare_dataset
 from mcmcdag.data.read import TableLike
 from mcmcdag.errors import InputError, check_count, check_positive
@@ -39,6 +40,8 @@ def pc(
     columns: Iterable[Any] | None = None,
     kinds: Mapping[Any, str] | None = None,
     missing: str = "drop",
+    counts: Any = "auto",
+    weights: Any = None,
 ) -> AuditedCPDAG:
     """Learn an equivalence class by testing conditional independence.
 
@@ -53,8 +56,8 @@ def pc(
         The level of each test. A lower one gives fewer edges.
     max_given : int, optional
         The most variables to condition on. The default has no limit.
-    columns, kinds, missing
-        As for `score_cache`.
+    columns, kinds, missing, counts, weights
+        As for `score_cache`. The tests take the cases as independent, so there are no groups.
 
     Returns
     -------
@@ -65,7 +68,8 @@ def pc(
     """
     alpha = check_positive("alpha", alpha, 1)
     limit = None if max_given is None else check_count("max_given", max_given)
-    table = prepare_dataset(data, columns=columns, kinds=kinds, missing=missing)
+    cases = CaseOptions(counts=counts, weights=weights)
+    table = prepare_dataset(data, columns=columns, kinds=kinds, missing=missing, cases=cases)
     example = dict(zip(table.kinds, table.names, strict=True))
     labelled = {kind.has_levels for kind in example}
     if len(labelled) > 1:

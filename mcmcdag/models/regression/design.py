@@ -27,7 +27,7 @@ class Design(NamedTuple):
     starts, values : numpy.ndarray
         Term ``t`` is ``values[starts[t] + code]`` in a row where its variable has that code.
     repeats : numpy.ndarray
-        float64. How many of the table's rows each row stands for.
+        float64. How many cases each row stands for.
     intervened : numpy.ndarray
         The variable that was set by experiment in each row, or -1.
     """
@@ -61,7 +61,7 @@ def build_design(data: Dataset, encodings: list[Encoding]) -> Design:
         )
         terms.append(encodings[variable].scaled_terms(distinct))
     widths, sizes = np.array([each.shape for each in terms], np.int64).T.copy()
-    kept, repeats = _distinct_rows(codes, sizes, data.intervened)
+    kept, repeats = _distinct_rows(codes, sizes, data)
     return Design(
         codes.take(kept, axis=1),
         sizes,
@@ -74,13 +74,13 @@ def build_design(data: Dataset, encodings: list[Encoding]) -> Design:
 
 
 def _distinct_rows(
-    codes: np.ndarray, sizes: np.ndarray, intervened: np.ndarray
+    codes: np.ndarray, sizes: np.ndarray, data: Dataset
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return one position of each distinct row, and how often that row occurs."""
-    keys = intervened.astype(np.int64) + 1
+    """Return one position of each distinct row, and the number of cases that it stands for."""
+    keys = data.intervened.astype(np.int64) + 1
     for column, size in zip(codes, sizes, strict=True):
         keys = pd.factorize(keys * size + column)[0]
-    return np.unique(keys, return_index=True, return_counts=True)[1:]
+    return np.unique(keys, return_index=True)[1], np.bincount(keys, data.weights)
 
 
 def compress(design: Design, weights: np.ndarray) -> np.ndarray:

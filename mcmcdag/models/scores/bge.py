@@ -26,7 +26,10 @@ _DESCRIPTION = "BGe (Kuipers, Moffa and Heckerman 2014)"
 
 def _scales(data: Dataset, model: ModelSpec) -> list[float]:
     """Return the divisor of each column."""
-    scales = [standard_deviation(column) if model.standardize else 1.0 for column in data.columns]
+    scales = [
+        standard_deviation(column, data.weights) if model.standardize else 1.0
+        for column in data.columns
+    ]
     for name, column, scale in zip(data.names, data.columns, scales, strict=True):
         if np.abs(column).max() / scale > 1e100:
             raise InputError(f"{name!r} is too large to square. Use standardize=True.")
@@ -41,14 +44,22 @@ class BGeScorer(SetScorer):
         values = np.array(data.columns, np.float64)
         for column, scale in zip(values, _scales(data, model), strict=True):
             column /= scale
-            column -= column.mean()
+            column -= np.average(column, weights=data.weights)
+        roots = np.ones(data.rows) if data.weights is None else np.sqrt(data.weights)
+        values *= roots
+        self._cases = data.cases()
         self._scatter = values @ values.T
         # Each node keeps the fewer of its own rows and the others, not a matrix of its own.
         self._sides = {}
         for child in np.flatnonzero(~self.sharing).tolist():
             used = self._used_rows(child)
             kept = bool(used.mean() < 0.5)
-            self._sides[child] = kept, values[:, used == kept]
+            self._sides[child] = (
+                kept,
+                values[:, used == kept],
+                roots[used == kept],
+                data.cases(used),
+            )
 
     def terms(self, child: int, sets: np.ndarray) -> np.ndarray:
         """Return the log marginal likelihood of each row's columns."""
@@ -63,24 +74,22 @@ class BGeScorer(SetScorer):
             )
         terms = np.empty(len(sets))
         factor = np.empty((sets.shape[1], sets.shape[1] + 1))
-        _fill_terms(scatter, rows, constants, sets, factor, terms)
+        _fill_terms(scatter, float(rows), constants, sets, factor, terms)
         return terms
 
     def seconds_per_set(self, size: int) -> float:
         """Guess, without a clock, how long F takes for a set of `size`."""
         return 2e-8 + 1e-9 * size**2
 
-    def _scatter_without(self, child: int) -> tuple[np.ndarray, int]:
-        """Return the scatter and the number of the rows in which `child` was not set."""
-        rows = len(self._intervened)
+    def _scatter_without(self, child: int) -> tuple[np.ndarray, float]:
+        """Return the scatter and the number of the cases in which `child` was not set."""
         if child not in self._sides:
-            return self._scatter, rows
-        kept, side = self._sides[child]
-        rows = side.shape[1] if kept else rows - side.shape[1]
+            return self._scatter, self._cases
+        kept, side, roots, rows = self._sides[child]
         # Columns sum to zero, so the two sides' sums differ only in sign.
-        sums = side.sum(axis=1)
+        sums = (side * roots).sum(axis=1)
         squares = side @ side.T if kept else self._scatter - side @ side.T
-        return squares - np.outer(sums, sums) / max(rows, 1), rows
+        return squares - np.outer(sums, sums) / (rows or 1), rows
 
 
 class BGeFitter:
@@ -92,12 +101,14 @@ class BGeFitter:
     def fit(self, child: int, parents: Sequence[int]) -> RegressionFit:
         """Regress `child` on `parents`, in the rows in which it was not set."""
         used = self._data.intervened != child
+        weights = None if self._data.weights is None else self._data.weights[used]
+        roots = 1.0 if weights is None else np.sqrt(weights)
         encodings, scaled = [], []
         for member in (*parents, child):
             column = self._data.columns[member][used]
-            encodings.append(Linear(column.mean(), self._scales[member]))
-            scaled.append(encodings[-1].scaled_terms(column))
-        own, size, rows = encodings.pop(), len(scaled), int(used.sum())
+            encodings.append(Linear(np.average(column, weights=weights), self._scales[member]))
+            scaled.append(encodings[-1].scaled_terms(column) * roots)
+        own, size, rows = encodings.pop(), len(scaled), self._data.cases(used)
         freedom = rows + size + 2
         # This factors the posterior scatter without forming it, which would round the prior away
         # where large columns are collinear.
@@ -118,7 +129,7 @@ class BGeFitter:
 @kernel(allocates=False)
 def _fill_terms(
     scatter: np.ndarray,
-    rows: int,
+    rows: float,
     constants: np.ndarray,
     sets: np.ndarray,
     factor: np.ndarray,

@@ -33,7 +33,7 @@ class DiscreteScorer(SetScorer):
     def __init__(self, data: Dataset, model: ModelSpec) -> None:
         super().__init__(data)
         self._name, self._ess = model.score, model.ess
-        self._columns = pack_columns(data.columns)
+        self._columns = pack_columns(data.columns, data.weights)
         self._levels = np.array([len(levels) for levels in data.levels])
         if model.score in ("k2", "bds"):
             # Their pseudo-counts depend on which member of a set is the child.
@@ -45,7 +45,7 @@ class DiscreteScorer(SetScorer):
         if self._name == "bdeu":
             alphas = _pseudo_count("bdeu", self._ess, cells, None)
             return cell_sums(self._columns, used, sets, alphas)[0]
-        rows = int(np.count_nonzero(used))
+        rows = self._columns.cases(used)
         penalty = min(rows, 1) if self._name == "aic" else math.log(rows or 1) / 2
         return cell_sums(self._columns, used, sets, np.zeros(len(sets)))[0] - penalty * cells
 

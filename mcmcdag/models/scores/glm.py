@@ -42,7 +42,7 @@ class RegressionFitter:
             )
         terms, rows = (
             Terms(tuple(encodings[v] for v in parents)),
-            int(np.sum(data.intervened != child)),
+            data.cases(data.intervened != child),
         )
         estimates = in_user_units(encodings[child], terms, point, root)
         fit = RegressionFit(RESPONSES[data.kinds[child].name], terms, *estimates, rows)
