@@ -7,12 +7,16 @@ from functools import cached_property
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from mcmcdag.errors import InputError, unknown_name
+from mcmcdag.graph.adjustment import Adjustment
+from mcmcdag.graph.dagitty import read_dagitty, write_dagitty
 from mcmcdag.graph.equivalence import CPDAG, classify_edges, edge_matrix, topological_order
 from mcmcdag.graph.names import Edge, Node, Nodes, as_edges, as_names
 from mcmcdag.graph.separation import Independence, reachable
+from mcmcdag.graph.stack import GraphStack
 from mcmcdag.graph.text import read_model_string, write_dot, write_model_string
 
 if TYPE_CHECKING:
@@ -29,12 +33,17 @@ class DAG:
     nodes : iterable of str, optional
         Every node, with or without edges. The default is those that `edges` names, or all those
         of a directed networkx graph given in its place.
+    latent : str or list, optional
+        Nodes that were not measured, which `adjustment_set` avoids. Equality ignores this mark.
     """
 
     _nodes: tuple[str, ...]
     _parents: tuple[tuple[int, ...], ...]
+    _latent: tuple[str, ...] = ()
 
-    def __init__(self, edges: Iterable[Any] = (), nodes: Iterable[Any] | None = None) -> None:
+    def __init__(
+        self, edges: Iterable[Any] = (), nodes: Iterable[Any] | None = None, *, latent: Nodes = ()
+    ) -> None:
         if isinstance(edges, str):
             raise InputError(
                 f"edges must be (parent, child) pairs, not {edges!r}. "
@@ -53,6 +62,7 @@ class DAG:
         for parent, child in pairs:
             parents[self._place(child)].add(self._place(parent))
         self._parents = tuple(tuple(sorted(own)) for own in parents)
+        self._latent = self._ordered(self._names(latent))
         if len(topological_order(self._parents)) < len(parents):
             import networkx as nx
 
@@ -76,6 +86,12 @@ class DAG:
     def from_string(text: str) -> DAG:
         """Read a model string, ``[A][B][C|A:B]``, or an abn formula, ``~ C|A:B``."""
         return DAG(*read_model_string(text))
+
+    @staticmethod
+    def from_dagitty(text: str) -> DAG:
+        """Read dagitty's ``dag { A -> B }``. Of the attributes, only `latent` is kept."""
+        edges, nodes, latent = read_dagitty(text)
+        return DAG(edges, nodes, latent=latent)
 
     @staticmethod
     def from_matrix(matrix: Any, nodes: Iterable[Any] | None = None) -> DAG:
@@ -102,6 +118,11 @@ class DAG:
     def nodes(self) -> tuple[str, ...]:
         """Every node."""
         return self._nodes
+
+    @property
+    def latent(self) -> tuple[str, ...]:
+        """The nodes that are marked as not measured."""
+        return self._latent
 
     @property
     def edges(self) -> tuple[Edge, ...]:
@@ -211,6 +232,65 @@ class DAG:
             if not graph.has_edge(x, y) and not graph.has_edge(y, x)
         ]
 
+    def adjusts(self, cause: Node, outcome: Node, variables: Nodes = ()) -> bool:
+        """Say whether adjusting for `variables` identifies the total effect of `cause`."""
+        names = self._names(variables)
+        _check_apart(self._names(cause), self._names(outcome), names)
+        criterion = self._adjustment(cause, outcome)
+        return bool(criterion.holds(np.array([[node in names for node in self._nodes]]))[0])
+
+    def adjustment_set(
+        self, cause: Node, outcome: Node, *, minimal: bool = False, without: Nodes = ()
+    ) -> tuple[str, ...]:
+        """Return variables to adjust for, so as to find the total effect of `cause` on `outcome`.
+
+        Parameters
+        ----------
+        cause, outcome : str
+        minimal : bool
+            Return a set with no variable to spare. The default is the set that gives the most
+            precise estimate, if all of it is available.
+        without : str or list, optional
+            Variables that may not be used, besides the latent ones.
+
+        Raises
+        ------
+        InputError
+            If no set is valid. An empty result means that no adjustment is needed.
+        """
+        import networkx as nx
+
+        cause, outcome, names = (
+            self._name(cause),
+            self._name(outcome),
+            np.array(self._nodes, object),
+        )
+        _check_apart({cause}, {outcome})
+        if outcome in self.parents(cause):
+            raise InputError(
+                f"No set is valid: {outcome!r} is a parent of {cause!r}, so the effect is zero "
+                "and no adjustment removes their association."
+            )
+        criterion, barred = self._adjustment(cause, outcome), self._names(without) | {*self._latent}
+        precise = tuple(names[criterion.most_precise()[0]])
+        if not minimal and barred.isdisjoint(precise):
+            return precise
+        graph = self.to_networkx()
+        graph.remove_edges_from((cause, node) for node in names[criterion.causal[0]])
+        usable = set(names[~criterion.forbidden[0]]) - barred
+        found = nx.find_minimal_d_separator(graph, cause, outcome, restricted=usable)
+        if found is None:
+            raise InputError(
+                f"No set is valid for the effect of {cause!r} on {outcome!r} without "
+                f"{', '.join(map(repr, self._ordered(barred)))}."
+            )
+        return self._ordered(found)
+
+    def _adjustment(self, cause: Node, outcome: Node) -> Adjustment:
+        edges = [(u, v) for v, own in enumerate(self._parents) for u in own]
+        graphs = GraphStack((1, len(self._nodes)), *np.array(edges, int).reshape(-1, 2).T)
+        return Adjustment(graphs, self._place(cause), self._place(outcome))
+
     def cpdag(self, *, fixed: Nodes = ()) -> CPDAG:
         """Return the equivalence class.
 
@@ -233,14 +313,14 @@ class DAG:
 
     def add_edge(self, parent: Node, child: Node) -> DAG:
         """Return a new DAG with this edge."""
-        return DAG([*self.edges, (parent, child)], self._nodes)
+        return DAG([*self.edges, (parent, child)], self._nodes, latent=self._latent)
 
     def remove_edge(self, parent: Node, child: Node) -> DAG:
         """Return a new DAG without this edge."""
         edge = self._name(parent), self._name(child)
         if edge not in self.edges:
             raise InputError(f"There is no edge {edge[0]!r} -> {edge[1]!r}. See `edges`.")
-        return DAG(set(self.edges) - {edge}, self._nodes)
+        return DAG(set(self.edges) - {edge}, self._nodes, latent=self._latent)
 
     def reverse_edge(self, parent: Node, child: Node) -> DAG:
         """Return a new DAG with this edge turned round."""
@@ -275,6 +355,10 @@ class DAG:
         graph.add_nodes_from(self._nodes)
         graph.add_edges_from(self.edges)
         return graph
+
+    def to_dagitty(self) -> str:
+        """Return the graph as code for dagitty, in R or on its website."""
+        return write_dagitty(self._nodes, self.edges, self._latent)
 
     def to_dot(self) -> str:
         """Return the graph in Graphviz's DOT language."""

@@ -15,7 +15,8 @@ from mcmcdag.formats.files import PathLike
 from mcmcdag.formats.netcdf import Stored, write_netcdf
 from mcmcdag.graph.compare import compare
 from mcmcdag.graph.dag import DAG
-from mcmcdag.posterior import figures, graphs, reweighting, storage
+from mcmcdag.graph.names import Nodes, as_names
+from mcmcdag.posterior import adjustment, figures, graphs, reweighting, storage
 from mcmcdag.posterior.classes import Classes, classify
 from mcmcdag.posterior.diagnostics import Diagnostics, autocorrelations
 from mcmcdag.posterior.edges import (
@@ -259,14 +260,37 @@ class Posterior:
         """Say, chain by draw, whether `a` and `b` are in each other's Markov blanket."""
         return self.adjacent(a, b) | graphs.share_child(self.draws, *self._pair(a, b))
 
+    def adjusts(self, cause: Hashable, outcome: Hashable, variables: Nodes = ()) -> np.ndarray:
+        """Say, chain by draw, whether adjusting for `variables` identifies the total effect."""
+        ends = self._pair(cause, outcome)
+        members = [self._pair(end, v)[1] for v in as_names(variables) for end in (cause, outcome)]
+        return adjustment.validity(self.draws, *ends, [members])[0]
+
+    def adjustment_sets(self, cause: Hashable, outcome: Hashable, n: int = 10) -> pd.DataFrame:
+        """Return up to `n` sets to adjust for, with the probability that each is valid.
+
+        The columns are variables (a tuple), probability and mcse. The likeliest set comes first,
+        and the smaller of two that tie. A set that is never valid is left out.
+        """
+        ends = self._pair(cause, outcome)
+        sets = adjustment.promising_sets(self.draws, *ends, check_count("n", n, 1))
+        estimates = map(self.probability, adjustment.validity(self.draws, *ends, sets))
+        rows = [
+            (tuple(self.nodes[v] for v in members), each.value, each.mcse)
+            for members, each in zip(sets, estimates, strict=True)
+            if each.value > 0
+        ]
+        rows.sort(key=lambda row: (-row[1], len(row[0])))
+        return pd.DataFrame(rows, columns=["variables", "probability", "mcse"])
+
     def probability(self, event: np.ndarray, given: np.ndarray | None = None) -> Estimate:
         """Estimate the probability of an event, with its Monte Carlo error.
 
         Parameters
         ----------
         event, given : numpy.ndarray
-            One truth value a draw: `edge`, `adjacent`, `path` or `in_blanket`, combined with
-            ``&``, ``|`` and ``~``. With `given`, only the draws in which it holds count.
+            One truth value a draw: `edge`, `adjacent`, `path`, `in_blanket` or `adjusts`, combined
+            with ``&``, ``|`` and ``~``. With `given`, only the draws in which it holds count.
         """
         shape = self._scores.shape
         condition = np.ones(shape, bool) if given is None else as_event("given", given, shape)
