@@ -211,7 +211,10 @@ def _from_labels(
         if (stray := unfit.stray_cell(cells, counts, numbers)) is not None:
             if odd := odd_unit(cells, counts):
                 stray, unit = odd
-                fault = f"but most of its cells are in {unit}. Give them all one unit."
+                fault = (
+                    f"but most of its cells are numbers in {unit}. Give them all that unit, or "
+                    "list this one in read_table(na_values=...) if it means a missing value."
+                )
                 raise cell_error(name, int((codes == stray).argmax()), cells[stray], fault)
             fault = (
                 "among numbers. Make it a plain finite number, or delete the row if it gives "

@@ -13,7 +13,7 @@ from mcmcdag.data.column import Column
 from mcmcdag.data.missing import is_missing_code
 
 _FEWEST_VALUES = 10
-# A wild cell is at least this many times as far from the median as any ordinary one.
+# A wild cell is at least this many times as far from the centre as any ordinary one.
 _WILD_RATIO = 4.0
 _TAIL_VALUES = 20
 # The largest standard deviation of the logarithms, for values that keep well away from zero,
@@ -42,7 +42,10 @@ def note_suspect_numbers(columns: list[Column]) -> None:
         if not column.levels and (code := _far_code(filled)) is not None:
             column.notes.append(_spike_note(column, code))
             values, filled = np.where(values == code, math.nan, values), filled[filled != code]
-        rows = _wild_rows(values, filled)
+        rows = _wild_rows(values, filled, filled[len(filled) // 2])
+        # A skewed measurement has a lighter tail when it is measured from zero.
+        if not len(rows) and filled[0] > 0:
+            rows = _wild_rows(values, filled, 0.0)
         # A rare level, such as a high dose, is no slip of the hand.
         if len(rows) and not (column.levels and len(rows) > 2):
             column.notes.append(_wild_note(values, rows))
@@ -77,14 +80,13 @@ def _far_code(ordered: np.ndarray) -> float | None:
     return None
 
 
-def _wild_rows(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+def _wild_rows(values: np.ndarray, ordered: np.ndarray, centre: float) -> np.ndarray:
     """Return the rows of the few cells beyond a gap that the column's own tail cannot explain.
 
     In a heavy tail, the j-th gap between the largest log distances, times j, is roughly
     exponential. Its mean (Hill 1975) is taken from the next values, so skewed data raise the bar.
     """
-    median = ordered[len(ordered) // 2]
-    distances = np.sort(np.abs(ordered / 2 - median / 2))[::-1]
+    distances = np.sort(np.abs(ordered / 2 - centre / 2))[::-1]
     distances = distances[distances > 0]
     most = min(max(len(distances) // 20, 1), len(distances) - _FEWEST_VALUES + 1)
     if most < 1:
@@ -94,8 +96,9 @@ def _wild_rows(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
     for at in np.flatnonzero(gaps[:most] > math.log(_WILD_RATIO))[::-1]:
         following = gaps[at + 1 : at + 1 + _TAIL_VALUES]
         heaviness = (following * (at + 2 + np.arange(len(following)))).mean()
-        if (at + 1) * gaps[at] > 7 * heaviness:
-            far = np.abs(values / 2 - median / 2)
+        # The heavier the tail, the less sure that mean is, and the wider the margin.
+        if (at + 1) * gaps[at] > (3.5 + 3.5 * heaviness) * heaviness:
+            far = np.abs(values / 2 - centre / 2)
             rows = np.flatnonzero(far >= distances[at])
             return rows[np.argsort(-far[rows], kind="stable")]
     return np.array([], int)

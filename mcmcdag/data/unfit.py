@@ -38,7 +38,10 @@ _DRESSED_NUMBER = re.compile(
     r"[<>≤≥~=(+−-]* ?[$€£¥]? ?-?\d+([., '’]\d{3})*([.,]\d+)?"
     r"( ?[%‰$€£¥°*)]\w?| [^\W\d][\w/²³]{0,7}|[kmcµn]?[gml]|[hs])?"
 )
-_PLACEHOLDER = re.compile(r"[-–—.?*_]+|#\w.*|null|[+-]?inf(inity)?|nd|n\.[ad]\.?", re.IGNORECASE)
+# No level, even among a few numbers. The last two are negative numbers, as accounts write them.
+_PLACEHOLDER = re.compile(
+    r"[-–—.?*_]+|#\w.*|null|[+-]?inf(inity)?|nd|n\.[ad]\.?|\(\d[\d.,]*\)|\d\d+-", re.IGNORECASE
+)
 
 
 def words_of(name: str) -> list[str]:

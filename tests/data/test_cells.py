@@ -90,6 +90,12 @@ def test_values_that_only_resemble_a_code_stay(prepared, values):
     assert prepared(cycle(*values)).rows == ROWS
 
 
+@pytest.mark.parametrize("code", ["(99)", "99-"])
+def test_a_code_written_as_in_accounts_is_no_rating_either(prepared, code):
+    with pytest.raises(md.InputError, match="data row 5"):
+        prepared(cycle(1, 2, 3, 4, code))
+
+
 def test_the_user_can_keep_a_mark_or_a_code(read):
     text = pd.DataFrame({"x": cycle(1, 2, 99), "y": cycle("a", "b", "?")}).to_csv(index=False)
     assert prepare_dataset(read(text, na_values=[])).levels == ((1, 2, 99), ("?", "a", "b"))

@@ -41,6 +41,13 @@ def test_a_wild_cell_is_named_by_its_row_in_the_whole_table(rows):
     assert found["y"] == ""
 
 
+@pytest.mark.parametrize("rows", [20, 200])
+def test_a_cell_a_hundred_times_too_large_is_mostly_found_in_skewed_columns(rows):
+    values = np.random.default_rng(0).lognormal(3, 0.5, (rows, 100))
+    values[6] *= 100
+    assert sum("in data row 7:" in note for note in notes(values).values()) >= 80
+
+
 def test_a_wild_rating_is_named():
     x = np.arange(ROWS) % 5 + 1
     x[8] = 400
