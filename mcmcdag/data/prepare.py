@@ -97,7 +97,7 @@ def prepare_dataset(
 
     usable = _sift(settled, required, left_out, missing, fewest)
     check_headings(usable)
-    note_suspect_numbers(usable)
+    note_suspect_numbers(usable, rows.rows)
     if missing == "level":
         for column in usable:
             make_blanks_a_level(column)

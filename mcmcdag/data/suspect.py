@@ -29,8 +29,8 @@ _NEVER_ZERO_NAME = re.compile(
 )
 
 
-def note_suspect_numbers(columns: list[Column]) -> None:
-    """Note wild cells and spikes. The columns must still have all their rows."""
+def note_suspect_numbers(columns: list[Column], data_rows: np.ndarray) -> None:
+    """Note wild cells and spikes. `data_rows` has each row's position in the user's table."""
     narrow, tapered = [], []
     for column in columns:
         if len(column.levels) in (1, 2):
@@ -48,7 +48,7 @@ def note_suspect_numbers(columns: list[Column]) -> None:
             rows = _wild_rows(values, filled, 0.0)
         # A rare level, such as a high dose, is no slip of the hand.
         if len(rows) and not (column.levels and len(rows) > 2):
-            column.notes.append(_wild_note(values, rows))
+            column.notes.append(_wild_note(values, rows, data_rows))
         if column.levels or column.kind.is_count or _AMOUNT_NAME.search(column.name):
             continue
         spread = _spread_above_zeros(filled)
@@ -143,9 +143,9 @@ def _spike_note(column: Column, value: float) -> str:
     )
 
 
-def _wild_note(values: np.ndarray, rows: np.ndarray) -> str:
+def _wild_note(values: np.ndarray, rows: np.ndarray, data_rows: np.ndarray) -> str:
     rest = np.delete(values, rows)
-    cells = listed((f"{_shown(values[row])} in data row {row + 1}" for row in rows), 5)
+    cells = listed((f"{_shown(values[row])} in data row {data_rows[row] + 1}" for row in rows), 5)
     return (
         f"{cells}: far outside the other values, which run from {np.nanmin(rest):.4g} to "
         f"{np.nanmax(rest):.4g}. Check for a slip or another unit"

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import mcmcdag as md
+from mcmcdag.data.cases import CaseOptions
 from mcmcdag.data.prepare import prepare_dataset
 
 ROWS = 400
@@ -46,6 +47,13 @@ def test_a_cell_a_hundred_times_too_large_is_mostly_found_in_skewed_columns(rows
     values = np.random.default_rng(0).lognormal(3, 0.5, (rows, 100))
     values[6] *= 100
     assert sum("in data row 7:" in note for note in notes(values).values()) >= 80
+
+
+def test_rows_without_cases_still_count_as_data_rows():
+    x, y = np.random.default_rng(0).normal(50, 10, (2, ROWS))
+    x[17] = 5230
+    table = {"x": x, "y": y, "cases": np.arange(ROWS) % 3}
+    assert "5230 in data row 18" in notes(table, cases=CaseOptions(counts="cases"))["x"]
 
 
 def test_a_wild_rating_is_named():
