@@ -1,4 +1,8 @@
-"""The one numba decorator, with a compile cache that never goes stale."""
+"""The one numba decorator, with a compile cache that never goes stale or stops a run.
+
+Numba does not promise to keep `_nrt`, `_cache`, `FunctionCache` or `trailing_zeros`, so
+pyproject.toml bounds its version from above.
+"""
 
 import contextlib
 import functools
@@ -6,13 +10,15 @@ import hashlib
 import re
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 _PACKAGE = __name__.partition(".")[0]
@@ -53,10 +59,10 @@ def kernel(function: Any = None, *, inline: bool = False, allocates: bool = True
             "no_cfunc_wrapper": True,
             "_nrt": allocates and not inline,
         }
-        compiled = numba.njit(function, **options)
+        compiled: Any = numba.njit(function, **options)
         # With no writable cache folder, each process compiles afresh.
         with contextlib.suppress(RuntimeError):
-            compiled.enable_caching()
+            compiled._cache = _ForgivingCache(function)
         return compiled
 
     return compile_lazily if function is None else compile_lazily(function)
@@ -71,26 +77,64 @@ def _fingerprint(module: str) -> str:
     return hashlib.sha256((source + imported).encode()).hexdigest()[:12]
 
 
+class _ForgivingCache(FunctionCache):
+    """A compile cache whose damaged files are replaced, and whose full disk is no obstacle."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # A damaged pickle can raise anything.
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(Exception):
+            super().save_overload(sig, data)
+
+
+class NotCompiledError(Exception):
+    """A kernel had to be compiled under `compiling_forbidden`."""
+
+
+_FORBIDDEN = ContextVar("compiling_forbidden", default=False)
+
+
+@contextlib.contextmanager
+def compiling_forbidden(forbidden: bool = True) -> Iterator[None]:
+    """Raise `NotCompiledError` in place of compiling, so that a worker can announce the wait."""
+    token = _FORBIDDEN.set(forbidden)
+    try:
+        yield
+    finally:
+        _FORBIDDEN.reset(token)
+
+
 class _CompileWatch(event.Listener):
     """Explain the wait, once, when a kernel is not in the compile cache, and time it."""
 
     def __init__(self) -> None:
         self.said = False
         self.depth = 0
-        self.began = self.seconds = 0.0
+        self.stopped_at: float | None = None
+        self.seconds = 0.0
 
     def on_start(self, started: event.Event) -> None:
+        self.depth += 1
+        if self.depth > 1:
+            return
+        self.stopped_at = clock()
+        if _FORBIDDEN.get():
+            raise NotCompiledError
         if not self.said and started.data["dispatcher"].py_func.__module__.startswith(_PACKAGE):
             self.said = True
             print("mcmcdag: compiling on first use; later runs skip this.", file=sys.stderr)
-        if not self.depth:
-            self.began = time.monotonic()
-        self.depth += 1
 
     def on_end(self, ended: event.Event) -> None:
         self.depth -= 1
-        if not self.depth:
-            self.seconds += time.monotonic() - self.began
+        if not self.depth and self.stopped_at is not None:
+            self.seconds = time.monotonic() - self.stopped_at
+            self.stopped_at = None
 
 
 _WATCH = _CompileWatch()
@@ -99,4 +143,10 @@ event.register("numba:compile", _WATCH)
 
 def clock() -> float:
     """Return seconds on a clock that stands still during compilation, for time limits."""
-    return time.monotonic() - _WATCH.seconds
+    stopped_at = _WATCH.stopped_at
+    return time.monotonic() - _WATCH.seconds if stopped_at is None else stopped_at
+
+
+def set_clock_back(seconds: float) -> None:
+    """Leave out of `clock` the time that another process spent compiling for this one."""
+    _WATCH.seconds += seconds

@@ -5,7 +5,7 @@ import re
 from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.errors import InputError
 from mcmcdag.formats.files import PathLike, read_bytes
-from mcmcdag.formats.netcdf import SIGNATURE, read_netcdf
+from mcmcdag.formats.netcdf import is_netcdf, read_netcdf
 from mcmcdag.network import reading
 from mcmcdag.posterior.posterior import Posterior
 
@@ -31,7 +31,7 @@ def load(path: PathLike) -> ScoreCache | Posterior | reading.Network:
     start = read_bytes(path, 2**16)
     if _JKL.match(start):
         return ScoreCache.from_jkl(path)
-    if not start.startswith(SIGNATURE):
+    if not is_netcdf(path):
         return reading.from_text(path)
     stored = read_netcdf(path)
     if stored.kind == "checkpoint":

@@ -2,27 +2,23 @@
 
 import os
 import sys
-import uuid
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, ThreadPoolExecutor, wait
 from typing import Any, Self
 
+from mcmcdag.deadline import check_time
 from mcmcdag.errors import InputError, check_count
+from mcmcdag.jit import clock
+from mcmcdag.remote import POLL_SECONDS, RemoteTasks
 
-# What this process holds for remote callers, oldest first.
-_HELD: dict[str, Any] = {}
-_MOST_HELD = 2
-
-
-class _Missing:
-    """A worker's answer when it does not hold the shared data yet."""
+# Tasks differ in length, so the time that the rest need is judged only after this long.
+_TRIAL_SECONDS = 1.0
 
 
 class Workers:
-    """A context in which tasks share one large value.
+    """A context in which tasks share one large value, under any `time_limit`.
 
-    An executor's workers are sent the value only when they ask for it, so each gets it once,
-    and one that replaces a lost worker gets it too. Tasks must not change their arguments.
+    Tasks must not change their arguments.
 
     Parameters
     ----------
@@ -41,49 +37,44 @@ class Workers:
         self.threads = int(threads or _cores())
         self.remote = executor is not None
         self._shared = shared
-        self._window = 1
-        self._token = uuid.uuid4().hex
-        self._executor = executor or ThreadPoolExecutor(self.threads)
+        self._pool = ThreadPoolExecutor(self.threads)
+        self._remote_tasks = None if executor is None else RemoteTasks(executor, shared)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _HELD.pop(self._token, None)
-        if not self.remote:
-            self._executor.shutdown(cancel_futures=True)
+        self._pool.shutdown(cancel_futures=True)
+        if self._remote_tasks:
+            self._remote_tasks.release()
+
+    def expect(self, cpu_seconds: float) -> None:
+        """Refuse scoring that clearly cannot end in time. An executor's size is not known."""
+        check_time(estimate=0 if self.remote else cpu_seconds / min(self.threads, _cores()))
 
     def map(self, function: Callable[[Any, Any], Any], tasks: Iterable[Any]) -> Iterator[Any]:
-        """Yield ``function(shared, task)`` for each task, in order."""
-        if self.remote:
-            return self._map_remotely(function, list(tasks))
-        return self._executor.map(lambda task: function(self._shared, task), tasks)
+        """Yield ``function(shared, task)`` for each task, in order.
 
-    def _map_remotely(self, function: Callable[[Any, Any], Any], tasks: list[Any]) -> Iterator[Any]:
-        def submit(task: Any, *shared: Any) -> Future[Any]:
-            return self._executor.submit(_run_held, function, self._token, task, *shared)
+        Raises `OutOfTimeError` if they cannot end in time, and `WorkersLostError`.
+        """
+        if self._remote_tasks:
+            return self._remote_tasks.map(function, list(tasks))
+        return self._collect([self._pool.submit(function, self._shared, task) for task in tasks])
 
-        # One more task is let out for each that finishes. Otherwise every task of a first batch
-        # would come back empty, and be sent again with its own copy of the data.
-        pending: dict[Future[Any], int] = {}
-        results: dict[int, Any] = {}
-        sent = 0
+    @staticmethod
+    def _collect(futures: list[Any]) -> Iterator[Any]:
+        began, count = clock(), len(futures)
+        futures.reverse()
         try:
-            for wanted in range(len(tasks)):
-                while wanted not in results:
-                    while sent < len(tasks) and len(pending) < self._window:
-                        pending[submit(tasks[sent])] = sent
-                        sent += 1
-                    for future in wait(pending, return_when=FIRST_COMPLETED).done:
-                        position, result = pending.pop(future), future.result()
-                        if isinstance(result, _Missing):
-                            pending[submit(tasks[position], self._shared)] = position
-                        else:
-                            results[position] = result
-                            self._window += 1
-                yield results.pop(wanted)
+            for done in range(count):
+                while not futures[-1].done():
+                    spent = clock() - began
+                    judged = spent > _TRIAL_SECONDS and done > count // 50
+                    check_time(estimate=spent * (count - done - 1) / (done + 1) if judged else 0)
+                    wait(futures[-1:], POLL_SECONDS)
+                yield futures.pop().result()
         finally:
-            for future in pending:
+            for future in futures:
                 future.cancel()
 
 
@@ -98,15 +89,6 @@ def check_workers(threads: Any = None, executor: Any = None, progress: Any = Non
         )
     if progress not in (None, True, False):
         raise InputError(f"progress must be True, False or None, not {progress!r}.")
-
-
-def _run_held(function: Callable[[Any, Any], Any], token: str, task: Any, *shared: Any) -> Any:
-    if shared:
-        _HELD.setdefault(token, shared[0])
-        for stale in list(_HELD)[:-_MOST_HELD]:
-            _HELD.pop(stale, None)
-    held = shared[0] if shared else _HELD.get(token, _Missing)
-    return _Missing() if held is _Missing else function(held, task)
 
 
 def _cores() -> int:

@@ -151,6 +151,7 @@ def score_cache(
         Workers(scorer, threads, executor) as workers,
         progress_bar(progress, label, 1 + 1e-6, bar_format=_BAR) as bar,
     ):
+        workers.expect(plan.seconds)
         if plan.searches is None:
             families, scores = score_all(scorer, rules, workers, bar)
         else:

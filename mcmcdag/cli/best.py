@@ -14,6 +14,7 @@ from mcmcdag.cli.folder import Folder
 from mcmcdag.cli.program import UntrustedResultError
 from mcmcdag.cli.spreadsheet import spreadsheet_text
 from mcmcdag.cli.target import build_cache
+from mcmcdag.cli.timing import PICTURE_SECONDS, command_limit, leaving_time
 
 
 @options.command(*options.STUDY, options.WORKERS, options.OUTPUT)
@@ -23,10 +24,9 @@ from mcmcdag.cli.target import build_cache
     "--max-time",
     metavar="SECONDS",
     type=options.POSITIVE,
-    default=600,
-    help="Then stop with the best graph so far. Default 600.",
+    help="For the whole command. By default the search has 600.",
 )
-def best(table: Path, out: Path | None, max_time: float, **values: Any) -> None:
+def best(table: Path, out: Path | None, max_time: float | None, **values: Any) -> None:
     """Find the best graph, and prove that none is better.
 
     TABLE is as for sample. DIR receives best.csv (the edges), best.dot and a picture.
@@ -34,15 +34,17 @@ def best(table: Path, out: Path | None, max_time: float, **values: Any) -> None:
     picture = f"best.{values['plot_format'] or 'png'}"
     folder = out and Folder(out, ("best.csv", "best.dot", picture))
     inputs = table, values["beliefs"]
-    with folder.opened(values["overwrite"], inputs=inputs) if folder else nullcontext():
-        with open_workers(values) as workers:
-            cache = build_cache(table, values, workers)
-        dag = md.best_dag(cache, max_time=max_time)
-        if folder:
+    with folder.opened(values["overwrite"], inputs=inputs) if folder else nullcontext() as results:
+        with command_limit(max_time):
+            with open_workers(values) as workers:
+                cache = build_cache(table, values, workers)
+            with leaving_time(PICTURE_SECONDS if results else 0):
+                dag = md.best_dag(cache, max_time=max_time or 600)
+        if results:
             edges = pd.DataFrame(list(dag.edges), columns=["parent", "child"])
-            folder.write("best.csv", spreadsheet_text(edges))
-            folder.write("best.dot", dag.to_dot())
-            folder.write(picture, md.plots.dag(dag))
+            results.write("best.csv", spreadsheet_text(edges))
+            results.write("best.dot", dag.to_dot())
+            results.write(picture, md.plots.dag(dag))
     if cache.audit:
         print(cache)
     status = "Proven optimum" if dag.proven else "Best graph found, NOT proven optimal"

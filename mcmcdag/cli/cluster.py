@@ -1,7 +1,6 @@
 """Running on the local threads or on a Dask cluster."""
 
 from collections.abc import Iterator, Mapping
-from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Any
 
@@ -21,7 +20,7 @@ def open_workers(values: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         yield workers
         return
     try:
-        from distributed import Client, KilledWorker
+        from distributed import Client
     except ImportError:
         raise InputError('--scheduler needs Dask: pip install "dask[distributed]"') from None
     if not address.strip():
@@ -35,10 +34,7 @@ def open_workers(values: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         ) from None
     with client:
         _check_workers(client, address)
-        try:
-            yield workers | {"executor": client.get_executor(pure=False)}
-        except (CancelledError, KilledWorker) as error:
-            raise InputError(f"The Dask cluster at {address} dropped the work: {error!r}") from None
+        yield workers | {"executor": client.get_executor(pure=False)}
 
 
 def _check_workers(client: Any, address: str) -> None:

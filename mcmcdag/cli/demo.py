@@ -28,13 +28,13 @@ def demo(out: Path | None, seed: int, **values: Any) -> None:
     plot_format = values["plot_format"] or "png"
     names = "asia.csv", *result_names(plot_format)
     folder = Folder(out, names, "demo") if out else _free_folder(names)
-    with folder.opened(values["overwrite"], repeating=True):
+    with folder.opened(values["overwrite"], repeating=True) as results:
         data = asia()
         print(f"Simulated {len(data):,} patients of the chest clinic network 'asia'.\n", flush=True)
-        folder.write("asia.csv", spreadsheet_text(data))
+        results.write("asia.csv", spreadsheet_text(data))
         cache = md.score_cache(data)
         post = md.sample(cache, seed=seed)
-        exact = write_results(post, cache, folder, plot_format, "The asia network")
+        exact = write_results(post, cache, results, plot_format, "The asia network")
     optimum, truth = md.best_dag(cache), md.DAG.from_string(ASIA)
     print(post.summary(), "\nGraphs, with score plus log prior:", sep="\n")
     for label, dag in (("Exact optimum", optimum), ("Best draw", post.best), ("True graph", truth)):

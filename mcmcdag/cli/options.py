@@ -149,7 +149,8 @@ STOPPING = Section(
     option("--seed", "N", "Settles the draws. By default a fresh one is recorded.", type=COUNT),
     option("--precision", "X", "The largest Monte Carlo error of an edge. Default 0.01.",
            type=click.FloatRange(0, 0.5, min_open=True)),
-    option("--max-time", "SECONDS", "Then stop with what there is. Default 600.", type=POSITIVE),
+    option("--max-time", "SECONDS", "For the whole command. By default a run has 600.",
+           type=POSITIVE),
 )
 CHAINS = Section(
     "Chains (automatic by default)",

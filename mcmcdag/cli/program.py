@@ -1,7 +1,9 @@
 """What every command shares: exit statuses, one-line errors and output for any terminal."""
 
 import io
+import signal
 import sys
+import time
 import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -9,6 +11,7 @@ from typing import Any, NoReturn
 import click
 
 from mcmcdag.errors import ConvergenceWarning, InputError
+from mcmcdag.interrupts import handling
 
 INPUT_FAULT, UNTRUSTED, INTERRUPTED = 2, 3, 130
 
@@ -36,8 +39,16 @@ class Program(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         options["standalone_mode"] = False
+        if not args and options.get("args") is None:
+            # This process is the command, so its start counts towards --max-time.
+            options["obj"] = time.process_time()
         try:
-            with warnings.catch_warnings():
+            # A request to terminate, as from a batch queue, is treated as Ctrl-C is.
+            with (
+                handling(signal.default_int_handler, lambda present: present == signal.SIG_DFL),
+                warnings.catch_warnings(),
+            ):
+                warnings.showwarning = _show_warning
                 # The commands say it in their own words.
                 warnings.simplefilter("ignore", ConvergenceWarning)
                 status: Any = super().main(*args, **options)
@@ -50,9 +61,16 @@ class Program(click.Group):
             _leave(INPUT_FAULT, f"error: {error}")
         except UntrustedResultError as error:
             _leave(UNTRUSTED, f"warning: {error}")
-        except click.Abort:
+        except click.Abort as error:
+            # Click takes the end of a file for the user's leaving a prompt.
+            if isinstance(error.__cause__, EOFError):
+                raise error.__cause__ from None
             _leave(INTERRUPTED, "interrupted.")
         sys.exit(status or 0)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"mcmcdag: warning: {message}", file=sys.stderr)
 
 
 def _leave(status: int, message: str) -> NoReturn:

@@ -1,5 +1,6 @@
 """``mcmcdag sample``."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,10 @@ from mcmcdag.cli.cluster import open_workers
 from mcmcdag.cli.folder import Folder
 from mcmcdag.cli.names import Names, as_number
 from mcmcdag.cli.program import UntrustedResultError
-from mcmcdag.cli.results import result_names, write_results
+from mcmcdag.cli.results import report_seconds, result_names, write_results
 from mcmcdag.cli.target import build_cache
+from mcmcdag.cli.timing import command_limit, leaving_time
+from mcmcdag.formats.files import reserved
 from mcmcdag.mcmc.chain import MOVES
 
 
@@ -45,12 +48,14 @@ def sample(table: Path, out: Path, checkpoint: Path | None, reweight: bool, **va
     folder = Folder(out, result_names(plot_format), writer)
     resuming = checkpoint is not None and checkpoint.is_file()
     inputs = table, checkpoint, values["beliefs"]
-    with folder.opened(values["overwrite"], resuming, inputs):
-        with open_workers(values) as workers:
-            cache = build_cache(table, values, workers)
-            post = md.sample(cache, checkpoint=checkpoint, **run, **workers)
+    with folder.opened(values["overwrite"], resuming, inputs) as results:
+        with command_limit(values["max_time"]), open_workers(values) as workers:
+            with reserved(checkpoint) if checkpoint else nullcontext():
+                cache = build_cache(table, values, workers)
+            with leaving_time(report_seconds(cache)):
+                post = md.sample(cache, checkpoint=checkpoint, **run, **workers)
         post = post.reweighted() if reweight else post
-        write_results(post, cache, folder, plot_format, f"Network structure of {table.name}")
+        write_results(post, cache, results, plot_format, f"Network structure of {table.name}")
     print(replace(post.summary(), audit=None))
     print(f"\nWrote edges.csv, posterior.nc, the plots and {out / 'report.html'}")
     if not post.converged:

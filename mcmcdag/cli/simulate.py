@@ -1,17 +1,20 @@
 """``mcmcdag simulate``."""
 
+import os
 import secrets
 import sys
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import click
 
 from mcmcdag.cli import options
-from mcmcdag.cli.folder import Folder
+from mcmcdag.cli.folder import already_there, check_targets, created
 from mcmcdag.cli.network import check_trust, do_option, node_values, note, open_network
 from mcmcdag.cli.spreadsheet import guarded, spreadsheet_text
 from mcmcdag.errors import InputError
+from mcmcdag.formats.files import replacing, reserved
 from mcmcdag.network.networks import MarkovNetwork
 
 MAX_CELLS = 100_000_000
@@ -48,18 +51,27 @@ def simulate(
             "and run again with another --seed for more."
         )
     used = secrets.randbits(32) if seed is None else seed
-    folder = out and Folder(out.parent, (out.name,))
-    with folder.opened(overwrite, inputs=[network]) if folder else nullcontext():
+    with _claimed(out, overwrite, network) if out else nullcontext():
         table = model.simulate(rows, seed=used, **({"do": done} if done else {}))
-        text = spreadsheet_text(table)
-        if folder:
-            folder.write(folder.names[0], text)
+        text = spreadsheet_text(table).encode(errors="backslashreplace")
+        if out:
+            with replacing(out) as scratch:
+                scratch.write_bytes(text)
             print(f"Wrote {rows:,} rows in {out}, with seed {used}.")
         else:
-            sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+            sys.stdout.buffer.write(text)
             if seed is None:
                 note(f"The seed was {used}.")
     labels = [label for node, states in model.states.items() for label in (node, *states)]
     if changed := [label for label in labels if guarded(label) != label]:
         note(f"Labels such as {changed[0]!r} gained an apostrophe, lest a spreadsheet run them.")
     check_trust(model)
+
+
+@contextmanager
+def _claimed(out: Path, overwrite: bool, network: Path) -> Iterator[None]:
+    check_targets([out], [network])
+    with created(out.parent), reserved(out):
+        if os.path.lexists(out) and not overwrite:
+            raise already_there(out.parent, [out.name])
+        yield

@@ -13,6 +13,7 @@ from mcmcdag.cli.folder import Folder
 from mcmcdag.cli.program import UntrustedResultError
 from mcmcdag.cli.spreadsheet import spreadsheet_text
 from mcmcdag.cli.target import build_cache
+from mcmcdag.cli.timing import PICTURE_SECONDS, command_limit, leaving_time
 from mcmcdag.sampling.sweep import HIGHEST_DEFAULT
 
 
@@ -27,13 +28,14 @@ def sweep(table: Path, out: Path | None, **values: Any) -> None:
     picture = f"sweep.{values['plot_format'] or 'png'}"
     folder = out and Folder(out, ("sweep.csv", picture))
     inputs = table, values["beliefs"]
-    with folder.opened(values["overwrite"], inputs=inputs) if folder else nullcontext():
-        with open_workers(values) as workers:
+    with folder.opened(values["overwrite"], inputs=inputs) if folder else nullcontext() as results:
+        with command_limit(values["max_time"]), open_workers(values) as workers:
             cache = build_cache(table, values, workers, HIGHEST_DEFAULT)
-            result = md.parent_limit_sweep(cache, **options.STOPPING.given(values), **workers)
-        if folder:
-            folder.write("sweep.csv", spreadsheet_text(result.table))
-            folder.write(picture, md.plots.sweep(result))
+            with leaving_time(PICTURE_SECONDS if results else 0):
+                result = md.parent_limit_sweep(cache, **options.STOPPING.given(values), **workers)
+        if results:
+            results.write("sweep.csv", spreadsheet_text(result.table))
+            results.write(picture, md.plots.sweep(result))
     print(result)
     if folder:
         print(f"\nWrote {', '.join(folder.names)} in {out}")

@@ -8,6 +8,11 @@ from mcmcdag.errors import InputError
 FORMAT_VERSION = 2
 
 
+def has_digest(version: int) -> bool:
+    """Say whether files of a known format version end with a digest."""
+    return 1 < version <= FORMAT_VERSION
+
+
 def migrate(path: object, kind: str, version: int, metadata: dict[str, Any]) -> None:
     """Change the metadata of a file, in place, to what the present version would have saved."""
     if version > FORMAT_VERSION:

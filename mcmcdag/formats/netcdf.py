@@ -1,20 +1,30 @@
-"""The netCDF container that holds score caches, posteriors and checkpoints."""
+"""The netCDF container that holds score caches, posteriors and checkpoints.
+
+A file ends with the SHA-256 digest of all its other bytes. Readers of netCDF ignore what follows
+the data, and writers drop it, so it shows both damage and editing.
+"""
 
 from __future__ import annotations
 
+import hashlib
+import io
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from mcmcdag.errors import InputError
-from mcmcdag.formats.files import PathLike, as_path, read_bytes, replacing
-from mcmcdag.formats.migrations import FORMAT_VERSION, migrate
+from mcmcdag.formats.files import PathLike, as_path, explained, replacing
+from mcmcdag.formats.migrations import FORMAT_VERSION, has_digest, migrate
+from mcmcdag.interrupts import uninterrupted
 from mcmcdag.version import __version__
 
 if TYPE_CHECKING:
     import xarray as xr
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_DIGEST_LABEL = b"\nmcmcdag sha256 "
+_TRAILER_BYTES = len(_DIGEST_LABEL) + 64
+_BLOCK_BYTES = 2**20
 
 
 class Stored(NamedTuple):
@@ -45,27 +55,76 @@ def write_netcdf(path: PathLike, stored: Stored) -> None:
         }
         for name, group in stored.groups.items()
     }
-    with replacing(path) as scratch:
-        tree.to_netcdf(scratch, engine="h5netcdf", encoding=encoding)
+    # HDF5 crashes the process if a write fails, so it never sees the disk or an interrupt.
+    image = io.BytesIO()
+    with uninterrupted():
+        tree.to_netcdf(image, engine="h5netcdf", encoding=encoding)
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.write(image.getbuffer())
+        file.write(_DIGEST_LABEL + hashlib.sha256(image.getbuffer()).hexdigest().encode())
 
 
 def read_netcdf(path: PathLike) -> Stored:
     """Read a file that `write_netcdf` wrote, wholly into memory."""
+    foreign = InputError(f"{path} is not a file that mcmcdag saved.")
+    altered = InputError(
+        f"{path} is damaged, or was edited after mcmcdag saved it. Use a copy of the original."
+    )
+    with explained("read", path), as_path(path).open("rb") as file:
+        # Before HDF5 reads anything, since damage can crash it.
+        intact = _matches_digest(file)
+        if intact is False:
+            raise altered
+        file.seek(0)
+        if file.read(len(SIGNATURE)) != SIGNATURE:
+            raise foreign
+        file.seek(0)
+        header, metadata, groups = _read_tree(path, file)
+    if not {"mcmcdag_format", "mcmcdag_kind"} <= header.keys():
+        raise foreign
+    version = int(header["mcmcdag_format"])
+    if has_digest(version) and not intact:
+        raise altered
+    migrate(path, header["mcmcdag_kind"], version, metadata)
+    return Stored(header["mcmcdag_kind"], metadata, groups)
+
+
+def is_netcdf(path: PathLike) -> bool:
+    """Say whether a file is for `read_netcdf`, even if its first bytes are damaged."""
+    with explained("read", path), as_path(path).open("rb") as file:
+        return file.read(len(SIGNATURE)) == SIGNATURE or _saved_digest(file) is not None
+
+
+def _saved_digest(file: BinaryIO) -> bytes | None:
+    if not file.seekable() or file.seek(0, io.SEEK_END) < _TRAILER_BYTES:
+        return None
+    file.seek(-_TRAILER_BYTES, io.SEEK_END)
+    return file.read() if file.read(len(_DIGEST_LABEL)) == _DIGEST_LABEL else None
+
+
+def _matches_digest(file: BinaryIO) -> bool | None:
+    """Compare a file with the digest at its end. None if it has none."""
+    if (saved := _saved_digest(file)) is None:
+        return None
+    size, digest = file.tell() - _TRAILER_BYTES, hashlib.sha256()
+    file.seek(0)
+    for start in range(0, size, _BLOCK_BYTES):
+        digest.update(file.read(min(_BLOCK_BYTES, size - start)))
+    return digest.hexdigest().encode() == saved
+
+
+def _read_tree(
+    path: PathLike, file: BinaryIO
+) -> tuple[dict[Any, Any], dict[str, Any], dict[str, xr.Dataset]]:
+    """Return the root's attributes, the metadata, and the groups if the format is known."""
     import xarray as xr
 
-    foreign = InputError(f"{path} is not a file that mcmcdag saved.")
-    if read_bytes(path, len(SIGNATURE)) != SIGNATURE:
-        raise foreign
     try:
-        with xr.open_datatree(as_path(path), engine="h5netcdf") as tree:
+        with uninterrupted(), xr.open_datatree(file, engine="h5netcdf") as tree:
             header = dict(tree.attrs)
             groups = {}
             if header.get("mcmcdag_format") in range(FORMAT_VERSION + 1):
                 groups = {name: node.to_dataset().load() for name, node in tree.children.items()}
-        metadata = json.loads(header.get("mcmcdag_metadata", "{}"))
-    except (OSError, KeyError, RuntimeError, ValueError) as error:
+        return header, json.loads(header.get("mcmcdag_metadata", "{}")), groups
+    except (OSError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{path} is truncated or damaged, and cannot be read: {error}") from error
-    if "mcmcdag_format" not in header:
-        raise foreign
-    migrate(path, header["mcmcdag_kind"], int(header["mcmcdag_format"]), metadata)
-    return Stored(header["mcmcdag_kind"], metadata, groups)

@@ -60,7 +60,7 @@ class Run:
         The options as they were settled, in values that JSON can carry: seed, chains, draws,
         thin, burn_in, precision, max_time, moves (name to share), temperatures (number of
         rungs), heating, heating_steps and start; also version, seconds, stopped ("finished",
-        "max_time" or "interrupted"), families_kept and pruning_bound (the most posterior mass
+        "max_time", "interrupted" or "workers_lost"), families_kept and pruning_bound (the most mass
         that pruning can have lost).
     cache : CacheRecord
         What was sampled.

@@ -116,16 +116,31 @@ def from_stored(stored: Stored) -> tuple[Draws, Run, Verdict]:
         verdict = Verdict(saved["converged"], saved["message"], doubtful)
     except KeyError as error:
         raise InputError(f"This saved posterior is incomplete: it lacks {error}.") from error
-    chain_lengths = {group.sizes.get("draw") for group in stored.groups.values()}
-    if len(chain_lengths) > 1 or not _in_range(draws):
-        raise InputError("This saved posterior was altered: its parts do not fit together.")
+    if not (_in_range(draws) and _as_recorded(stored, draws, run, verdict)):
+        raise InputError(
+            "This saved posterior was altered or damaged: its parts do not fit together."
+        )
     return draws, run, verdict
+
+
+def _as_recorded(stored: Stored, draws: Draws, run: Run, verdict: Verdict) -> bool:
+    """Compare what a file states twice: the size of the run, its scores and its verdict."""
+    sizes = {(each.sizes.get("chain"), each.sizes.get("draw")) for each in stored.groups.values()}
+    chains, length, _ = draws.choices.shape
+    if sizes != {(run.settings.get("chains", chains), run.settings.get("draws", length))}:
+        return False
+    scores = stored.groups["posterior"].get("score") if "posterior" in stored.groups else None
+    if scores is not None and not np.allclose(scores, sum_over_nodes(draws, draws.log_weights)):
+        return False
+    return not (verdict.converged and verdict.message.startswith("NOT"))
 
 
 def _in_range(draws: Draws) -> bool:
     offsets, parents = draws.families
     return bool(
-        len(offsets) == len(draws.nodes) + 1
+        draws.choices.size
+        and len(offsets) - 1 == len(draws.nodes) == draws.choices.shape[2]
+        and len(parents) == len(draws.log_weights)
         and offsets[-1] == len(parents)
         and parents.max() < len(draws.nodes)
         and (draws.choices.max(axis=(0, 1)) < np.diff(offsets)).all()

@@ -1,13 +1,15 @@
 """Saving a run in progress, and picking it up again."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.errors import InputError
-from mcmcdag.formats.files import PathLike, as_path
+from mcmcdag.formats.files import PathLike, as_path, reserved
 from mcmcdag.formats.netcdf import Stored, read_netcdf, write_netcdf
 from mcmcdag.mcmc.chain import Chain
 from mcmcdag.sampling.options import Options
@@ -35,6 +37,7 @@ _AXES = {
 }
 # Saved as rows of the cache, which do not depend on what pruning keeps.
 _GRAPHS = ("chain_families", "linked", "graphs")
+_REMEDY = "Repeat the original call, or give another checkpoint path."
 
 
 class Checkpoint:
@@ -44,21 +47,20 @@ class Checkpoint:
     ----------
     options : Options
         The options given, with the saved seed if none was.
+    exists : bool
+        Whether there is a state to resume from.
     """
 
-    def __init__(self, path: PathLike, cache: ScoreCache, options: Options) -> None:
-        self.path, self.fingerprint, self.options = path, cache.fingerprint, options
-        file = as_path(path)
-        self._saved = read_netcdf(path) if file.exists() and file.stat().st_size else None
+    def __init__(self, path: PathLike, options: Options) -> None:
+        self.path, self.options = path, options
+        self.exists = as_path(path).exists() and as_path(path).stat().st_size > 0
+        self._fingerprint = ""
+        self._warned = False
+        self._saved = read_netcdf(path) if self.exists else None
         if self._saved is None:
             return
-        remedy = "Repeat the original call, or give another checkpoint path."
         if self._saved.kind != "checkpoint":
-            raise InputError(f"{path} holds a {self._saved.kind}, not a checkpoint. {remedy}")
-        if self._saved.metadata["fingerprint"] != self.fingerprint:
-            raise InputError(
-                f"The checkpoint {path} is from other data, scores, constraints or prior. {remedy}"
-            )
+            raise InputError(f"{path} holds a {self._saved.kind}, not a checkpoint. {_REMEDY}")
         before = self._saved.metadata["options"]
         if options.seed is None:
             self.options = replace(options, seed=before["seed"])
@@ -66,8 +68,17 @@ class Checkpoint:
             if before[name] != value:
                 raise InputError(
                     f"The checkpoint {path} was made with {name}={before[name]!r}, "
-                    f"not {value!r}. {remedy}"
+                    f"not {value!r}. {_REMEDY}"
                 )
+
+    def belongs_to(self, fingerprint: str) -> None:
+        """Name the run's score cache, and refuse a file from another."""
+        self._fingerprint = fingerprint
+        if self._saved and self._saved.metadata["fingerprint"] != fingerprint:
+            raise InputError(
+                f"The checkpoint {self.path} is from other data, scores, constraints or prior. "
+                + _REMEDY
+            )
 
     def saved_state(self, problem: Problem) -> RunState | None:
         """Return the saved state, if there is one."""
@@ -89,7 +100,7 @@ class Checkpoint:
         )
 
     def save(self, problem: Problem, state: RunState) -> None:
-        """Replace the file with `state`, atomically."""
+        """Replace the file with `state`, atomically. If that fails, warn once and go on."""
         import xarray as xr
 
         state = state.joined()
@@ -108,6 +119,22 @@ class Checkpoint:
         for name in _GRAPHS:
             arrays[name] = problem.kept.astype(np.int32)[arrays[name]]
         metadata = {name: getattr(state, field) for field, name in _COUNTERS.items()}
-        metadata |= {"fingerprint": self.fingerprint, "options": problem.options.plain()}
+        metadata |= {"fingerprint": self._fingerprint, "options": problem.options.plain()}
         group = xr.Dataset({name: (axes, arrays[name]) for name, axes in _AXES.items()})
-        write_netcdf(self.path, Stored("checkpoint", metadata, {"run": group}))
+        try:
+            write_netcdf(self.path, Stored("checkpoint", metadata, {"run": group}))
+            self.exists = True
+        except InputError as error:
+            if not self._warned:
+                self._warned = True
+                warnings.warn(f"{error} The run goes on, and will try again.", stacklevel=1)
+
+
+@contextmanager
+def open_checkpoint(path: PathLike | None, options: Options) -> Iterator[Checkpoint | None]:
+    """Yield the checkpoint, if one is wanted, and keep other runs from it meanwhile."""
+    if path is None:
+        yield None
+        return
+    with reserved(path):
+        yield Checkpoint(path, options)

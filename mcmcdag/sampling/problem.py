@@ -8,6 +8,7 @@ from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.cache.families import Families
 from mcmcdag.cache.pruning import find_cores, prune
 from mcmcdag.cache.ranking import undominated
+from mcmcdag.deadline import check_time
 from mcmcdag.errors import InputError
 from mcmcdag.graph.dag import DAG
 from mcmcdag.mcmc.chain import MOVES
@@ -110,9 +111,12 @@ def prepare(cache: ScoreCache, options: Options) -> Problem:
     elif options.start == "hill_climb":
         start = cache.rows_of(hill_climb(cache))
 
+    _check_time_left(cache, 1.0)
     heated = options.heating * cache.log_weights
     cores = find_cores(cache.families, cache.index, heated)
+    _check_time_left(cache, 0.8)
     optimum, proven = best_known(undominated(cache, cores), options.seed)
+    _check_time_left(cache, 0.4)
     # With single-edge steps a chain may need a light set as a stepping stone, so all stay.
     bound = min(options.precision, 0.01) / 10 if options.redraws_freely else 0.0
     kept = prune(cache.families, heated, cores, bound)
@@ -147,6 +151,13 @@ def prepare(cache: ScoreCache, options: Options) -> Problem:
         # MC3 tries one of a node's possible parents; the other moves redraw about three nodes.
         sweep=max(round(nodes / (single_edge / nodes + 3 * (1 - single_edge))), 1),
     )
+
+
+def _check_time_left(cache: ScoreCache, share: float) -> None:
+    """Refuse to go on if `share` of the preparation is long, and will not fit in the time limit."""
+    seconds = share * len(cache) * 2e-6
+    if seconds > 0.25:
+        check_time("Preparing the chains", seconds)
 
 
 def _shares(moves: dict[str, float]) -> np.ndarray:

@@ -1,10 +1,14 @@
 """Driving the chains in short segments, under a clock, a progress bar and a checkpoint."""
 
+import math
 from typing import Any
 
+from mcmcdag.deadline import Deadline, OutOfTimeError, under
+from mcmcdag.interrupts import Shield
 from mcmcdag.jit import clock
 from mcmcdag.mcmc.chain import Chain, Segment, SegmentResult, run_segment
 from mcmcdag.mcmc.target import Target
+from mcmcdag.remote import WorkersLostError
 from mcmcdag.sampling.checkpoint import Checkpoint
 from mcmcdag.sampling.problem import Problem
 from mcmcdag.sampling.run_state import FINISHED, RunState
@@ -16,10 +20,21 @@ from mcmcdag.workers import Workers
 _LOCAL_SEGMENT_SECONDS = 0.25
 _REMOTE_SEGMENT_SECONDS = 2.0
 _CHECKPOINT_SECONDS = 2.0
+# The time left for judging the draws: a share of the limit, and some for each draw and its nodes.
+_JUDGING_SHARE, _MOST_SHARED_SECONDS = 0.02, 12.0
+_JUDGING_A_DRAW, _JUDGING_A_NODE = 1.2e-5, 4e-8
 
 
 class Runner:
-    """Takes a run to its end, or as far as the clock and the user allow."""
+    """Takes a run to its end, or as far as the clock and the user allow.
+
+    Attributes
+    ----------
+    stopped : str
+        How the run ended: "finished", "max_time", "interrupted" or "workers_lost".
+    cause : str
+        The same, in words that follow "the run". Empty if it finished.
+    """
 
     def __init__(
         self,
@@ -31,36 +46,72 @@ class Runner:
     ) -> None:
         self.problem, self.state = problem, state
         self.workers, self.bar, self.checkpoint = workers, bar, checkpoint
-        self.interrupted = False
+        self.stopped, self.cause = "finished", ""
         self._check: ConvergenceCheck | None = None
         # Draws given up for a restart still serve if the run ends before it has better.
         self._before_restart = state
-        self._steps_a_second = 100.0 * problem.sweep
-        self._next_save = clock()
+        self._steps_a_second = 4.0 * problem.sweep
+        self._next_save, self._saving_seconds = clock(), 0.0
 
-    def run(self, deadline: float) -> tuple[RunState, ConvergenceCheck]:
-        """Return a joined state that has draws, and how well its chains agree."""
+    def run(self, deadline: Deadline, shield: Shield) -> tuple[RunState, ConvergenceCheck]:
+        """Return a joined state that has draws, and how well its chains agree.
+
+        From then on `shield` drops interrupts, so that a second Ctrl-C cannot lose the draws.
+        """
         try:
-            while self.state.stage != FINISHED and clock() < deadline:
-                if clock() >= self._next_save:
-                    self._save()
-                if self.state.step < self.state.stop:
-                    self.state = self._after_segment(self.state, deadline - clock())
-                    self._show()
-                else:
-                    self._next_stage()
+            try:
+                self._advance(deadline)
+            finally:
+                shield.drops = math.inf
         except KeyboardInterrupt:
-            self.interrupted = True
+            shield.drops = math.inf
+            self.stopped, self.cause = "interrupted", "was interrupted"
+        except WorkersLostError as error:
+            self.stopped, self.cause = "workers_lost", f"lost its workers ({error.cause})"
+        except OutOfTimeError:
+            self.stopped, self.cause = "max_time", f"reached max_time ({deadline.max_time:g} s)"
         self._save()
         if self.state.stage == FINISHED:
+            self.stopped, self.cause = "finished", ""
             return self.state, self._check or check_convergence(self.problem, self.state)
         state = max(self.state, self._before_restart, key=lambda each: each.draws * each.thin)
         if not state.draws:
-            state = skip_burn_in(self.problem, state)
-            while state.step < state.stop:
-                state = self._after_segment(state, _LOCAL_SEGMENT_SECONDS)
+            # Nothing can be lost yet, and the first draws may have to wait for compilation.
+            shield.drops = 0
+            state = self._first_draws(state)
+            shield.drops = math.inf
         state = state.joined()
         return state, check_convergence(self.problem, state)
+
+    def _advance(self, deadline: Deadline) -> None:
+        while self.state.stage != FINISHED:
+            if clock() >= self._next_save:
+                self._save()
+            seconds_left = deadline.end - clock() - self._ending_seconds(deadline.max_time)
+            if seconds_left <= 0:
+                raise OutOfTimeError
+            if self.state.step < self.state.stop:
+                self.state = self._after_segment(self.state, seconds_left)
+                self._show()
+            else:
+                self._next_stage()
+
+    def _ending_seconds(self, max_time: float) -> float:
+        """Guess the time to save and judge the draws that there are now."""
+        draws = len(self.state.chains) * max(self.state.draws, self._before_restart.draws)
+        judging = draws * (_JUDGING_A_DRAW + _JUDGING_A_NODE * len(self.problem.nodes))
+        return min(_JUDGING_SHARE * max_time, _MOST_SHARED_SECONDS) + judging + self._saving_seconds
+
+    def _first_draws(self, state: RunState) -> RunState:
+        """Take a few draws here, whatever has become of the time and of any executor."""
+        state = skip_burn_in(self.problem, state)
+        targets = self.problem.target, self.problem.cooling_target
+        with under(), Workers(targets, self.workers.threads) as self.workers:
+            # Four draws are the fewest that can be judged.
+            end = clock() + _LOCAL_SEGMENT_SECONDS
+            while state.step < state.stop and (state.draws < 4 or clock() < end):
+                state = self._after_segment(state, _LOCAL_SEGMENT_SECONDS / 2)
+        return state
 
     def _next_stage(self) -> None:
         following, self._check = next_stage(self.problem, self.state)
@@ -97,7 +148,8 @@ class Runner:
         began = clock()
         if self.checkpoint:
             self.checkpoint.save(self.problem, self.state)
-        self._next_save = clock() + max(_CHECKPOINT_SECONDS, 10 * (clock() - began))
+        self._saving_seconds = clock() - began
+        self._next_save = clock() + max(_CHECKPOINT_SECONDS, 10 * self._saving_seconds)
 
 
 def _run_task(targets: tuple[Target, Target], task: tuple[Chain, Segment]) -> SegmentResult:

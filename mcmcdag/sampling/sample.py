@@ -12,26 +12,25 @@ import numpy as np
 
 from mcmcdag.cache.build import score_cache
 from mcmcdag.cache.cache import ScoreCache
+from mcmcdag.deadline import time_limit
 from mcmcdag.errors import ConvergenceWarning, check_positive
 from mcmcdag.formats.files import PathLike
 from mcmcdag.graph.dag import DAG
+from mcmcdag.interrupts import shielded
 from mcmcdag.jit import clock
 from mcmcdag.mcmc.chain import MOVES
 from mcmcdag.posterior.posterior import Posterior
 from mcmcdag.posterior.record import Run, Verdict
-from mcmcdag.sampling.checkpoint import Checkpoint
+from mcmcdag.sampling.checkpoint import open_checkpoint
 from mcmcdag.sampling.options import Options
 from mcmcdag.sampling.problem import Problem, prepare
-from mcmcdag.sampling.run_state import FINISHED, RunState
+from mcmcdag.sampling.run_state import RunState
 from mcmcdag.sampling.runner import Runner
 from mcmcdag.sampling.stages import cooling_steps, initial_state, most_draws
 from mcmcdag.sampling.stopping import ConvergenceCheck
 from mcmcdag.search.common import CacheOrTable
 from mcmcdag.version import __version__
 from mcmcdag.workers import Workers, check_workers, progress_bar
-
-# The rest of max_time is left for judging the draws.
-_SAMPLING_SHARE = 0.98
 
 
 def sample(
@@ -56,7 +55,7 @@ def sample(
 ) -> Posterior:
     """Draw DAGs from the posterior, until the answer can be trusted.
 
-    Ctrl-C returns the draws so far.
+    Ctrl-C returns the draws so far, and so does the loss of an executor's workers.
 
     Parameters
     ----------
@@ -76,7 +75,8 @@ def sample(
     precision : float
         The Monte Carlo error that every edge probability must be under.
     max_time : float
-        Seconds, not counting compilation, after which the run returns what it has.
+        Seconds for the whole call, not counting compilation, after which the run returns what
+        it has. A table that cannot be scored in that time is refused.
     moves : mapping, optional
         Relative weights of "mc3", "rev", "mbr", "block" and "reorder".
     temperatures : int or "auto"
@@ -90,6 +90,7 @@ def sample(
         graph known after any heating, so that chains in a poor mode disagree with it.
     checkpoint : path, optional
         A file that holds the run's state. The same call resumes from it, to the same draws.
+        Only one run at a time may use it.
     threads : int, optional
         By default, every core.
     executor : concurrent.futures.Executor, optional
@@ -123,42 +124,45 @@ def sample(
     )
     max_time = check_positive("max_time", max_time, math.inf)
     check_workers(threads, executor, progress)
-    if not isinstance(cache, ScoreCache):
-        cache = score_cache(cache, threads=threads, executor=executor, progress=progress)
-    store = None if checkpoint is None else Checkpoint(checkpoint, cache, options)
-    options = store.options if store else options
-    if options.seed is None:
-        options = replace(options, seed=secrets.randbits(32))
-
-    problem = prepare(cache, options)
-    state = (store.saved_state(problem) if store else None) or initial_state(problem)
     with (
-        Workers((problem.target, problem.cooling_target), threads, executor) as workers,
-        progress_bar(progress, "sampling", None, unit=" steps", unit_scale=True) as bar,
+        time_limit(max_time) as deadline,
+        shielded() as shield,
+        open_checkpoint(checkpoint, options) as store,
     ):
-        runner = Runner(problem, state, workers, bar, store)
-        state, check = runner.run(began + _SAMPLING_SHARE * max_time)
+        if not isinstance(cache, ScoreCache):
+            cache = score_cache(cache, threads=threads, executor=executor, progress=progress)
+        if store:
+            store.belongs_to(cache.fingerprint)
+            options = store.options
+        if options.seed is None:
+            options = replace(options, seed=secrets.randbits(32))
 
-    stopped = "interrupted" if runner.interrupted else "max_time"
-    stopped = "finished" if state.stage == FINISHED else stopped
-    cut_short = {"interrupted": "was interrupted", "max_time": f"reached max_time ({max_time:g} s)"}
-    verdict = _judge(problem, check, cut_short.get(stopped), resumable=bool(store))
-    ending = {"stopped": stopped, "max_time": max_time, "seconds": clock() - began}
-    if not verdict.converged:
-        warnings.warn(verdict.message, ConvergenceWarning, stacklevel=2)
-    run = _record(problem, state, cache, ending)
-    return Posterior(check.draws, run, verdict, check.edge_diagnostics)
+        problem = prepare(cache, options)
+        state = (store.saved_state(problem) if store else None) or initial_state(problem)
+        with (
+            Workers((problem.target, problem.cooling_target), threads, executor) as workers,
+            progress_bar(progress, "sampling", None, unit=" steps", unit_scale=True) as bar,
+        ):
+            runner = Runner(problem, state, workers, bar, store)
+            state, check = runner.run(deadline, shield)
+
+        verdict = _judge(problem, check, runner, resumable=bool(store and store.exists))
+        ending = {"stopped": runner.stopped, "max_time": max_time, "seconds": clock() - began}
+        if not verdict.converged:
+            warnings.warn(verdict.message, ConvergenceWarning, stacklevel=2)
+        run = _record(problem, state, cache, ending)
+        return Posterior(check.draws, run, verdict, check.edge_diagnostics)
 
 
-def _judge(
-    problem: Problem, check: ConvergenceCheck, cut_short: str | None, resumable: bool
-) -> Verdict:
+def _judge(problem: Problem, check: ConvergenceCheck, runner: Runner, resumable: bool) -> Verdict:
     """Give the verdict, with the remedy that suits how the run was set up and how it ended."""
-    options, stuck = problem.options, check.is_stuck()
+    options, stuck, cut_short = problem.options, check.is_stuck(), runner.cause
     objections = [f"the run {cut_short}"] if cut_short else []
     longer = "Repeat the call to resume from the checkpoint" if resumable else "Raise max_time"
     floor = 0.5 / math.sqrt(options.chains * most_draws(problem))
-    if options.chains == 1:
+    if runner.stopped == "workers_lost":
+        remedy = f"Restart the workers. {longer if resumable else 'Then repeat the call'}."
+    elif options.chains == 1:
         objections.append("a single chain cannot show that it is not stuck")
         remedy = "Run at least two chains."
     elif options.temperatures == 1 and options.start != "random":

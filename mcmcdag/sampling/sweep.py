@@ -15,6 +15,7 @@ import pandas as pd
 from mcmcdag.cache.build import score_cache
 from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.data.audit import listed
+from mcmcdag.deadline import check_time, time_limit
 from mcmcdag.errors import (
     ConvergenceWarning,
     InputError,
@@ -24,6 +25,8 @@ from mcmcdag.errors import (
     unknown_name,
 )
 from mcmcdag.graph.constraints import Constraints
+from mcmcdag.jit import clock
+from mcmcdag.remote import WorkersLostError
 from mcmcdag.sampling.sample import sample
 from mcmcdag.search.common import CacheOrTable
 from mcmcdag.search.exact import exact_posterior
@@ -127,7 +130,7 @@ def parent_limit_sweep(
     method: Literal["auto", "exact", "sample"] = "auto",
     seed: int | None = None,
     precision: float | None = None,
-    max_time: float = 600,
+    max_time: float | None = None,
     threads: int | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
@@ -149,7 +152,9 @@ def parent_limit_sweep(
         The largest change in an edge probability that does not matter.
     method : {"auto", "exact", "sample"}
         "auto" is exact up to 16 nodes.
-    seed, precision, max_time, threads, executor, progress
+    max_time : float, optional
+        Seconds for the whole call, scoring included. By default each run has 600.
+    seed, precision, threads, executor, progress
         As in `sample`, for each limit. The default precision is a fifth of `tolerance`.
     **scoring
         Options of `score_cache`, such as `kinds`, `ban` and `prior`.
@@ -170,17 +175,22 @@ def parent_limit_sweep(
         "precision": check_positive(
             "precision", tolerance / 5 if precision is None else precision, 0.5
         ),
-        "max_time": check_positive("max_time", max_time, np.inf),
     }
+    whole = np.inf if max_time is None else check_positive("max_time", max_time, np.inf)
     workers: dict[str, Any] = {"threads": threads, "executor": executor, "progress": progress}
-    cache, tried = _scored(data, limits, scoring, workers)
-    exact = method == "exact" or (method == "auto" and len(cache.nodes) <= CHEAP_EXACT_NODES)
-    answers = {
-        limit: _exact(cache.limited(limit), progress)
-        if exact
-        else _sampled(cache.limited(limit), run | workers)
-        for limit in tried
-    }
+    answers = {}
+    with time_limit(whole) as deadline:
+        cache, tried = _scored(data, limits, scoring, workers)
+        exact = method == "exact" or (method == "auto" and len(cache.nodes) <= CHEAP_EXACT_NODES)
+        for done, limit in enumerate(tried):
+            if exact:
+                check_time("The sweep")
+                answers[limit] = _exact(cache.limited(limit), progress)
+                continue
+            # Time that one run does not need is shared among the rest.
+            share = max(deadline.end - clock(), 1e-3) / (len(tried) - done)
+            timed = {} if max_time is None else {"max_time": share}
+            answers[limit] = _sampled(cache.limited(limit), run | timed | workers)
     table = pd.DataFrame([_row(cache.nodes, answers, limit, tolerance) for limit in tried])
     settled = tried[-1] if tried[-1] >= len(cache.nodes) - 1 else None
     for limit, answer in zip(tried[-2::-1], table["answer"].iloc[-2::-1], strict=True):
@@ -246,6 +256,8 @@ def _sampled(cache: ScoreCache, options: dict[str, Any]) -> Answer:
     # A run answers Ctrl-C with its draws so far, but the user means to stop the whole sweep.
     if post.settings["stopped"] == "interrupted":
         raise KeyboardInterrupt
+    if post.settings["stopped"] == "workers_lost":
+        raise WorkersLostError("the sweep could not be completed")
     matrix = post.edge_probabilities().to_numpy()
     errors = np.zeros_like(matrix)
     errors[post.seen_edges.parents, post.seen_edges.children] = post.edge_table()["mcse"]

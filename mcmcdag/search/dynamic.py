@@ -4,27 +4,25 @@ The best DAG on a set ends in some sink, which takes its best family among the r
 score is stored, at 8 bytes a set; the graph is recovered by retracing the choices.
 """
 
-import time
-
 import numpy as np
 
 from mcmcdag.cache.ranking import NO_DAG, Ranking, best_inside
 from mcmcdag.errors import InputError
-from mcmcdag.jit import kernel
+from mcmcdag.jit import clock, kernel
 from mcmcdag.search.common import parent_bits
 
 MOST_NODES = 27
 
 
 def solve_by_subsets(ranking: Ranking, deadline: float = np.inf) -> np.ndarray | None:
-    """Return each node's family in an optimum, or None if `time.monotonic` passes `deadline`."""
+    """Return each node's family in an optimum, or None if `clock` passes `deadline`."""
     count = len(ranking.offsets) - 1
     sets = parent_bits(ranking.parents)
     # Each block reads every family once, so long lists want large blocks.
     table = np.empty((1 << min(count, max(9, len(sets).bit_length() - 3)), count))
     best = np.zeros(1 << count)
     for base in range(0, len(best), len(table)):
-        if base and time.monotonic() > deadline:
+        if base and clock() > deadline:
             return None
         _fill_block(ranking, sets, base, table, best)
     if best[-1] == -np.inf:

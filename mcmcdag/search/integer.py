@@ -7,7 +7,6 @@ rules most families out. When cuts stop helping, the problem is split on one edg
 HiGHS solves only the relaxations: its own branching cannot ask for more cuts as it goes.
 """
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from mcmcdag.cache.ranking import Ranking
+from mcmcdag.jit import clock
 from mcmcdag.search.cuts import broken_cuts, cut_matrix, edge_shares, halved_cuts
 from mcmcdag.search.orders import search_orders
 
@@ -111,7 +111,7 @@ class Programme:
     def solve(self, rounds: float = np.inf) -> None:
         """Close the gap, unless the time or the `rounds` of relaxation run out first."""
         self._rounds, splits = rounds, 0
-        while self.gap and self._rounds > 0 and time.monotonic() < self._deadline:
+        while self.gap and self._rounds > 0 and clock() < self._deadline:
             bounds = [part.bound for part in self._waiting]
             fits_memory = sum(part.cuts.nnz for part in self._waiting) < _MOST_ENTRIES
             part = self._waiting.pop(np.argmax(bounds) if fits_memory else -1)
@@ -126,7 +126,7 @@ class Programme:
         """Cut until `part` is settled, or return it with the fractional solution it is stuck at."""
         gaps = []
         while part.bound > self._score + _TOLERANCE:
-            seconds = self._deadline - time.monotonic()
+            seconds = self._deadline - clock()
             result = part.relaxation(seconds) if min(seconds, self._rounds) > 0 else None
             if result is None or result.status not in (0, _INFEASIBLE):
                 self._waiting.append(part)

@@ -1,11 +1,11 @@
 """The best DAG that a cache allows."""
 
-import time
 import warnings
 
 import numpy as np
 
 from mcmcdag.cache.ranking import Ranking, undominated
+from mcmcdag.deadline import time_limit
 from mcmcdag.errors import ConvergenceWarning, check_positive
 from mcmcdag.search.common import CacheOrTable, ScoredDAG, as_cache
 from mcmcdag.search.dynamic import MOST_NODES, solve_by_subsets
@@ -27,7 +27,7 @@ def best_dag(cache: CacheOrTable, *, max_time: float = 600) -> ScoredDAG:
     cache : ScoreCache, DataFrame or path
         The target. A table is scored with the defaults.
     max_time : float
-        Seconds of search, after which the best graph so far is returned with a warning.
+        Seconds, scoring included, after which the best graph so far is returned with a warning.
 
     Returns
     -------
@@ -36,8 +36,9 @@ def best_dag(cache: CacheOrTable, *, max_time: float = 600) -> ScoredDAG:
         could score higher, which is 0 once proven.
     """
     max_time = check_positive("max_time", max_time, np.inf)
-    cache = as_cache(cache)
-    deadline = time.monotonic() + max_time
+    with time_limit(max_time) as limit:
+        cache = as_cache(cache)
+    deadline = limit.end
     best = ScoredDAG(cache, *_solve(undominated(cache), deadline))
     if not best.proven:
         warnings.warn(

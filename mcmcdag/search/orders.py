@@ -4,14 +4,13 @@ A step moves one node to its best place in the order. A kick throws a few relate
 places, lets those that it disturbed settle, and is undone if the graph ends up worse.
 """
 
-import time
 from typing import NamedTuple
 
 import numpy as np
 
 from mcmcdag.cache.orders import Order, move_node, new_order, score_places
 from mcmcdag.cache.ranking import Ranking
-from mcmcdag.jit import kernel
+from mcmcdag.jit import clock, kernel
 
 # Weights this close differ only by rounding.
 TIE = 1e-7
@@ -45,7 +44,7 @@ def search_orders(
     work = int(effort * np.clip(3000 * count**2, 600_000 * min(count, 16), 1_000_000_000))
     while work > 0:
         work -= _iterate(ranking, order, search, min(work, _CHUNK))
-        if time.monotonic() > deadline:
+        if clock() > deadline:
             break
     return order.chosen
 

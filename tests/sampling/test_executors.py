@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mcmcdag as md
-from mcmcdag import workers
+from mcmcdag import remote
 from mcmcdag.datasets import asia
 from mcmcdag.sampling import runner
 
@@ -28,8 +28,8 @@ def test_dask_gives_the_local_scores_and_draws(client, cache):
     executor = client.get_executor(pure=False)
     scored = md.score_cache(asia(2000), executor=executor)
     np.testing.assert_array_equal(scored.scores, cache.scores)
-    remote = md.sample(scored, seed=1, executor=executor)
-    np.testing.assert_array_equal(remote.draws.choices, md.sample(cache, seed=1).draws.choices)
+    post = md.sample(scored, seed=1, executor=executor)
+    np.testing.assert_array_equal(post.draws.choices, md.sample(cache, seed=1).draws.choices)
 
 
 def test_a_worker_killed_midway_changes_nothing(client, cache, monkeypatch):
@@ -40,7 +40,9 @@ def test_a_worker_killed_midway_changes_nothing(client, cache, monkeypatch):
 
     def submit_then_kill(function, *arguments):
         future = submit(function, *arguments)
-        _, segment = arguments[2]
+        if function is not remote._run:
+            return future
+        (_, segment), _ = arguments[2]
         if segment.start > 10_000 and not killed:
             killed.append(victim)
             os.kill(victim, 9)
@@ -48,9 +50,9 @@ def test_a_worker_killed_midway_changes_nothing(client, cache, monkeypatch):
 
     monkeypatch.setattr(runner, "_REMOTE_SEGMENT_SECONDS", 0.2)
     monkeypatch.setattr(executor, "submit", submit_then_kill)
-    remote = md.sample(cache, seed=2, draws=6_000, executor=executor)
+    post = md.sample(cache, seed=2, draws=6_000, executor=executor)
     assert killed
-    np.testing.assert_array_equal(remote.draws.choices, local.draws.choices)
+    np.testing.assert_array_equal(post.draws.choices, local.draws.choices)
 
 
 def test_the_data_are_sent_once_and_let_go(cache):
@@ -65,4 +67,4 @@ def test_the_data_are_sent_once_and_let_go(cache):
         md.sample(cache, seed=1, executor=executor)
     assert sum(carried) == 1
     assert len(carried) > 12
-    assert not workers._HELD
+    assert not remote._HELD
