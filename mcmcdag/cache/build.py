@@ -24,7 +24,7 @@ from mcmcdag.data.prepare import MissingRule, prepare_dataset
 from mcmcdag.data.read import TableLike
 from mcmcdag.errors import InputError, check_choice, check_positive
 from mcmcdag.graph.constraints import DEFAULT_MAX_PARENTS, Constraints
-from mcmcdag.models.registry import DEFAULT_NAMES, SCORE_NAMES, SCORES, ScoreName, suitable_score
+from mcmcdag.models.registry import DEFAULT_NAMES, SCORE_NAMES, SCORES, ScoreName, read_for_score
 from mcmcdag.models.scores.glm_scorer import RegressionScorer
 from mcmcdag.models.spec import ModelSpec
 from mcmcdag.workers import Workers, check_workers, progress_bar
@@ -64,9 +64,9 @@ def score_cache(
     data : table or path
         One row an observation, one column a variable: anything that `read_table` takes.
     score : str
-        "bdeu", "k2", "bds", "bic" or "aic" for categorical columns; "bge" for continuous ones;
-        "mlik", "glm-bic", "glm-aic" or "glm-mdl" for any mix. "auto" takes the first that suits
-        of BDeu, BGe and mlik.
+        "auto" is "flexible", which takes any mix of columns, and sees ordered answers, curves and
+        interactions. The others are "bdeu", "k2", "bds", "bic" or "aic" for categorical columns;
+        "bge" for continuous ones; and "mlik", "glm-bic", "glm-aic" or "glm-mdl" for any mix.
     max_parents : int or mapping
         The most parents of a node. Nodes that a mapping leaves out have 3.
     prior : str or EdgePrior
@@ -74,7 +74,7 @@ def score_cache(
     columns : list, optional
         The variables to use. The default is every column that the audit does not leave out.
     kinds : mapping, optional
-        From column to "categorical", "continuous", "poisson" or "negbinomial".
+        From column to "categorical", "ordinal", "continuous", "poisson" or "negbinomial".
     ban, retain : list of (parent, child), optional
         Edges that no graph has, and that every graph has.
     tiers : list of lists, optional
@@ -85,7 +85,7 @@ def score_cache(
         names the parents that a node may combine. "all" never chooses. Every single parent stays
         possible in each case.
     ess : float
-        The equivalent sample size of BDeu and BDs.
+        The equivalent sample size of BDeu and BDs, and of the flexible score's tables.
     standardize : bool
         Centre and scale continuous columns, so that units do not change the answer.
     missing : str
@@ -138,7 +138,7 @@ def score_cache(
     constraints = constraints.without(audit.left_out)
     rules = constraints.resolve(nodes)
     prior = check_prior(prior, nodes, audit)
-    name = suitable_score(score, dataset)
+    name, dataset = read_for_score(score, dataset)
     model = ModelSpec.of(dataset, name, ess, standardize, missing, interventions)
     scorer = SCORES[name].scorer(dataset, model)
     plan = plan_scoring(scorer, rules, nodes, prior, wanted)
@@ -157,7 +157,9 @@ def score_cache(
         else:
             families, scores = search_all(plan.searches, workers, bar)
     constraints = constraints.with_limits(nodes, rules.limits)
-    record = CacheRecord(model, audit, constraints, *describe_plan(plan, rules, len(scores)))
+    record = CacheRecord(
+        model, dataset.audit, constraints, *describe_plan(plan, rules, len(scores))
+    )
     return _without_failures(ScoreCache(nodes, families, scores, prior, record, dataset))
 
 

@@ -11,12 +11,14 @@ import pandas as pd
 
 from mcmcdag.data import unfit
 from mcmcdag.data.audit import listed
-from mcmcdag.data.kinds import CATEGORICAL, CONTINUOUS, POISSON, Kind
+from mcmcdag.data.forms import Origin
+from mcmcdag.data.kinds import CATEGORICAL, CONTINUOUS, ORDINAL, POISSON, Kind
 from mcmcdag.data.levels import as_number, cell_text, distinct_cells, garbled_key, level_key, tidy
 from mcmcdag.data.missing import missing_codes, usual_blanks
 from mcmcdag.data.units import are_measurements, odd_unit, quantities
 from mcmcdag.errors import InputError
 
+GUESSED_CATEGORICAL = "numbers with at most ten whole values, taken as categorical"
 _MANY_LEVELS = 30
 _TRUTHS = {"false": 0.0, "true": 1.0, "no": 0.0, "yes": 1.0}
 _GENOTYPE = re.compile(r"(([a-z])\2)+")
@@ -42,6 +44,14 @@ class Column:
     def blank(self) -> np.ndarray:
         """Which rows have no value."""
         return self.values < 0 if self.kind.has_levels else np.isnan(self.values)
+
+    @property
+    def origin(self) -> Origin:
+        """Whether the cells came with a declared order, with a numeric one, or with none."""
+        if self.kind.is_ordered:
+            return "declared"
+        words = bool(self.levels) and self.level_numbers is None
+        return "labels" if words or self.levels_declared else "numbers"
 
     @property
     def level_numbers(self) -> np.ndarray | None:
@@ -106,6 +116,13 @@ def settle_column(
         key = garbled_key if guessed_encoding else level_key
         column = _from_labels(name, codes, distinct, kind, declared, key)
     column.notes[:0] = notes
+    if declared and cells.cat.ordered and kind is None and column.kind == CATEGORICAL:
+        column.kind = ORDINAL
+    if kind == ORDINAL and not declared and len(column.levels) > 2 and column.level_numbers is None:
+        raise InputError(
+            f"Column {name!r} is declared ordinal, but its labels ({listed(column.levels, 4)}) "
+            "have no order. Number them, or make the column an ordered pandas Categorical."
+        )
     return column
 
 
@@ -155,8 +172,8 @@ def _from_numbers(name: str, numbers: np.ndarray, kind: Kind | None) -> Column:
         return Column(name, CONTINUOUS, numbers, notes=notes)
     codes = _recoded(pd.Index(distinct).get_indexer(numbers), np.arange(len(distinct)))
     levels = [int(x) if whole else x for x in distinct.tolist()]
-    reason = "two values" if len(levels) == 2 else "at most ten whole values"
-    notes = [] if kind else [f"numbers with {reason}, taken as categorical"]
+    note = "numbers with two values, taken as categorical"
+    notes = [] if kind else [note if len(levels) == 2 else GUESSED_CATEGORICAL]
     return Column(name, kind or CATEGORICAL, codes, levels, notes)
 
 

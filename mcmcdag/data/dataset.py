@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from mcmcdag.data.audit import Audit
+from mcmcdag.data.forms import Form, Origin
 from mcmcdag.data.kinds import Kind
 
 
@@ -28,6 +29,10 @@ class Dataset:
         How many cases each row stands for: float64, and above zero.
     groups : numpy.ndarray, optional
         The herd, site or subject of each row, numbered from 0 without gaps.
+    origins : tuple of str
+        Whether each kind was "declared", or inferred from "numbers" or from "labels".
+    forms : tuple of Form
+        How the default score models each variable. Empty until that score has read the table.
     """
 
     names: tuple[str, ...]
@@ -38,6 +43,8 @@ class Dataset:
     audit: Audit
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None
+    origins: tuple[Origin, ...] = ()
+    forms: tuple[Form, ...] = ()
 
     @property
     def rows(self) -> int:
@@ -51,7 +58,7 @@ class Dataset:
         return float(self.weights[rows].sum())
 
     def take(self, rows: np.ndarray) -> Self:
-        """Return the rows at these positions, with the kinds and levels of the whole."""
+        """Return the rows at these positions, with the kinds, levels and forms of the whole."""
         used = round(self.cases(rows)) if self.audit.cases.counts else len(rows)
         cases = replace(self.audit.cases, copies=self.audit.cases.copies and 0)
         return replace(

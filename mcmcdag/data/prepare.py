@@ -145,6 +145,7 @@ def prepare_dataset(
         ),
         weights,
         groups,
+        origins=tuple("declared" if c.name in declared else c.origin for c in usable),
     )
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from mcmcdag.data.audit import listed
 from mcmcdag.data.column import Column, cell_error
+from mcmcdag.data.kinds import CATEGORICAL
 from mcmcdag.data.levels import BLANK_LEVEL, as_number, level_key, tidy
 from mcmcdag.errors import InputError
 
@@ -77,7 +78,8 @@ def make_blanks_a_level(column: Column) -> None:
     if BLANK_LEVEL not in keys:
         column.levels = [*column.levels, BLANK_LEVEL]
     position = [*keys, BLANK_LEVEL].index(BLANK_LEVEL)
-    column.values = np.where(blank, position, column.values)
+    # A blank has no place in an order.
+    column.kind, column.values = CATEGORICAL, np.where(blank, position, column.values)
     column.notes.append(f"blanks are the level {BLANK_LEVEL!r}")
 
 

@@ -54,6 +54,7 @@ class Columns(NamedTuple):
 class _Job(NamedTuple):
     sets: np.ndarray
     alphas: np.ndarray
+    weight: float
     sums: np.ndarray
     occupied: np.ndarray
     memo_alphas: np.ndarray
@@ -64,6 +65,7 @@ class _Memo(threading.local):
     """Each thread's tables of terms by count, which outlast a task. See `_reduce`."""
 
     def __init__(self) -> None:
+        self.weight = 1.0
         self.alphas = np.full(_MEMO_SLOTS, -1.0)
         self.terms = np.empty((_MEMO_SLOTS, _MEMO_COUNTS))
 
@@ -92,7 +94,7 @@ def pack_columns(columns: tuple[np.ndarray, ...], weights: np.ndarray | None = N
 
 
 def cell_sums(
-    columns: Columns, used: np.ndarray, sets: np.ndarray, alphas: np.ndarray
+    columns: Columns, used: np.ndarray, sets: np.ndarray, alphas: np.ndarray, weight: float = 1.0
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each set's sum over cells, and its number of occupied cells.
 
@@ -106,7 +108,11 @@ def cell_sums(
         int16 rows of variables, in any order, padded with -1.
     alphas : numpy.ndarray
         Each set's pseudo-count a cell.
+    weight : float
+        What each row counts for.
     """
+    if weight != _MEMO.weight:
+        _MEMO.weight, _MEMO.alphas[:] = weight, -1.0
     sums, occupied = np.empty(len(sets)), np.empty(len(sets))
     sizes = np.where(columns.levels <= MOST_BIT_LEVELS, columns.levels, MOST_BIT_CELLS + 1)
     cells = table_sizes(sizes, sets)
@@ -117,7 +123,8 @@ def cell_sums(
         if not chosen.any():
             continue
         part = slice(None) if chosen.all() else np.flatnonzero(chosen)
-        job = _Job(sets[part], alphas[part], sums[part], occupied[part], _MEMO.alphas, _MEMO.terms)
+        results = sums[part], occupied[part]
+        job = _Job(sets[part], alphas[part], float(weight), *results, _MEMO.alphas, _MEMO.terms)
         if by_rows:
             rows = np.flatnonzero(used).astype(np.uint32)
             slots = np.zeros(
@@ -133,6 +140,15 @@ def cell_sums(
             _sum_by_bits(columns, _pack(used[None], blocks, words)[0], job, masks, totals, counts)
         sums[part], occupied[part] = job.sums, job.occupied
     return sums, occupied
+
+
+def seconds_per_table(columns: Columns, size: float) -> float:
+    """Guess, without a clock, how long the sum over a table of `size` variables takes."""
+    rows = columns.codes.shape[1]
+    cells = min(float(columns.levels.mean()), MOST_BIT_CELLS) ** min(size, 30)
+    if cells > MOST_BIT_CELLS:
+        return 5e-8 + 4e-9 * rows
+    return 5e-8 + cells * (3e-9 + 1.2e-12 * rows)
 
 
 def table_sizes(levels: np.ndarray, sets: np.ndarray) -> np.ndarray:
@@ -311,7 +327,7 @@ def _same_prefix(sets: np.ndarray, row: int, other: int, last: int) -> bool:
 def _reduce(job: _Job, row: int, counts: np.ndarray) -> None:
     alpha = job.alphas[row]
     # Few alphas occur, so each gets a table of its terms by count, filled as they are met.
-    slot = int(min(1 / alpha, 1e15) if alpha > 0 else 0) % (_MEMO_SLOTS - 5)
+    slot = int(min(1e4 / alpha, 1e18) if alpha > 0 else 0) % (_MEMO_SLOTS - 5)
     for _ in range(4):
         if job.memo_alphas[slot] != alpha and job.memo_alphas[slot] >= 0:
             slot += 1
@@ -325,7 +341,8 @@ def _reduce(job: _Job, row: int, counts: np.ndarray) -> None:
     for count in counts:
         term = terms[count] if count < _MEMO_COUNTS - 1 else math.inf
         if term == math.inf:
-            term = math.lgamma(count + alpha) - terms[-1] if alpha > 0 else count * math.log(count)
+            rows = job.weight * count
+            term = math.lgamma(rows + alpha) - terms[-1] if alpha > 0 else rows * math.log(rows)
             if count < _MEMO_COUNTS - 1:
                 terms[count] = term
         total += term

@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
 from mcmcdag.data.audit import listed
 from mcmcdag.data.dataset import Dataset
-from mcmcdag.data.kinds import Kind
+from mcmcdag.data.kinds import CATEGORICAL, Kind
 from mcmcdag.errors import InputError
 from mcmcdag.jit import kernel
 from mcmcdag.models.regression_fit import RegressionFit
@@ -34,6 +34,16 @@ class Fitter(Protocol):
         """Fit one family to the rows in which the child was not set."""
 
 
+def without_orders(data: Dataset) -> Dataset:
+    """Take ordinal columns as plain categories."""
+    if not any(kind.is_ordered for kind in data.kinds):
+        return data
+    kinds = tuple(CATEGORICAL if kind.is_ordered else kind for kind in data.kinds)
+    pairs = zip(data.audit.variables, kinds, strict=True)
+    variables = tuple(replace(variable, kind=kind.name) for variable, kind in pairs)
+    return replace(data, kinds=kinds, audit=replace(data.audit, variables=variables))
+
+
 @dataclass(frozen=True)
 class Score:
     """The statement of a score.
@@ -47,6 +57,8 @@ class Score:
         Prepare a dataset for scoring, and for fitting under the same priors.
     only : Kind, optional
         The kind that every column must have. For other tables, users are told of `alternative`.
+    read : callable
+        Returns a dataset as the score takes it, with the kinds and the audit to match.
     """
 
     name: str
@@ -55,6 +67,7 @@ class Score:
     fitter: Callable[[Dataset, ModelSpec], Fitter]
     only: Kind | None = None
     alternative: str = "mlik"
+    read: Callable[[Dataset], Dataset] = without_orders
 
     def suits(self, data: Dataset) -> bool:
         """Say whether the score takes every column."""

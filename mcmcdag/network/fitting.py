@@ -17,9 +17,9 @@ from mcmcdag.data.kinds import KindName
 from mcmcdag.data.prepare import MissingRule, named_frame, prepare_dataset
 from mcmcdag.errors import ConvergenceWarning, InputError, check_choice, check_count, check_positive
 from mcmcdag.graph.dag import DAG
-from mcmcdag.models.registry import DEFAULT_NAMES, SCORE_NAMES, SCORES, ScoreName, suitable_score
+from mcmcdag.models.registry import DEFAULT_NAMES, SCORE_NAMES, SCORES, ScoreName, read_for_score
 from mcmcdag.models.regression_fit import RegressionFit
-from mcmcdag.models.scorer import Fitter
+from mcmcdag.models.scorer import Fitter, without_orders
 from mcmcdag.models.scores.flexible_fit import FlexibleFitter
 from mcmcdag.models.spec import ModelSpec
 from mcmcdag.models.tables import TableFit, TableFitter
@@ -145,7 +145,8 @@ def fit(
     if np.ptp(dataset.intervened) == 0:
         # A node that was set in every row, as in a trial, is described as it was assigned.
         dataset = replace(dataset, intervened=np.full(dataset.rows, -1))
-    name = _choose_score(dataset, score, run, ess, pseudo_counts)
+    name = _choose_score(without_orders(dataset), score, run, ess, pseudo_counts)
+    name, dataset = read_for_score(name, dataset)
     if ess is None:
         ess = run.ess if run else float(isinstance(source, Posterior) or score is not None)
     ess = 0 if ess == 0 else check_positive("ess", ess)
@@ -194,7 +195,7 @@ def _choose_score(
 ) -> str:
     """Return the score asked for, or else the run's, unless the other options rule that out."""
     if score is not None:
-        return suitable_score(check_choice("score", score, SCORE_NAMES), dataset)
+        return check_choice("score", score, SCORE_NAMES)
     tables = SCORES["bdeu"].suits(dataset)
     if run and SCORES[run.score].suits(dataset):
         # Among categories, `ess` asks for BDeu. So do `pseudo_counts` after a run of regressions.

@@ -113,8 +113,8 @@ def test_too_many_variables_are_refused(monkeypatch):
 
 def test_automatic_score():
     noise = np.random.default_rng(0).normal(size=DATA.shape)
-    tables = {"bdeu": DATA, "bge": DATA + noise, "mlik": DATA.assign(age=noise[:, 0])}
-    assert [md.score_cache(data).description["score"] for data in tables.values()] == [*tables]
+    for data in (DATA, DATA + noise, DATA.assign(age=noise[:, 0])):
+        assert md.score_cache(data).description["score"] == "flexible"
 
 
 def test_priors():

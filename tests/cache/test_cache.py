@@ -21,6 +21,7 @@ DATA = pd.DataFrame(CODES, columns=NAMES)
 def constrained():
     return md.score_cache(
         DATA,
+        score="bdeu",
         max_parents=2,
         ban=[("0", "a+b")],
         retain=[("a+b", "年龄")],

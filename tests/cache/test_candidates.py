@@ -57,7 +57,7 @@ def test_parents_that_matter_only_together_are_found():
 
 def test_the_parents_of_hubs_are_found():
     data, truth = sparse_gaussian(80, rows=1000)
-    cache = md.score_cache(data, candidates=10)
+    cache = md.score_cache(data, score="bge", candidates=10)
     assert len(cache) < 100_000
     assert md.hill_climb(cache).score >= cache.score(truth) + cache.log_prior(truth)
 

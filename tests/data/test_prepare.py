@@ -67,7 +67,8 @@ def labels(table):
 )
 def test_levels_keep_their_labels(values, levels):
     kind, found, _ = settled(values)
-    assert (kind, repr(found)) == ("categorical", repr(levels))
+    ordered = getattr(values, "ordered", False)
+    assert (kind, repr(found)) == ("ordinal" if ordered else "categorical", repr(levels))
 
 
 @pytest.mark.parametrize("dtype", [object, "string", "category"])

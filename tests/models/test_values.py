@@ -66,12 +66,12 @@ MLIK = {"score": "mlik"}
 REFERENCES = [
     *((f"asia.{score}", {"score": score}, 1e-8) for score in TABLE_SCORES),
     *((f"learning_test.{score}", {"score": score}, 1e-8) for score in TABLE_SCORES[:4]),
-    ("asia.bdeu_ess10", {"ess": 10}, 1e-8),
-    ("sachs_interventional.bdeu", {"interventions": "target"}, 1e-8),
-    ("marks.bge_raw", {"standardize": False}, 1e-7),
-    ("gaussian_test.bge_raw", {"standardize": False}, 1e-7),
+    ("asia.bdeu_ess10", {"score": "bdeu", "ess": 10}, 1e-8),
+    ("sachs_interventional.bdeu", {"score": "bdeu", "interventions": "target"}, 1e-8),
+    ("marks.bge_raw", {"score": "bge", "standardize": False}, 1e-7),
+    ("gaussian_test.bge_raw", {"score": "bge", "standardize": False}, 1e-7),
     ("asia.mlik", MLIK, 1e-5),
-    ("ex1.mlik", {"kinds": {"p1": "poisson", "p2": "poisson"}}, 1e-4),
+    ("ex1.mlik", {**MLIK, "kinds": {"p1": "poisson", "p2": "poisson"}}, 1e-4),
 ]
 
 
@@ -117,14 +117,15 @@ def test_unseen_configurations_and_levels():
         cache = md.score_cache(data.assign(Q=list(q)), score="k2", kinds=kinds)
         assert cache.local_score("Y", ["P", "Q"]) == pytest.approx(expected, abs=1e-6)
     declared = data.assign(Y=pd.Categorical(data["Y"], list("uvwz")))
-    cache = md.score_cache(declared, kinds=kinds)
+    cache = md.score_cache(declared, score="bdeu", kinds=kinds)
     assert cache.local_score("Y", "P") == pytest.approx(-7.742402, abs=1e-6)
 
 
 def test_bge_matches_sequential_prediction():
     rng = np.random.default_rng(0)
     data = pd.DataFrame(rng.normal(size=(20, 4)) @ rng.normal(size=(4, 4)) + 5, columns=[*"abcd"])
-    for node, parents, value in md.score_cache(data, standardize=False).to_frame().to_numpy():
+    cache = md.score_cache(data, score="bge", standardize=False)
+    for node, parents, value in cache.to_frame().to_numpy():
         joint, given = (data[list(names)].to_numpy() for names in ((*parents, node), parents))
         assert value == pytest.approx(log_marginal(joint) - log_marginal(given))
 

@@ -25,7 +25,7 @@ def test_the_default_run():
     settings = post.settings
     said = [
         "400 observations of 4 categorical variables",
-        "BDeu, with an equivalent sample size of 1.",
+        "flexible score",
         "at most 3 parents.",
         f"mcmcdag {md.__version__} (seed 12345)",
         f"burn-in of {settings['burn_in']:,} steps",
@@ -76,6 +76,7 @@ def test_a_constrained_mixed_study():
         retain=[("smoke", "bronc")],
         tiers=[["smoke"], ["lung", "bronc"]],
         prior=md.EdgePrior(pd.DataFrame([[1]], ["lung"], ["dysp"]), 2),
+        score="mlik",
         interventions="set",
         candidates={"dysp": ["lung", "bronc"]},
     )

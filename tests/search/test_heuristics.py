@@ -55,7 +55,7 @@ def test_a_table_gives_one_answer():
 
 
 def test_alarm_reaches_the_optimum(shared):
-    cache = md.score_cache(shared / "data" / "alarm.csv", prior="uniform")
+    cache = md.score_cache(shared / "data" / "alarm.csv", score="bdeu", prior="uniform")
     assert md.hill_climb(cache).score == pytest.approx(-54656.1141, abs=1e-4)
 
 

@@ -111,12 +111,14 @@ def test_the_time_limit_is_not_passed_off_as_proof(count):
 
 
 def test_insurance(shared):
-    best = md.best_dag(md.score_cache(shared / "data" / "insurance.csv", prior="uniform"))
+    best = md.best_dag(
+        md.score_cache(shared / "data" / "insurance.csv", score="bdeu", prior="uniform")
+    )
     assert best.proven
     assert best.score == pytest.approx(-67122.0000, abs=1e-4)
 
 
 def test_alarm(shared):
-    best = md.best_dag(md.score_cache(shared / "data" / "alarm.csv", prior="uniform"))
+    best = md.best_dag(md.score_cache(shared / "data" / "alarm.csv", score="bdeu", prior="uniform"))
     assert best.proven
     assert best.score == pytest.approx(-54656.1141, abs=1e-4)

@@ -11,7 +11,7 @@ import numpy as np
 
 from mcmcdag.data.dataset import Dataset
 from mcmcdag.data.kinds import CATEGORICAL
-from mcmcdag.models.counting import MOST_BIT_CELLS, cell_sums, pack_columns, table_sizes
+from mcmcdag.models.counting import cell_sums, pack_columns, seconds_per_table, table_sizes
 from mcmcdag.models.scorer import Score, SetScorer, with_child
 from mcmcdag.models.spec import ModelSpec
 from mcmcdag.models.tables import TableFitter
@@ -63,11 +63,7 @@ class DiscreteScorer(SetScorer):
 
     def seconds_per_set(self, size: int) -> float:
         """Guess, without a clock, how long F takes for a set of `size`."""
-        rows = self._columns.codes.shape[1]
-        cells = min(float(self._columns.levels.mean()), MOST_BIT_CELLS) ** min(size, 30)
-        if cells > MOST_BIT_CELLS:
-            return 5e-8 + 4e-9 * rows
-        return 5e-8 + cells * (3e-9 + 1.2e-12 * rows)
+        return seconds_per_table(self._columns, size)
 
 
 def _fitter(data: Dataset, model: ModelSpec) -> TableFitter:
