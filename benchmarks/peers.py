@@ -58,11 +58,11 @@ def compilation():
 
 def scoring_rates(table, path, gibby):
     """Families a second. The slower peers score a few thousand three-parent families."""
-    families = len(md.score_cache(table))
+    families = len(md.score_cache(table, max_parents=3))
     # Taking turns lets a busy spell on a shared machine slow both programs alike.
     ours, theirs = [], []
     for _ in range(7):
-        ours.append(best_time(lambda: md.score_cache(table, threads=1), 1))
+        ours.append(best_time(lambda: md.score_cache(table, max_parents=3, threads=1), 1))
         if gibby:
             theirs.append(run_gibby(gibby, table, P=0, iter=1, burnin=0).scoring_seconds)
     yield "mcmcdag", families / statistics.median(ours)
@@ -94,7 +94,7 @@ def scoring_rates(table, path, gibby):
 
 
 def step_rates(table, gibby, plain_gibby):
-    cache = md.score_cache(table)
+    cache = md.score_cache(table, max_parents=3)
     ours = {move: steps_a_second(cache, ALONE[move]) for move in ("mc3", "rev", "mbr")}
     for label, move, program, flag, steps in [
         ("MC3, against plain steps", "mc3", plain_gibby, "FBM", 10_000),

@@ -11,13 +11,14 @@ from benchmarks.common import best_time, shared, show
 CLASSIC = {"mc3": 0.94, "rev": 0.03, "mbr": 0.03}
 # A mix must hold a move that reaches every DAG, however rarely it is used.
 ALONE = {name: {"block": 1e-9} | {name: 1} for name in ("mc3", "rev", "mbr", "block", "reorder")}
+BDEU = {"score": "bdeu", "max_parents": 3}
 REFERENCES = {
     "asia_mlik": {"score": "mlik", "prior": "uniform", "max_parents": 2},
-    "alarm16_easy": {},
-    "alarm16_two_modes": {},
-    "insurance16_two_modes": {},
-    "insurance16_trap": {},
-    "alarm37": {},
+    "alarm16_easy": BDEU,
+    "alarm16_two_modes": BDEU,
+    "insurance16_two_modes": BDEU,
+    "insurance16_trap": BDEU,
+    "alarm37": BDEU,
 }
 
 
@@ -65,7 +66,7 @@ def main():
     alarm = reference("alarm37")[0]
     caches = {
         "asia": md.score_cache(reference("asia_mlik")[0], **REFERENCES["asia_mlik"]),
-        "ALARM": md.score_cache(alarm),
+        "ALARM": md.score_cache(alarm, **BDEU),
     }
     rates = [
         {"moves": label} | {name: steps_a_second(each, mix) / 1e6 for name, each in caches.items()}

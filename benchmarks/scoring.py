@@ -19,11 +19,12 @@ def random_table(rows, columns, levels):
 
 
 def seconds(data, threads=1, clock=time.process_time, **options):
+    options = {"max_parents": 3} | options
     return best_time(lambda: md.score_cache(data, threads=threads, **options), clock=clock)
 
 
 def rate(name, data, **options):
-    cache, spent = md.score_cache(data, **options), seconds(data, **options)
+    cache, spent = md.score_cache(data, **{"max_parents": 3} | options), seconds(data, **options)
     score = cache.description["score"]
     millions = len(cache) / spent / 1e6
     return {"table": name, "score": score, "families": len(cache), "CPU s": spent, "M/s": millions}

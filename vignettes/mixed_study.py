@@ -90,8 +90,8 @@ md.plots.sweep(sweep)
 # %% [markdown]
 # ## The posterior
 #
-# The run goes on until its chains agree. The summary notes that `weight` is at the parent limit;
-# the sweep has already shown that a higher one makes no difference.
+# The run goes on until its chains agree. The summary would name any node that the limit held back.
+# `weight` reaches it, but the data support no more parents.
 
 # %%
 chosen = cache.limited(sweep.limit)

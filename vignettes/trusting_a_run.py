@@ -17,7 +17,9 @@ values = rng.normal(size=(20_000, 12))
 for child in range(1, 12):
     parents = rng.choice(child, min(child, 4), replace=False)
     values[:, child] += values[:, parents] @ rng.uniform(-1.2, 1.2, len(parents))
-cache = md.score_cache(pd.DataFrame(values, columns=list("ABCDEFGHIJKL")))
+cache = md.score_cache(
+    pd.DataFrame(values, columns=list("ABCDEFGHIJKL")), score="bge", max_parents=3
+)
 exact = md.exact_posterior(cache)
 
 

@@ -9,13 +9,20 @@ from typing import Any, Literal
 import numpy as np
 
 from mcmcdag.cache.cache import ScoreCache
-from mcmcdag.cache.exhaustive import score_all, score_families
+from mcmcdag.cache.choosing import Scored, combinations, grow_sets, with_joint_pairs, with_sets
+from mcmcdag.cache.exhaustive import BatchScorer, family_counts, score_all, score_families
 from mcmcdag.cache.families import Families
 from mcmcdag.cache.imported import check_acyclic
-from mcmcdag.cache.planning import describe_plan, parse_candidates, plan_scoring
+from mcmcdag.cache.planning import (
+    Candidates,
+    Plan,
+    describe_choice,
+    parse_candidates,
+    plan_scoring,
+    usual_room,
+)
 from mcmcdag.cache.priors import Prior, check_prior
 from mcmcdag.cache.record import CacheRecord
-from mcmcdag.cache.refining import search_all
 from mcmcdag.data.audit import listed
 from mcmcdag.data.cases import CaseOptions
 from mcmcdag.data.dataset import Dataset
@@ -23,13 +30,13 @@ from mcmcdag.data.kinds import KindName
 from mcmcdag.data.prepare import MissingRule, prepare_dataset
 from mcmcdag.data.read import TableLike
 from mcmcdag.errors import InputError, check_choice, check_positive
-from mcmcdag.graph.constraints import DEFAULT_MAX_PARENTS, Constraints
+from mcmcdag.graph.constraints import Constraints, ParentRules
 from mcmcdag.models.registry import DEFAULT_NAMES, SCORE_NAMES, SCORES, ScoreName, read_for_score
-from mcmcdag.models.scores.glm_scorer import RegressionScorer
 from mcmcdag.models.spec import ModelSpec
 from mcmcdag.workers import Workers, check_workers, progress_bar
 
 _LOG = logging.getLogger(__name__)
+ParentLimit = int | Literal["auto"]
 _MOST_VARIABLES = 5000
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
@@ -38,7 +45,7 @@ def score_cache(
     data: TableLike,
     *,
     score: ScoreName = "auto",
-    max_parents: int | Mapping[Any, int] = DEFAULT_MAX_PARENTS,
+    max_parents: ParentLimit | Mapping[Any, ParentLimit] = "auto",
     prior: Prior = "koivisto",
     columns: Iterable[Any] | None = None,
     kinds: Mapping[Any, KindName] | None = None,
@@ -67,8 +74,9 @@ def score_cache(
         "auto" is "flexible", which takes any mix of columns, and sees ordered answers, curves and
         interactions. The others are "bdeu", "k2", "bds", "bic" or "aic" for categorical columns;
         "bge" for continuous ones; and "mlik", "glm-bic", "glm-aic" or "glm-mdl" for any mix.
-    max_parents : int or mapping
-        The most parents of a node. Nodes that a mapping leaves out have 3.
+    max_parents : "auto", int or mapping
+        "auto" lets parent sets grow until larger ones would add next to no mass. A number is the
+        most parents of any node. A mapping limits some nodes, and the others are "auto".
     prior : str or EdgePrior
         "koivisto", under which every number of parents is equally likely; "uniform"; or beliefs.
     columns : list, optional
@@ -80,10 +88,11 @@ def score_cache(
     tiers : list of lists, optional
         Groups of nodes. No edge runs from a later group to an earlier one.
     candidates : str, int or mapping
-        "auto" keeps every family while that is cheap, and otherwise chooses them from the data.
-        A number chooses them, with every combination of that many best parents a node. A mapping
-        names the parents that a node may combine. "all" never chooses. Every single parent stays
-        possible in each case.
+        "auto" scores every small parent set while that is cheap, and grows the others from the
+        data. A number starts from single parents, and adds the combinations of that many best
+        parents a node. A mapping names the parents that a node may combine. "all" scores every
+        set within the limits; without a limit, every set of 3 parents at least. Every single
+        parent stays possible in each case.
     ess : float
         The equivalent sample size of BDeu and BDs, and of the flexible score's tables.
     standardize : bool
@@ -141,42 +150,73 @@ def score_cache(
     name, dataset = read_for_score(score, dataset)
     model = ModelSpec.of(dataset, name, ess, standardize, missing, interventions)
     scorer = SCORES[name].scorer(dataset, model)
-    plan = plan_scoring(scorer, rules, nodes, prior, wanted)
-    if isinstance(scorer, RegressionScorer):
-        # A search is sure to score only the single parents.
-        scorer.check_sizes(rules, rules.room if plan.searches is None else rules.room.clip(max=1))
-    label = f"Scoring {'' if plan.searches is None else 'about '}{plan.families:,} families"
+    plan = plan_scoring(scorer, rules, nodes, wanted)
+    record = CacheRecord(model, dataset.audit, constraints.with_limits(nodes, rules))
+    label = f"Scoring {plan.families:,} families"
     _LOG.info("%s by %s, in an estimated %.2g CPU seconds", label, name, plan.seconds)
-    with (
-        Workers(scorer, threads, executor) as workers,
-        progress_bar(progress, label, 1 + 1e-6, bar_format=_BAR) as bar,
-    ):
+    with Workers(scorer, threads, executor) as workers:
         workers.expect(plan.seconds)
-        if plan.searches is None:
-            families, scores = score_all(scorer, rules, workers, bar)
-        else:
-            families, scores = search_all(plan.searches, workers, bar)
-    constraints = constraints.with_limits(nodes, rules.limits)
-    record = CacheRecord(
-        model, dataset.audit, constraints, *describe_plan(plan, rules, len(scores))
+        with progress_bar(progress, label, 1 + 1e-6, bar_format=_BAR) as bar:
+            families, scores = score_all(scorer, plan.outright, workers, bar)
+        cache = ScoreCache(nodes, families, scores, prior, record, dataset)
+        cache = _completed(cache, BatchScorer(scorer, workers), plan, rules, wanted, progress)
+    return _without_failures(cache)
+
+
+def _completed(
+    cache: ScoreCache,
+    scorer: BatchScorer,
+    plan: Plan,
+    rules: ParentRules,
+    candidates: Candidates,
+    progress: bool | None,
+) -> ScoreCache:
+    """Add to the sets that were scored outright those that growth and `candidates` call for."""
+    scored, nodes, record = Scored(cache.families, cache.scores), cache.nodes, cache.record
+    named = bool((plan.allowed.optional != rules.optional).any())
+    if plan.grows:
+        scored = with_joint_pairs(scored, scorer, plan.allowed)
+    if named:
+        singles = [
+            combinations(rules, node, np.flatnonzero(rules.optional[:, node]), min(room, 1))
+            for node, room in enumerate(rules.room)
+        ]
+        scored = with_sets(scored, singles, scorer)
+    if plan.grows:
+        with progress_bar(progress, "Growing parent sets", 1 + 1e-6, bar_format=_BAR) as bar:
+            choice = grow_sets(scored, scorer, plan.allowed, nodes, cache.prior, bar)
+        scored, cache = choice.scored, cache.with_choice(choice)
+        record = replace(cache.record, grown=not named)
+        if isinstance(candidates, int):
+            more = []
+            for node, room in enumerate(usual_room(rules)):
+                options = np.flatnonzero(rules.optional[:, node])
+                best = options[np.argsort(-choice.parent_shares[node, options], kind="stable")]
+                more.append(combinations(rules, node, best[:candidates], room))
+            scored = with_sets(scored, more, scorer)
+    if len(scored.scores) < sum(family_counts(rules)):
+        note, wider = describe_choice(plan, rules, candidates)
+        record = replace(record, candidates=note, wider_candidates=wider)
+    # Sets that were asked for are there to be sampled.
+    negligible = cache.negligible if candidates == "auto" else None
+    return replace(
+        cache, families=scored.families, scores=scored.scores, negligible=negligible, _record=record
     )
-    return _without_failures(ScoreCache(nodes, families, scores, prior, record, dataset))
 
 
 def rescore(cache: ScoreCache, dataset: Dataset) -> ScoreCache:
     """Score the same parent sets on other rows of the same variables, under the same model."""
     scores, record = _scores(cache, dataset, cache.families), cache.record
     record = replace(record, audit=dataset.audit)
+    # What was found of the old rows' mass does not hold for the new.
+    cache = replace(cache, negligible=None, _supported=None)
     return _without_failures(replace(cache, scores=scores, _record=record, dataset=dataset))
 
 
 def extend(cache: ScoreCache, more: Families) -> ScoreCache:
     """Add parent sets that obey the constraints, scoring only those that the cache lacks."""
-    families, rows = cache.families.union(more)
-    scores = np.empty(len(rows))
-    scores[rows >= 0] = cache.scores[rows[rows >= 0]]
-    scores[rows < 0] = _scores(cache, cache.dataset, families.select(np.flatnonzero(rows < 0)))
-    return _without_failures(replace(cache, families=families, scores=scores))
+    sets = np.split(more.parents, more.offsets[1:-1])
+    return _without_failures(cache.with_sets(sets))
 
 
 def _scores(cache: ScoreCache, dataset: Dataset | None, families: Families) -> np.ndarray:
@@ -193,14 +233,17 @@ def _without_failures(cache: ScoreCache) -> ScoreCache:
     nodes, audit, fitted = cache.nodes, cache.audit, np.isfinite(cache.scores)
     if fitted.all() or audit is None:
         return cache
-    kept = cache.families.select(np.flatnonzero(fitted))
-    sizes = np.diff(kept.offsets)
-    remedy = "Check the column's values and its kind, or choose another score."
+    kept = cache.select(np.flatnonzero(fitted))
+    sizes = np.diff(kept.families.offsets)
+    remedy = "Check the column's values, levels and kind, or choose another score."
     if not sizes.all():
         raise InputError(f"No regression of {nodes[sizes.argmin()]!r} could be fitted. {remedy}")
-    check_acyclic(nodes, kept, f"Their other fits failed. {remedy}")
+    check_acyclic(nodes, kept.families, f"Their other fits failed. {remedy}")
     failures = np.diff(cache.families.offsets) - sizes
     counts = [f"{nodes[v]} ({failures[v]:,})" for v in np.flatnonzero(failures)]
-    note = f"Parent sets whose fit failed were left out, and count as impossible: {listed(counts)}"
+    note = (
+        "Parent sets that were too large to fit, or whose fit failed, were left out and count as "
+        f"impossible: {listed(counts)}"
+    )
     record = replace(cache.record, audit=replace(audit, notes=(*audit.notes, note)))
-    return replace(cache, families=kept, scores=cache.scores[fitted], _record=record)
+    return replace(kept, _record=record)

@@ -1,7 +1,11 @@
 """The score cache: the one statement of the posterior that samplers and searches share."""
 
+import base64
 import hashlib
 import json
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,8 +13,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mcmcdag.cache import priors
-from mcmcdag.cache.families import Families, FamilyIndex, find_family, index_families
+from mcmcdag.cache import choosing, priors
+from mcmcdag.cache.exhaustive import BatchScorer, family_counts
+from mcmcdag.cache.families import (
+    Families,
+    FamilyIndex,
+    find_family,
+    index_families,
+    padded,
+    stack_families,
+)
 from mcmcdag.cache.imported import (
     check_acyclic,
     checked_families,
@@ -24,9 +36,12 @@ from mcmcdag.errors import InputError, unknown_name
 from mcmcdag.formats.files import PathLike, as_path
 from mcmcdag.formats.jkl import ScoreFile, read_jkl, write_jkl
 from mcmcdag.formats.netcdf import Stored, write_netcdf
-from mcmcdag.graph.constraints import Constraints
+from mcmcdag.graph.constraints import Constraints, ParentRules
 from mcmcdag.graph.dag import DAG
 from mcmcdag.graph.names import as_names
+from mcmcdag.models.registry import SCORES
+from mcmcdag.models.scorer import Scorer
+from mcmcdag.workers import Workers, progress_bar
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,6 +62,9 @@ class ScoreCache:
         The prior over graphs.
     dataset : Dataset or None
         The rows that were scored. A saved cache does not hold them.
+    negligible : numpy.ndarray or None
+        Boolean: the families in which growth found next to no mass under this prior. They are
+        there to be looked up, and the sampler passes over them by default.
     """
 
     nodes: tuple[str, ...]
@@ -55,6 +73,8 @@ class ScoreCache:
     prior: priors.Prior
     _record: CacheRecord
     dataset: Dataset | None = None
+    negligible: np.ndarray | None = None
+    _supported: tuple[int, ...] | None = None
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -98,61 +118,166 @@ class ScoreCache:
         digest = hashlib.sha256(json.dumps(self.nodes).encode())
         for array in (*self.families, self.log_weights):
             digest.update(np.ascontiguousarray(array).data)
+        if self.negligible is not None:
+            digest.update(self.negligible.data)
         return digest.hexdigest()
+
+    @cached_property
+    def parents_supported(self) -> tuple[int, ...] | None:
+        """How many parents the data support for each node, were every limit but 0 lifted.
+
+        It takes a short search, and is None for scores that were saved or imported without it.
+        """
+        if self._supported is not None or self.dataset is None:
+            return self._supported
+        rules = self._rules
+        seconds = len(self) * self._scorer.seconds_per_family(
+            0, min(self.families.parents.shape[1], 3)
+        )
+        with self._scoring(threads=1) as scorer:
+            counts = choosing.supported_parents(
+                self._scored, scorer, rules, self.nodes, self.prior, np.clip(seconds / 2, 2, 60)
+            )
+        return tuple(counts.tolist())
+
+    def binding_limits(self) -> dict[str, int] | None:
+        """Return the nodes that their limit holds back, with the parents that the data support.
+
+        None if that is not known.
+        """
+        rules = self._rules
+        possible = (rules.optional | rules.required).sum(axis=0)
+        limited = np.flatnonzero((rules.limits > 0) & (rules.limits < possible))
+        if not len(limited):
+            return {}
+        if (counts := self.parents_supported) is None:
+            return None
+        return {self.nodes[v]: counts[v] for v in limited if counts[v] > rules.limits[v]}
 
     def local_score(self, node: Any, parents: Any = ()) -> float:
         """Return the score of `node` with these parents, without the prior."""
-        return float(self.scores[self._row(str(node), as_names(parents))])
+        return float(self._family_scores({str(node): as_names(parents)})[0])
 
     def score(self, dag: DAG) -> float:
         """Return the score of a graph, without the prior."""
-        return float(self.scores[self.rows_of(dag)].sum())
+        return float(self._family_scores(self._parents_in(dag)).sum())
 
     def log_prior(self, dag: DAG) -> float:
         """Return the log prior of a graph, which is not normalised."""
-        chosen = self.families.select(self.rows_of(dag))
-        return float(priors.log_priors(self.prior, self.nodes, chosen).sum())
+        sets = [self._allowed_set(*family) for family in self._parents_in(dag).items()]
+        return float(priors.log_priors(self.prior, self.nodes, stack_families(sets)).sum())
 
     def rows_of(self, dag: DAG) -> np.ndarray:
         """Return the row of each node's family in `dag`, or say why it has none."""
-        if not isinstance(dag, DAG):
-            raise InputError(
-                f"Expected a DAG, not {type(dag).__name__}. Build one with DAG(edges, nodes=...) "
-                "or DAG.from_string."
-            )
-        named = set(dag.nodes)
-        for node in dag.nodes:
-            self._place(node)
-        for node in self.nodes:
-            if node not in named:
-                raise InputError(
-                    f"The DAG lacks the node {node!r}. Build it with nodes=cache.nodes."
-                )
-        return np.array([self._row(node, dag.parents(node)) for node in self.nodes], np.int64)
+        return np.array([self._row(*family) for family in self._parents_in(dag).items()], np.int64)
 
     def dag_of(self, rows: np.ndarray) -> DAG:
         """Return the graph with one row a node, which the caller knows to be acyclic."""
         return DAG.from_positions(self.nodes, self.families.parents[rows])
 
+    @property
+    def scores_on_demand(self) -> bool:
+        """Whether allowed parent sets are missing that can still be scored."""
+        return self._record.grown and self.dataset is not None
+
+    def including(self, dag: DAG) -> "ScoreCache":
+        """Return the cache with the families of `dag`, and none of them negligible."""
+        cache = self
+        if self.scores_on_demand:
+            cache = self.with_sets([self._allowed_set(*f) for f in self._parents_in(dag).items()])
+            cache = cache._without_failures()
+        if cache.negligible is None:
+            return cache
+        negligible = cache.negligible.copy()
+        negligible[cache.rows_of(dag)] = False
+        return replace(cache, negligible=negligible)
+
+    def with_neighbours(self, rows: np.ndarray) -> "ScoreCache":
+        """Add any missing sets that differ by one parent from the families at `rows`."""
+        if not self.scores_on_demand:
+            return self
+        offsets, parents = self.families.select(np.unique(rows))
+        sets = enumerate(np.split(parents, offsets[1:-1]))
+        more = [choosing.neighbouring_sets(self._rules, node, own) for node, own in sets]
+        return self.with_sets(more)._without_failures()
+
+    def with_sets(self, sets: list[np.ndarray]) -> "ScoreCache":
+        """Score and add each node's padded rows of parents, where new. A failed fit is NaN."""
+        with self._scoring() as scorer:
+            families, scores = choosing.with_sets(self._scored, sets, scorer)
+        negligible = self.negligible
+        if negligible is not None:
+            added = np.diff(families.offsets) - np.diff(self.families.offsets)
+            negligible = np.insert(negligible, np.repeat(self.families.offsets[1:], added), False)
+        return replace(self, families=families, scores=scores, negligible=negligible)
+
+    def with_choice(self, choice: choosing.Choice) -> "ScoreCache":
+        """Take on the parent sets that growth chose, and what it found out."""
+        unfinished = tuple(self.nodes[v] for v in np.flatnonzero(choice.unfinished))
+        unlimited = not any(self._record.constraints.limits.values())
+        return replace(
+            self,
+            families=choice.scored.families,
+            scores=choice.scored.scores,
+            negligible=choice.negligible,
+            _supported=tuple(choice.supported.tolist()) if unlimited else self._supported,
+            _record=replace(self._record, unfinished=unfinished),
+        )
+
+    def select(self, rows: np.ndarray) -> "ScoreCache":
+        """Keep only the families at `rows`, which must ascend."""
+        negligible = None if self.negligible is None else self.negligible[rows]
+        families = self.families.select(rows)
+        return replace(self, families=families, scores=self.scores[rows], negligible=negligible)
+
+    def regrown(self) -> "ScoreCache":
+        """Bring grown parent sets up to date after a change of the prior, limits or scores."""
+        cache = replace(self, negligible=None)
+        if not self.scores_on_demand:
+            return cache
+        with self._scoring() as scorer, progress_bar(False, "", None) as bar:
+            choice = choosing.grow_sets(
+                self._scored, scorer, self._rules, self.nodes, self.prior, bar
+            )
+        return cache.with_choice(choice)._without_failures()
+
     def with_prior(self, prior: priors.Prior) -> "ScoreCache":
-        """Return the same scores under "koivisto", "uniform" or an `EdgePrior`."""
-        return replace(self, prior=priors.check_prior(prior, self.nodes, self.audit))
+        """Return the scores under "koivisto", "uniform" or an `EdgePrior`.
+
+        Parent sets that were grown from the data are grown on to suit it, unless the cache was
+        loaded from a file.
+        """
+        prior = priors.check_prior(prior, self.nodes, self.audit)
+        supported = self._supported if self.dataset is None else None
+        return replace(self, prior=prior, _supported=supported).regrown()
 
     def limited(self, max_parents: Any) -> "ScoreCache":
         """Return the cache under a lower parent limit: a number, or one for some nodes."""
-        constraints = self._record.constraints
-        before = constraints.limits or dict.fromkeys(self.nodes, len(self.nodes) - 1)
-        if hasattr(max_parents, "items"):
-            max_parents = before | {str(node): limit for node, limit in max_parents.items()}
-        rules = Constraints.parse(max_parents, retain=constraints.retain).resolve(self.nodes)
-        limits = np.minimum(rules.limits, [before[node] for node in self.nodes])
+        before, constraints = self._rules, self._record.constraints
+        asked = Constraints.parse(max_parents, retain=constraints.retain).resolve(self.nodes)
+        limits = np.minimum(asked.limits, before.limits)
+        rules = replace(before, limits=limits, automatic=asked.automatic & before.automatic)
+        record = replace(self._record, constraints=constraints.with_limits(self.nodes, rules))
+        if (limits == before.limits).all():
+            return replace(self, _record=record)
         sizes = (self.families.parents >= 0).sum(axis=1)
         rows = np.flatnonzero(sizes <= limits[self.families.children])
         offsets, parents = self.families.select(rows)
-        families = Families(offsets, parents[:, : sizes[rows].max(initial=1)].copy())
+        families = Families(offsets, padded(parents, sizes[rows].max(initial=1)))
         check_acyclic(self.nodes, families, "Raise max_parents.")
-        record = replace(self._record, constraints=constraints.with_limits(self.nodes, limits))
-        return replace(self, families=families, scores=self.scores[rows], _record=record)
+        if record.model and len(rows) == sum(family_counts(rules)):
+            record = replace(
+                record, candidates=None, wider_candidates=None, grown=False, unfinished=()
+            )
+        # A node that has become a root changes how many parents the others need.
+        stale = self.dataset is not None and (before.limits[limits == 0] > 0).any()
+        return replace(
+            self,
+            families=families,
+            scores=self.scores[rows],
+            _record=record,
+            _supported=None if stale else self._supported,
+        ).regrown()
 
     def to_frame(self) -> pd.DataFrame:
         """Return one row a family: `node`, `parents` (a tuple) and `score` (without the prior)."""
@@ -187,6 +312,10 @@ class ScoreCache:
         prior; the names, the prior and the settings go beside it, under its name plus .json.
         """
         metadata = {"description": self.description, "prior": priors.prior_to_json(self.prior)}
+        metadata["parents_supported"] = self.parents_supported
+        metadata["negligible"] = (
+            None if self.negligible is None else _flags_to_text(self.negligible)
+        )
         if as_path(path).suffix.lower() == ".jkl":
             body = self.families.children, self.families.parents, self.scores
             write_jkl(path, ScoreFile(self.nodes, *body, metadata))
@@ -229,8 +358,13 @@ class ScoreCache:
         try:
             record = CacheRecord.from_dict(saved.metadata["description"])
             prior = priors.prior_from_json(saved.metadata["prior"])
-            return cls(nodes, families, scores, prior, record).with_prior(prior)
-        except (KeyError, TypeError, ValueError) as error:
+            prior = priors.check_prior(prior, nodes, record.audit)
+            flags, counts = saved.metadata["negligible"], saved.metadata["parents_supported"]
+            negligible = None if flags is None else _flags_from_text(flags, len(scores))
+            return cls(
+                nodes, families, scores, prior, record, None, negligible, counts and tuple(counts)
+            )
+        except (KeyError, TypeError, ValueError, zlib.error) as error:
             raise InputError(f"The saved cache's settings are damaged: {error}") from error
 
     @cached_property
@@ -242,18 +376,76 @@ class ScoreCache:
             raise unknown_name(node, self.nodes, "node")
         return self._positions[node]
 
-    def _row(self, node: str, parents: tuple[str, ...]) -> int:
+    @cached_property
+    def _rules(self) -> ParentRules:
+        return self._record.constraints.resolve(self.nodes)
+
+    @property
+    def _scored(self) -> choosing.Scored:
+        return choosing.Scored(self.families, self.scores)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        if (model := self._record.model) is None or self.dataset is None:
+            raise InputError("Saved or imported scores have no table behind them. Score the table.")
+        return SCORES[model.score].scorer(self.dataset, model)
+
+    @contextmanager
+    def _scoring(self, threads: int | None = None) -> Iterator[BatchScorer]:
+        with Workers(self._scorer, threads) as workers:
+            yield BatchScorer(self._scorer, workers)
+
+    def _without_failures(self) -> "ScoreCache":
+        fitted = np.isfinite(self.scores)
+        return self if fitted.all() else self.select(np.flatnonzero(fitted))
+
+    def _parents_in(self, dag: DAG) -> dict[str, tuple[str, ...]]:
+        """Return each node's parents in a graph, which must have just these nodes."""
+        if not isinstance(dag, DAG):
+            raise InputError(
+                f"Expected a DAG, not {type(dag).__name__}. Build one with DAG(edges, nodes=...) "
+                "or DAG.from_string."
+            )
+        named = set(dag.nodes)
+        for node in dag.nodes:
+            self._place(node)
+        for node in self.nodes:
+            if node not in named:
+                raise InputError(
+                    f"The DAG lacks the node {node!r}. Build it with nodes=cache.nodes."
+                )
+        return {node: dag.parents(node) for node in self.nodes}
+
+    def _family_scores(self, parents: dict[str, tuple[str, ...]]) -> np.ndarray:
+        """Look up each family's score, or compute it from the table if growth passed it over."""
+        scores = []
+        for node, own in parents.items():
+            score = np.nan
+            if self.scores_on_demand and self._find(node, own) < 0:
+                score = self._scorer.score(self._place(node), self._allowed_set(node, own))[0]
+            scores.append(score if np.isfinite(score) else self.scores[self._row(node, own)])
+        return np.array(scores)
+
+    def _allowed_set(self, node: str, parents: tuple[str, ...]) -> np.ndarray:
+        """Return a parent set as one padded row, or say why the node cannot have it."""
+        if not self._record.grown or self._objection(node, parents):
+            self._row(node, parents)
+        return np.array([[*sorted(set(map(self._place, parents))), -1]], np.int16)
+
+    def _find(self, node: str, parents: tuple[str, ...]) -> int:
         key = np.bitwise_xor.reduce(self.index.node_keys[list(set(map(self._place, parents)))])
-        row = find_family(self.index, self._place(node), key)
-        if row < 0:
+        return find_family(self.index, self._place(node), key)
+
+    def _row(self, node: str, parents: tuple[str, ...]) -> int:
+        if (row := self._find(node, parents)) < 0:
             raise InputError(
                 f"The cache has no score for {node!r} with parents {list(parents)}: "
-                + self._why_absent(node, parents)
+                + (self._objection(node, parents) or self._why_absent())
             )
         return row
 
-    def _why_absent(self, node: str, parents: tuple[str, ...]) -> str:
-        record, given = self._record, self._record.constraints
+    def _objection(self, node: str, parents: tuple[str, ...]) -> str | None:
+        given = self._record.constraints
         if node in parents:
             return "a node cannot be its own parent."
         for parent in parents:
@@ -262,11 +454,28 @@ class ScoreCache:
         for parent, child in given.retain:
             if child == node and parent not in parents:
                 return f"{parent!r} -> {node!r} is retained. Add the edge, or drop the constraint."
-        limit = given.limits.get(node, len(parents))
-        if len(parents) > limit:
+        if len(set(parents)) > (limit := given.limits.get(node, len(parents))):
             return f"its parent limit is {limit}. Raise max_parents."
+        return None
+
+    def _why_absent(self) -> str:
+        record = self._record
         if record.model is None:
             return "the imported scores do not list that set."
-        if record.candidates:
+        if record.grown and self.dataset is None:
+            return (
+                "that set was not kept, and a saved cache has no table to score it from. "
+                "Score the table again, or save cache.including(dag)."
+            )
+        if record.candidates and not record.grown:
             return "that set is not among its candidates. Widen or name them with candidates=."
-        return "its fit failed; see the audit."
+        return "its fit failed, or it is too large to fit; see the audit."
+
+
+def _flags_to_text(flags: np.ndarray) -> str:
+    return base64.b64encode(zlib.compress(np.packbits(flags).tobytes())).decode()
+
+
+def _flags_from_text(text: str, count: int) -> np.ndarray:
+    packed = zlib.decompressobj().decompress(base64.b64decode(text), count // 8 + 1)
+    return np.unpackbits(np.frombuffer(packed, np.uint8), count=count).astype(bool)

@@ -1,5 +1,6 @@
-"""Scoring every family that the constraints allow."""
+"""Scoring families in bulk: every one that the constraints allow, or given lists."""
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -22,6 +23,43 @@ from mcmcdag.workers import Workers
 _TASK_SECONDS = 0.2
 _FEWEST_TASKS = 32
 _MOST_TASK_ROWS = 1 << 17
+# Less work than this is done at once, since handing it out would take as long.
+_LEAST_SHARED_SECONDS = 0.02
+
+
+class BatchScorer:
+    """Scores lists of parent sets on `workers`, which share `scorer`.
+
+    Attributes
+    ----------
+    seconds : float
+        The CPU time spent so far, estimated without a clock.
+    """
+
+    def __init__(self, scorer: Scorer, workers: Workers) -> None:
+        self.scorer, self.workers, self.seconds = scorer, workers, 0.0
+        self._seconds_each = functools.cache(scorer.seconds_per_family)
+
+    def score(self, batches: list[tuple[int, np.ndarray]]) -> list[np.ndarray]:
+        """Return the scores for each pair of a child and padded rows of parents."""
+        scores = [np.empty(len(parents)) for _, parents in batches]
+        tasks, outputs, seconds = [], [], 0.0
+        for (child, parents), out in zip(batches, scores, strict=True):
+            counts = np.bincount((parents >= 0).sum(axis=1), minlength=1)
+            sizes = np.flatnonzero(counts).tolist()
+            own = sum(counts[size] * self._seconds_each(child, size) for size in sizes)
+            seconds += own
+            for part in _split(0, len(parents), own / len(parents), 1) if sizes else ():
+                tasks.append((child, np.ascontiguousarray(parents[part, : max(sizes[-1], 1)])))
+                outputs.append(out[part])
+        self.seconds += seconds
+        if seconds < _LEAST_SHARED_SECONDS:
+            results: Iterator[np.ndarray] = (_scores(self.scorer, task) for task in tasks)
+        else:
+            results = self.workers.map(_scores, tasks)
+        for out, result in zip(outputs, results, strict=True):
+            out[:] = result
+        return scores
 
 
 def family_counts(rules: ParentRules) -> list[int]:

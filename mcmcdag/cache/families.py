@@ -30,16 +30,24 @@ class Families(NamedTuple):
         """Keep only `rows`, which must ascend."""
         return Families(np.searchsorted(rows, self.offsets), self.parents[rows])
 
-    def union(self, other: "Families") -> tuple["Families", np.ndarray]:
-        """Return the sets of both, by node and size, and the row of each in `self`, or -1."""
-        count, width = len(self.parents), max(self.parents.shape[1], other.parents.shape[1])
-        parents = np.full((count + len(other.parents), width), -1, np.int16)
-        parents[:count, : self.parents.shape[1]] = self.parents
-        parents[count:, : other.parents.shape[1]] = other.parents
-        keys = np.c_[np.r_[self.children, other.children], (parents >= 0).sum(axis=1), parents]
-        keys, rows = np.unique(keys, axis=0, return_index=True)
-        offsets = np.searchsorted(keys[:, 0], np.arange(len(self.offsets)))
-        return Families(offsets, parents[rows]), np.where(rows < count, rows, -1)
+
+def padded(parents: np.ndarray, width: int) -> np.ndarray:
+    """Give padded rows another width, which must hold the longest."""
+    if parents.shape[1] == width:
+        return parents
+    rows = np.full((len(parents), width), -1, np.int16)
+    rows[:, : parents.shape[1]] = parents[:, :width]
+    return rows
+
+
+def stack_families(sets: list[np.ndarray]) -> Families:
+    """Join each node's padded rows, at the least width that holds them."""
+    width = max(1, *(int((each >= 0).any(axis=0).sum()) for each in sets))
+    offsets = np.cumsum([0, *map(len, sets)])
+    parents = np.full((offsets[-1], width), -1, np.int16)
+    for start, each in zip(offsets, sets, strict=False):
+        parents[start : start + len(each), : each.shape[1]] = each[:, :width]
+    return Families(offsets, parents)
 
 
 class FamilyIndex(NamedTuple):

@@ -4,9 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.cache.families import Families
-from mcmcdag.cache.pruning import find_cores
 from mcmcdag.errors import InputError
 
 NO_DAG = (
@@ -55,14 +53,6 @@ def rank_families(families: Families, weights: np.ndarray, rows: np.ndarray) -> 
     children = kept.children
     rows = rows[np.lexsort((-weights[rows], children))]
     return Ranking(kept.offsets, families.parents[rows], children, weights[rows], rows)
-
-
-def undominated(cache: ScoreCache, cores: np.ndarray | None = None) -> Ranking:
-    """Drop each family that does no better than a subset of itself, given any `cores` known."""
-    if cores is None:
-        cores = find_cores(cache.families, cache.index, cache.log_weights)
-    rows = np.flatnonzero(cores == np.arange(len(cores)))
-    return rank_families(cache.families, cache.log_weights, rows)
 
 
 def best_inside(ranking: Ranking, node: int, allowed: np.ndarray) -> int:

@@ -19,11 +19,15 @@ class CacheRecord:
     model, audit : ModelSpec, Audit
         Both None for imported scores.
     constraints : Constraints
-        With the limit of every node, where those are known.
+        With the limit of every node that has one.
     candidates : str or None
         How the parent sets were chosen, if any were left out.
     wider_candidates : int or None
         The value of `candidates` that would about double that choice.
+    grown : bool
+        The parent sets were grown from the data, and any that the constraints allow may be added.
+    unfinished : tuple of str
+        The nodes that need more parent sets, or larger ones, than could be kept.
     prior, families : str, int
         The name of the prior over graphs, and the number of parent sets.
     """
@@ -33,6 +37,8 @@ class CacheRecord:
     constraints: Constraints = field(default_factory=lambda: Constraints({}))
     candidates: str | None = None
     wider_candidates: int | None = None
+    grown: bool = False
+    unfinished: tuple[str, ...] = ()
     prior: str = ""
     families: int = 0
 
@@ -50,10 +56,13 @@ class CacheRecord:
             plain |= asdict(self.model) | {"intervened": list(self.model.intervened)}
             for name in ("ban", "retain", "tiers"):
                 plain[name] = [list(each) for each in getattr(self.constraints, name)]
+        limits = dict.fromkeys(self.model.kinds if self.model else (), "auto")
         return plain | {
-            "max_parents": dict(self.constraints.limits) or None,
+            "max_parents": limits | self.constraints.limits or None,
             "candidates": self.candidates,
             "wider_candidates": self.wider_candidates,
+            "grown": self.grown,
+            "unfinished": list(self.unfinished),
             "prior": self.prior,
             "families": self.families,
             "audit": self.audit and self.audit.to_dict(),
@@ -65,9 +74,11 @@ class CacheRecord:
         model = {key: saved[key] for key in _MODEL_KEYS}
         model["intervened"] = tuple(saved["intervened"] or ())
         edges = saved["ban"], saved["retain"], saved["tiers"]
+        plain = "candidates", "wider_candidates", "grown", "prior", "families"
         return cls(
             ModelSpec(**model) if saved["score"] else None,
             saved["audit"] and Audit.from_dict(saved["audit"]),
             Constraints.parse(saved["max_parents"] or {}, *edges),
-            *(saved[key] for key in ("candidates", "wider_candidates", "prior", "families")),
+            **{key: saved[key] for key in plain},
+            unfinished=tuple(saved["unfinished"]),
         )

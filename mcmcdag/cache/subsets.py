@@ -11,6 +11,8 @@ from mcmcdag.models.scorer import set_size
 
 def count_subsets(members: int, largest: int) -> int:
     """Count the subsets of up to `largest` of `members` things."""
+    if largest >= members:
+        return 1 << members
     return sum(math.comb(members, size) for size in range(largest + 1))
 
 

@@ -135,13 +135,13 @@ MODEL = Section(
     option("--prior", "NAME", "koivisto (the default) or uniform."),
     option("--beliefs", "FILE", "A prior from a table of beliefs from 0 to 1, parents as rows."),
     option("--belief-strength", "X", "How much the beliefs count. Default 1.", type=float),
-    option("--max-parents", "K|NAME=K,...", "For all nodes (default 3), or some.", multiple=True),
+    option("--max-parents", "K|NAME=K,...", "For all nodes, or some. Default auto.", multiple=True),
     option("--no-parents", "NAMES", "No edges into these nodes.", multiple=True),
     option("--no-children", "NAMES", "No edges out of these nodes.", multiple=True),
     _pair("--ban", "PARENTS CHILDREN", "No edge from any of the first names to any of the second."),
     _pair("--retain", "PARENTS CHILDREN", "Edges that every graph has."),
     option("--tier", "NAMES", "Once a tier, earliest first. No edge runs back.", multiple=True),
-    option("--candidates", "N", "Combine only each node's N best parents; or all, or auto."),
+    option("--candidates", "N", "Also combine each node's N best parents; or all, or auto."),
     _pair("--candidates-of", "CHILDREN PARENTS", "Name the parents that nodes may combine."),
 )
 STOPPING = Section(

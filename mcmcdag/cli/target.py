@@ -15,7 +15,6 @@ from mcmcdag.data.read import read_table
 from mcmcdag.errors import InputError, check_count
 from mcmcdag.formats.files import read_bytes
 from mcmcdag.formats.netcdf import SIGNATURE
-from mcmcdag.graph.constraints import DEFAULT_MAX_PARENTS
 from mcmcdag.loading import load
 
 _WITHOUT_RESCORING = {"prior", "beliefs", "belief_strength", "max_parents", "no_parents"}
@@ -26,7 +25,7 @@ def build_cache(
     path: Path,
     values: Mapping[str, Any],
     workers: Mapping[str, Any],
-    usual_limit: int = DEFAULT_MAX_PARENTS,
+    usual_limit: int | str = "auto",
 ) -> ScoreCache:
     """Score a table, or open saved scores, and print the audit."""
     reading, given = READING.given(values), VARIABLES.given(values) | MODEL.given(values)
@@ -61,7 +60,9 @@ def _na_values(values: tuple[str, ...]) -> dict[str | None, list[str]]:
     return words
 
 
-def _scoring_options(frame: pd.DataFrame, given: dict[str, Any], usual: int) -> dict[str, Any]:
+def _scoring_options(
+    frame: pd.DataFrame, given: dict[str, Any], usual: int | str
+) -> dict[str, Any]:
     names = Names(frame.columns)
     options = {name: given[name] for name in _AS_GIVEN if name in given} | _prior(given, names)
     for role in ("groups", "counts", "weights"):
@@ -87,13 +88,13 @@ def _scoring_options(frame: pd.DataFrame, given: dict[str, Any], usual: int) -> 
     return options
 
 
-def _limits(given: dict[str, Any], names: Names) -> tuple[int | None, dict[str, int]]:
+def _limits(given: dict[str, Any], names: Names) -> tuple[Any, dict[str, Any]]:
     """Return the parent limit for all nodes, if one was given, and those of single nodes."""
     texts = names.assigned("--max-parents", given.get("max_parents", ()), bare=True)
-    limits = {
-        name: check_count("--max-parents", as_number("--max-parents", text))
-        for name, text in texts.items()
-    }
+    limits = {name: as_number("--max-parents", text, ("auto",)) for name, text in texts.items()}
+    for limit in limits.values():
+        if limit != "auto":
+            check_count("--max-parents", limit)
     limits |= dict.fromkeys(names.listed("--no-parents", *given.get("no_parents", ())), 0)
     return limits.pop(None, None), limits
 
@@ -136,9 +137,11 @@ def _saved_cache(path: Path, given: dict[str, Any]) -> ScoreCache:
         cache = cache.with_prior(**prior)
     limit, own_limits = _limits(given, names)
     if scored := cache.record.constraints.limits:
-        asked = [(limit or 0, max(scored.values()))]
-        for wanted, most in asked + [(own_limits[node], scored[node]) for node in own_limits]:
-            if most < min(wanted, len(cache.nodes) - 1):
+        every = len(cache.nodes) - 1
+        asked = [(limit or 0, max(scored.get(node, every) for node in cache.nodes))]
+        asked += [(own, scored.get(node, every)) for node, own in own_limits.items()]
+        for wanted, most in asked:
+            if most < (every if wanted == "auto" else min(wanted, every)):
                 raise InputError(
                     f"{path} was scored with a parent limit of {most}, not {wanted}. "
                     "Lower --max-parents, or give the table."

@@ -40,6 +40,11 @@ def _from_version_1(kind: str, metadata: dict[str, Any]) -> None:
         record["candidates"] = note or None
         record["wider_candidates"] = int(wider.rstrip(".")) if wider else None
         record |= {"groups": None, "counts": None, "weights": None, "drop_copies": False}
+        record |= {"grown": False, "unfinished": []}
+        if kind == "posterior":
+            metadata["settings"]["parents_supported"] = None
+        elif "prior" in metadata:
+            metadata |= {"negligible": None, "parents_supported": None}
     if audit := (record or metadata).get("audit"):
         audit["sets"], audit["cases"] = [], {}
     for family in metadata.get("families", ()):

@@ -10,8 +10,6 @@ import numpy as np
 from mcmcdag.errors import InputError, check_count, unknown_name
 from mcmcdag.graph.names import Edge, as_edges, as_names, is_collection
 
-DEFAULT_MAX_PARENTS = 3
-
 
 @dataclass(frozen=True)
 class Constraints:
@@ -19,8 +17,8 @@ class Constraints:
 
     Attributes
     ----------
-    limits, usual_limit : dict, int
-        The most parents of some nodes, and of the others.
+    limits, usual_limit : dict, int or None
+        The most parents of some nodes, and of the others. None is "auto": no limit.
     ban, retain : tuple of (str, str)
         Edges that no graph has, and that every graph has.
     tiers : tuple of tuple of str
@@ -28,7 +26,7 @@ class Constraints:
     """
 
     limits: dict[str, int]
-    usual_limit: int = DEFAULT_MAX_PARENTS
+    usual_limit: int | None = None
     ban: tuple[Edge, ...] = ()
     retain: tuple[Edge, ...] = ()
     tiers: tuple[tuple[str, ...], ...] = ()
@@ -38,11 +36,12 @@ class Constraints:
         cls, max_parents: Any, ban: Any = None, retain: Any = None, tiers: Any = None
     ) -> "Constraints":
         """Check the shape of each option, and turn its names into text."""
-        limits, usual = {}, DEFAULT_MAX_PARENTS
+        limits, usual = {}, None
         if hasattr(max_parents, "items"):
-            limits = {str(v): check_count(f"max_parents[{v!r}]", k) for v, k in max_parents.items()}
+            given = {str(v): _limit(f"max_parents[{v!r}]", k) for v, k in max_parents.items()}
+            limits = {name: limit for name, limit in given.items() if limit is not None}
         else:
-            usual = check_count("max_parents", max_parents)
+            usual = _limit("max_parents", max_parents)
         banned, retained = set(as_edges("ban", ban)), set(as_edges("retain", retain))
         return cls(limits, usual, tuple(sorted(banned)), tuple(sorted(retained)), _tiers(tiers))
 
@@ -58,13 +57,10 @@ class Constraints:
         tiers = tuple(tuple(name for name in group if name not in unused) for group in self.tiers)
         return replace(self, limits=limits, ban=ban, tiers=tuple(filter(None, tiers)))
 
-    def with_limits(self, nodes: tuple[str, ...], limits: np.ndarray) -> "Constraints":
-        """State the limit of every node."""
-        return replace(
-            self,
-            limits=dict(zip(nodes, limits.tolist(), strict=True)),
-            usual_limit=DEFAULT_MAX_PARENTS,
-        )
+    def with_limits(self, nodes: tuple[str, ...], rules: "ParentRules") -> "Constraints":
+        """State the limit of every node that has one."""
+        limits = {nodes[v]: int(rules.limits[v]) for v in np.flatnonzero(~rules.automatic)}
+        return replace(self, limits=limits, usual_limit=None)
 
     def objection(self, parent: str, child: str) -> str | None:
         """Say why an edge may not be present, or return None if it may."""
@@ -86,9 +82,10 @@ class Constraints:
             return [position[name] for name in names]
 
         find("max_parents", self.limits)
-        limits = np.array(
-            [min(self.limits.get(v, self.usual_limit), len(nodes) - 1) for v in nodes]
-        )
+        given = [self.limits.get(node, self.usual_limit) for node in nodes]
+        automatic = np.array([limit is None for limit in given])
+        most = len(nodes) - 1
+        limits = np.array([most if limit is None else min(limit, most) for limit in given])
         optional = ~np.eye(len(nodes), dtype=bool)
         required = np.zeros_like(optional)
         for edge in self.ban:
@@ -106,7 +103,7 @@ class Constraints:
                 f"retain gives {nodes[v]!r} {required[:, v].sum()} parents, past its limit of "
                 f"{limits[v]}. Raise max_parents, or retain fewer edges."
             )
-        return ParentRules(optional & ~required, required, limits)
+        return ParentRules(optional & ~required, required, limits, automatic)
 
     def _check_retained(self) -> None:
         order: TopologicalSorter[str] = TopologicalSorter()
@@ -134,16 +131,27 @@ class ParentRules:
         Boolean, parent by child: edges that may be present or absent, and that must be present.
     limits : numpy.ndarray
         The most parents of each node, the required ones included.
+    automatic : numpy.ndarray
+        Boolean: the nodes that were given no limit, and so may have all the others as parents.
     """
 
     optional: np.ndarray
     required: np.ndarray
     limits: np.ndarray
+    automatic: np.ndarray
 
     @property
     def room(self) -> np.ndarray:
         """The most optional parents that each node can have at once."""
         return np.minimum(self.limits - self.required.sum(axis=0), self.optional.sum(axis=0))
+
+
+def _limit(option: str, value: Any) -> int | None:
+    if not isinstance(value, str):
+        return check_count(option, value)
+    if value != "auto":
+        raise InputError(f"{option} must be 'auto' or a whole number, not {value!r}.")
+    return None
 
 
 def _tiers(value: Any) -> tuple[tuple[str, ...], ...]:

@@ -8,6 +8,7 @@ from mcmcdag.posterior.diagnostics import diagnose_one, settled_scores
 from mcmcdag.posterior.graphs import family_sizes, own_rows
 from mcmcdag.posterior.record import Draws, Run
 
+BY_SIZE = "too many plausible parent sets"
 _QUANTILES = (0.025, 0.25, 0.5, 0.75, 0.975)
 
 
@@ -52,15 +53,34 @@ def at_parent_limit(draws: Draws, run: Run) -> dict[str, float]:
     }
 
 
-def limit_notes(run: Run, at_limit: dict[str, float]) -> tuple[str, ...]:
-    """Say what limits the answer: the parent limit, and candidate parents."""
+def held_back(draws: Draws, run: Run) -> dict[str, str]:
+    """Say of each node that has fewer parents than the data support, what holds it back."""
+    limits, supported = run.cache.constraints.limits, run.settings["parents_supported"]
+    if supported is None:
+        full = at_parent_limit(draws, run)
+        reasons = {node: f"at its limit in {share:.0%} of draws" for node, share in full.items()}
+    else:
+        reasons = {
+            node: f"limit {limits[node]}, but the data support {count}"
+            for node, count in supported.items()
+        }
+    return dict.fromkeys(run.cache.unfinished, BY_SIZE) | reasons
+
+
+def held_back_note(reasons: dict[str, str]) -> str | None:
+    """Name the nodes that are held back, with the remedy."""
+    by_limit = [f"{node} ({why})" for node, why in reasons.items() if why != BY_SIZE]
+    by_size = [node for node, why in reasons.items() if why == BY_SIZE]
     notes = []
-    if at_limit:
-        named = listed([f"{node} ({share:.0%})" for node, share in at_limit.items()], 10)
+    if by_limit:
         notes.append(
-            f"At the parent limit in most draws: {named}. "
-            "A higher max_parents may change the answer."
+            f"Held back by the parent limit: {listed(by_limit, 10)}. Edges may be missing or "
+            "turned round there; raise max_parents, or leave it at auto."
         )
-    if candidates := run.cache.candidates_note:
-        notes.append(candidates)
-    return tuple(notes)
+    if by_size:
+        notes.append(
+            f"Held back by size: {listed(by_size, 10)}. More parent sets are plausible there than "
+            "could be kept, so weak edges are understated; fewer variables, tiers or a sparser "
+            "prior would help."
+        )
+    return " ".join(notes) or None

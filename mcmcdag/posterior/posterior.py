@@ -33,6 +33,11 @@ from mcmcdag.posterior.summary import Summary
 if TYPE_CHECKING:
     import xarray as xr
 
+_SCOPE = (
+    '"Converged" vouches for the sampling, given the model. It does not show that the model suits '
+    "the data, or that an arrow is a cause."
+)
+
 
 class Posterior:
     """Graphs drawn from the posterior, as `sample` returns them.
@@ -75,7 +80,20 @@ class Posterior:
         chains, length, nodes = self.draws.choices.shape
         state = "converged" if self.converged else "NOT converged"
         head = f"Posterior({nodes} nodes, {chains} x {length:,} draws, {state})"
-        return f"{head}\n{self.heating_note}" if self.heating_note else head
+        return "\n".join(filter(None, [head, self.held_back_note, self.heating_note]))
+
+    @property
+    def held_back(self) -> dict[str, str]:
+        """The nodes whose parents are held back, by a limit or by size, with the reason.
+
+        `converged` speaks of the sampling alone, and does not see this.
+        """
+        return figures.held_back(self.draws, self.run)
+
+    @property
+    def held_back_note(self) -> str | None:
+        """`held_back` in words, or None if no node is."""
+        return figures.held_back_note(self.held_back)
 
     @property
     def heating_note(self) -> str | None:
@@ -102,7 +120,8 @@ class Posterior:
     def class_note(self) -> str | None:
         """What a reader of compelled edges must know, if constraints rule out some directions."""
         given = self.run.cache.constraints
-        if len(set(given.limits.values())) > 1 or given.ban or given.retain or given.tiers:
+        uneven = len({given.limits.get(node) for node in self.nodes}) > 1
+        if uneven or given.ban or given.retain or given.tiers:
             return (
                 "Equivalence ignores the constraints: a ban, a tier, a retained edge or a node's "
                 "own parent limit can fix a direction that is not compelled."
@@ -159,12 +178,13 @@ class Posterior:
         state, message = "Converged" if self.converged else "NOT converged", self.verdict.message
         if not message.casefold().startswith(state.casefold()):
             message = f"{state}. {message}"
-        at_limit = figures.at_parent_limit(self.draws, run)
+        scope = _SCOPE if self.converged else None
         return Summary(
             converged=self.converged,
             verdict="\n".join(filter(None, [message, self.heating_note])),
-            notes=figures.limit_notes(run, at_limit),
-            at_parent_limit=at_limit,
+            notes=tuple(filter(None, [self.held_back_note, scope, run.cache.candidates_note])),
+            held_back=self.held_back,
+            at_parent_limit=figures.at_parent_limit(self.draws, run),
             audit=self.audit,
             settings=run.settings,
             target=run.cache.to_dict(),

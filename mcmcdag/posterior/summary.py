@@ -26,7 +26,9 @@ class Summary:
     verdict : str
         The same in plain words, with any note on flat heating.
     notes : tuple of str
-        What limits the answer: the parent limit, and candidate parents.
+        What limits the answer: nodes held back, what the verdict covers, and chosen parent sets.
+    held_back : dict
+        `Posterior.held_back`.
     at_parent_limit : dict
         The nodes that have all the parents allowed in at least half the draws, with that share.
     audit : Audit or None
@@ -56,6 +58,7 @@ class Summary:
     converged: bool
     verdict: str
     notes: tuple[str, ...]
+    held_back: dict[str, str]
     at_parent_limit: dict[str, float]
     audit: Audit | None
     settings: dict[str, Any]
@@ -89,16 +92,20 @@ class Summary:
 
     def _run_lines(self) -> list[str]:
         settings, target = self.settings, self.target
-        limits = sorted(set((target.get("max_parents") or {}).values()))
+        given = set((target.get("max_parents") or {}).values())
+        limits = sorted(given - {"auto"})
         model = [f"{target.get('score') or 'imported'} scores"]
         if target.get("prior"):
             model.append(f"prior {target['prior']}")
-        if limits:
+        if "auto" in given:
+            model.append("parent limits on some nodes" if limits else "no parent limit")
+        elif limits:
             model.append(f"parent limit {'up to ' if len(limits) > 1 else ''}{limits[-1]}")
         pruned, cooling = settings.get("pruning_bound"), settings.get("heating_steps")
+        estimated = ", beside sets estimated to be negligible" if target.get("grown") else ""
         return [
             f"Model: {', '.join(model)}",
-            *([f"  at most {100 * pruned:.2g}% of the mass pruned"] if pruned else []),
+            *([f"  at most {100 * pruned:.2g}% of the mass pruned{estimated}"] if pruned else []),
             f"Run: chains {self.chains}, draws a chain {self.draws:,}, temperatures "
             f"{settings['temperatures']}, seed {settings['seed']}",
             f"  burn-in {self.burn_in:,} steps"

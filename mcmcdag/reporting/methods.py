@@ -31,7 +31,7 @@ _STARTS = {
 def methods_paragraph(post: Posterior) -> str:
     """Describe the data, the target, the sampler and the verdict, with the seed and version."""
     record = post.run.cache
-    parts = _data(record), _model(post), _constraints(record), _run(post), _checks(post)
+    parts = _data(record), _model(post), _constraints(record, post.nodes), _run(post), _checks(post)
     return " ".join(sentence for part in parts for sentence in part)
 
 
@@ -85,9 +85,14 @@ def _model(post: Posterior) -> Iterator[str]:
         yield f"The prior over graphs{'' if model else ', added to those scores,'} {described}."
 
 
-def _constraints(record: CacheRecord) -> Iterator[str]:
+def _constraints(record: CacheRecord, nodes: tuple[str, ...]) -> Iterator[str]:
     given = record.constraints
-    if limits := given.limits:
+    limits = given.limits
+    if record.model and len(limits) < len(nodes):
+        own_limits = listed([f"{node} (at most {own})" for node, own in limits.items()], 10)
+        exceptions = f", except for {own_limits}" if limits else ""
+        yield f"The number of parents of a variable was not limited{exceptions}."
+    elif limits:
         usual = Counter(filter(None, limits.values())).most_common(1)
         limit = usual[0][0] if usual else 0
         others = [f"{node} ({own})" for node, own in limits.items() if own != limit]
@@ -115,9 +120,11 @@ def _run(post: Posterior) -> Iterator[str]:
         f"(seed {settings['seed']}). The proposals behind the kept draws were {moves}."
     )
     if settings["pruning_bound"] and settings["families_kept"] < run.cache.families:
+        beside = " beside sets that pilot chains found negligible" if run.cache.grown else ""
         yield (
             f"Pruning kept {settings['families_kept']:,} of {run.cache.families:,} parent "
-            f"sets, and lost at most {settings['pruning_bound']:g} of the sampled distribution."
+            f"sets, and lost at most {settings['pruning_bound']:g} of the sampled distribution"
+            f"{beside}."
         )
     start = _STARTS.get(settings["start"], "a given graph")
     yield f"We ran {_counted(chains, 'chain')}, starting from {start}."
@@ -175,6 +182,9 @@ def _checks(post: Posterior) -> Iterator[str]:
             "The run did NOT pass its convergence checks, which ask that dispersed chains agree on "
             f"the score and on every edge, with Monte Carlo standard errors under {precision:g}."
         )
+    yield "These checks concern the sampling, given the model, and not the model itself."
+    if held_back := [f"{node} ({why})" for node, why in post.held_back.items()]:
+        yield f"The parents of some variables were held back: {listed(held_back, 10)}."
     yield (
         "The consensus graph joins the pairs that were linked in at least half of the draws, "
         "in their likelier direction unless that would close a cycle."

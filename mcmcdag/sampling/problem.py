@@ -7,7 +7,6 @@ import numpy as np
 from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.cache.families import Families
 from mcmcdag.cache.pruning import find_cores, prune
-from mcmcdag.cache.ranking import undominated
 from mcmcdag.deadline import check_time
 from mcmcdag.errors import InputError
 from mcmcdag.graph.dag import DAG
@@ -15,9 +14,12 @@ from mcmcdag.mcmc.chain import MOVES
 from mcmcdag.mcmc.target import Target, build_target
 from mcmcdag.posterior.record import Draws
 from mcmcdag.sampling.options import Options
+from mcmcdag.search.common import undominated
 from mcmcdag.search.hill_climb import hill_climb
 from mcmcdag.search.optimum import best_known
 from mcmcdag.search.starts import random_graph, sparsest_graph
+
+_FINE_PRECISION = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +107,12 @@ def prepare(cache: ScoreCache, options: Options) -> Problem:
     if nodes < 2:
         raise InputError("There is only one node, so there are no edges to sample.")
     options.check_memory(nodes)
+    rows = np.arange(len(cache))
+    # What is negligible at the usual power and precision may be needed at others.
+    usual = options.redraws_freely and options.heating == 1 and options.precision >= _FINE_PRECISION
+    if cache.negligible is not None and usual:
+        rows = np.flatnonzero(~cache.negligible)
+        cache = cache.select(rows)
     start = None
     if isinstance(options.start, DAG):
         start = cache.rows_of(options.start)
@@ -138,7 +146,7 @@ def prepare(cache: ScoreCache, options: Options) -> Problem:
         options=options,
         nodes=cache.nodes,
         families=families,
-        kept=kept,
+        kept=rows[kept],
         log_weights=cache.log_weights[kept],
         target=target,
         cooling_target=cooling_target,

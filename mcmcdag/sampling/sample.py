@@ -5,6 +5,7 @@ import secrets
 import warnings
 from collections.abc import Mapping
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from mcmcdag.cache.build import score_cache
 from mcmcdag.cache.cache import ScoreCache
-from mcmcdag.deadline import time_limit
+from mcmcdag.deadline import OutOfTimeError, time_limit
 from mcmcdag.errors import ConvergenceWarning, check_positive
 from mcmcdag.formats.files import PathLike
 from mcmcdag.graph.dag import DAG
@@ -131,12 +132,15 @@ def sample(
     ):
         if not isinstance(cache, ScoreCache):
             cache = score_cache(cache, threads=threads, executor=executor, progress=progress)
+        if isinstance(options.start, DAG):
+            cache = cache.including(options.start)
         if store:
             store.belongs_to(cache.fingerprint)
             options = store.options
         if options.seed is None:
             options = replace(options, seed=secrets.randbits(32))
 
+        binding_limits = _binding_limits(cache, max_time)
         problem = prepare(cache, options)
         state = (store.saved_state(problem) if store else None) or initial_state(problem)
         with (
@@ -148,10 +152,18 @@ def sample(
 
         verdict = _judge(problem, check, runner, resumable=bool(store and store.exists))
         ending = {"stopped": runner.stopped, "max_time": max_time, "seconds": clock() - began}
+        ending["parents_supported"] = binding_limits
         if not verdict.converged:
             warnings.warn(verdict.message, ConvergenceWarning, stacklevel=2)
         run = _record(problem, state, cache, ending)
         return Posterior(check.draws, run, verdict, check.edge_diagnostics)
+
+
+def _binding_limits(cache: ScoreCache, max_time: float) -> dict[str, int] | None:
+    """Find which parent limits bind, unless that would take much of the run's time."""
+    with suppress(OutOfTimeError), time_limit(max_time / 4):
+        return cache.binding_limits()
+    return None
 
 
 def _judge(problem: Problem, check: ConvergenceCheck, runner: Runner, resumable: bool) -> Verdict:

@@ -147,7 +147,7 @@ def parent_limit_sweep(
     data : DataFrame, path or ScoreCache
         A table is scored at the highest limit. A cache keeps any lower limits of single nodes.
     limits : iterable of int, optional
-        At least two. By default 1 to 5, or up to the limit of a cache.
+        At least two. By default 1 to 5, or up to the limit of a cache that has one.
     tolerance : float
         The largest change in an edge probability that does not matter.
     method : {"auto", "exact", "sample"}
@@ -233,9 +233,14 @@ def _scored(
         wanted = limits[-1] if limits else max(HIGHEST_DEFAULT, lowest + 1)
         scoring["retain"] = retain.retain
         data = score_cache(data, max_parents=wanted, **scoring, **workers)
-    known = data.record.constraints.limits
-    highest = max(known.values()) if known else int((data.families.parents >= 0).sum(axis=1).max())
-    limits = limits or list(range(max(lowest, int(highest > 1)), highest + 1))
+    known, every = data.record.constraints.limits, len(data.nodes) - 1
+    if data.record.model is None:
+        highest = last = int((data.families.parents >= 0).sum(axis=1).max())
+    elif len(known) == len(data.nodes):
+        highest = last = max(known.values())
+    else:
+        highest, last = every, min(max(HIGHEST_DEFAULT, lowest + 1), every)
+    limits = limits or list(range(max(lowest, int(last > 1)), last + 1))
     if len(limits) < 2 or highest < min(limits[-1], len(data.nodes) - 1):
         raise InputError(
             f"The scores go up to {highest} parents, too few for this sweep. "

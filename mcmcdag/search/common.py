@@ -6,6 +6,8 @@ import numpy as np
 
 from mcmcdag.cache.build import score_cache
 from mcmcdag.cache.cache import ScoreCache
+from mcmcdag.cache.pruning import find_cores
+from mcmcdag.cache.ranking import Ranking, rank_families
 from mcmcdag.data.cases import CaseOptions
 from mcmcdag.data.prepare import named_frame, prepare_dataset
 from mcmcdag.data.read import TableLike
@@ -63,3 +65,11 @@ def as_small_cache(source: CacheOrTable, most_nodes: int, remedy: str) -> ScoreC
 def parent_bits(parents: np.ndarray) -> np.ndarray:
     """Turn padded rows of parents into bit sets, for the algorithms that take only a few nodes."""
     return ((1 << (parents.astype(np.int64) + 1)) >> 1).sum(axis=1)
+
+
+def undominated(cache: ScoreCache, cores: np.ndarray | None = None) -> Ranking:
+    """Drop each family that does no better than a subset of itself, given any `cores` known."""
+    if cores is None:
+        cores = find_cores(cache.families, cache.index, cache.log_weights)
+    rows = np.flatnonzero(cores == np.arange(len(cores)))
+    return rank_families(cache.families, cache.log_weights, rows)

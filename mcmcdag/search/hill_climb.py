@@ -8,12 +8,11 @@ import numpy as np
 
 from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.cache.families import FamilyIndex, toggle_parent
-from mcmcdag.cache.ranking import undominated
 from mcmcdag.errors import check_choice, check_count
 from mcmcdag.graph.dag import DAG
 from mcmcdag.graph.equivalence import topological_order
 from mcmcdag.jit import kernel
-from mcmcdag.search.common import CacheOrTable, ScoredDAG, as_cache
+from mcmcdag.search.common import CacheOrTable, ScoredDAG, as_cache, undominated
 from mcmcdag.search.orders import TIE, search_orders
 from mcmcdag.search.starts import sparsest_graph
 
@@ -55,6 +54,7 @@ def hill_climb(
     cache = as_cache(cache)
     starts = []
     if isinstance(start, DAG):
+        cache = cache.including(start)
         starts.append(cache.rows_of(start))
     elif start == "empty":
         # A generator of its own leaves the restarts as they are for any start.
@@ -63,7 +63,11 @@ def hill_climb(
         ranking = undominated(cache)
         starts += [ranking.rows[search_orders(ranking, rng)] for _ in range(searches)]
     found = [_climb(cache, rows, tabu) for rows in starts]
-    return ScoredDAG(cache, max(found, key=lambda rows: cache.log_weights[rows].sum()))
+    best = found[np.argmax([cache.log_weights[rows].sum() for rows in found])]
+    # Far from the posterior's mass, a grown cache may lack the steps that lead on.
+    while start != "order" and len(wider := cache.with_neighbours(best)) > len(cache):
+        cache, best = wider, _climb(wider, wider.rows_of(cache.dag_of(best)), tabu)
+    return ScoredDAG(cache, best)
 
 
 def _climb(cache: ScoreCache, rows: np.ndarray, tabu: int) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.errors import InputError, unknown_name
 from mcmcdag.graph.names import as_names, is_collection
 from mcmcdag.search.common import CacheOrTable, ScoredDAG, as_cache
@@ -37,7 +38,18 @@ def k2_search(cache: CacheOrTable, order: Iterable[Any]) -> ScoredDAG:
             raise InputError(f"order names {name!r} {times} times. List every node once.")
     # The last cell answers for the padding.
     places = np.array([*map(names.index, cache.nodes), -1])
-    offsets, chosen = cache.families.offsets, []
+    while True:
+        paths = _greedy_paths(cache, places)
+        # A grown cache may lack steps that this order calls for.
+        wider = cache.with_neighbours(np.concatenate(paths))
+        if len(wider) == len(cache):
+            return ScoredDAG(cache, np.array([path[-1] for path in paths]))
+        cache = wider
+
+
+def _greedy_paths(cache: ScoreCache, places: np.ndarray) -> list[np.ndarray]:
+    """Return the rows of the sets that each node passes through."""
+    offsets, paths = cache.families.offsets, []
     for node, name in enumerate(cache.nodes):
         rows = np.arange(offsets[node], offsets[node + 1])
         rows = rows[(places[cache.families.parents[rows]] < places[node]).all(axis=1)]
@@ -46,18 +58,19 @@ def k2_search(cache: CacheOrTable, order: Iterable[Any]) -> ScoredDAG:
                 f"Every allowed parent set of {name!r} has a node that comes after it in order. "
                 "Put its retained parents first."
             )
-        chosen.append(rows[_grow(cache.families.parents[rows], cache.log_weights[rows])])
-    return ScoredDAG(cache, np.array(chosen))
+        paths.append(rows[_grow(cache.families.parents[rows], cache.log_weights[rows])])
+    return paths
 
 
-def _grow(parents: np.ndarray, weights: np.ndarray) -> int:
+def _grow(parents: np.ndarray, weights: np.ndarray) -> list[int]:
     """Start from the best of the smallest sets, and add parents while that raises the weight."""
     sizes = (parents >= 0).sum(axis=1)
-    size, current = sizes.min(), -1
+    size, current, path = sizes.min(), -1, []
     options = np.flatnonzero(sizes == size)
     while len(options) and (current < 0 or weights[options].max() > weights[current]):
         current = int(options[weights[options].argmax()])
         shared = np.isin(parents, parents[current, :size]).sum(axis=1)
         options = np.flatnonzero((shared == size) & (sizes == size + 1))
         size += 1
-    return current
+        path.append(current)
+    return path

@@ -4,10 +4,10 @@ import warnings
 
 import numpy as np
 
-from mcmcdag.cache.ranking import Ranking, undominated
+from mcmcdag.cache.ranking import Ranking
 from mcmcdag.deadline import time_limit
 from mcmcdag.errors import ConvergenceWarning, check_positive
-from mcmcdag.search.common import CacheOrTable, ScoredDAG, as_cache
+from mcmcdag.search.common import CacheOrTable, ScoredDAG, as_cache, undominated
 from mcmcdag.search.dynamic import MOST_NODES, solve_by_subsets
 from mcmcdag.search.integer import Programme
 from mcmcdag.search.orders import search_orders

@@ -42,7 +42,7 @@ def test_the_cache_has_exactly_the_allowed_families(banned, retained, limits, cu
     expected = {
         (node, parents): score
         for (node, parents), score in listing(md.score_cache(DATA, max_parents=4)).items()
-        if len(parents) <= limits.get(node, 3)
+        if len(parents) <= limits.get(node, 4)
         and forbidden.isdisjoint((parent, node) for parent in parents)
         and all(parent in parents for parent, child in retained if child == node)
     }
@@ -80,6 +80,8 @@ def test_small_problems(options, families, score):
         ({"retain": [("age", "age")]}, "form a cycle"),
         ({"retain": [("age", "lung"), (0, "lung")], "max_parents": 1}, "'lung' 2 parents"),
         ({"max_parents": -1}, "whole number"),
+        ({"max_parents": "all"}, "'auto' or a whole number"),
+        ({"max_parents": {"lung": None}}, "whole number"),
         ({"score": "BDe"}, "Did you mean 'bdeu'"),
         ({"score": "bge"}, "'age' is categorical.*mlik"),
         ({"score": "bic", "kinds": {"age": "poisson"}}, "'age' is poisson.*glm-bic"),
@@ -98,7 +100,11 @@ def test_bad_options(options, message):
 
 @pytest.mark.parametrize(
     ("columns", "options"),
-    [(80, {"max_parents": 10}), (300, {"candidates": "all"}), (1200, {"max_parents": 2000})],
+    [
+        (80, {"max_parents": 10, "candidates": "all"}),
+        (300, {"candidates": "all"}),
+        (1200, {"max_parents": 2000, "candidates": 40}),
+    ],
 )
 def test_too_many_families_are_refused(columns, options):
     with pytest.raises(md.InputError, match=rf"{columns} variables.*families.*GB.*max_parents"):
@@ -206,12 +212,14 @@ def test_extreme_units_change_nothing(unit):
 
 
 @pytest.mark.parametrize("candidates", ["auto", 1])
-def test_a_huge_regression_is_refused_before_any_fit(monkeypatch, candidates):
-    monkeypatch.setattr(RegressionScorer, "score", lambda *_: pytest.fail("a fit was started"))
+def test_a_huge_regression_is_left_out_with_a_note(candidates):
     codes = np.arange(200)
-    data = binary(12, 200).assign(u=pd.Categorical(codes % 50), v=pd.Categorical(codes % 47))
-    with pytest.raises(md.InputError, match=r"'u' on.*'v'.*limit is 2,000"):
-        md.score_cache(data, score="mlik", candidates=candidates)
+    data = binary(1, 200).assign(u=pd.Categorical(codes % 50), v=pd.Categorical(codes % 47))
+    cache = md.score_cache(data, score="mlik", candidates=candidates)
+    assert {parents for node, parents in listing(cache) if node == "u"} == {(), ("0",)}
+    assert "too large to fit" in cache.audit.notes[-1]
+    with pytest.raises(md.InputError, match="too large to fit"):
+        cache.local_score("u", ["v"])
 
 
 def test_experiments_reach_the_posterior_and_a_saved_cache(tmp_path):

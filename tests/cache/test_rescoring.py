@@ -1,6 +1,7 @@
 from typing import get_args
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import mcmcdag as md
@@ -33,8 +34,11 @@ def test_extending_scores_only_what_is_new():
     narrow.scores[0] = 123.0
     extended = extend(narrow, whole.families)
     assert len(narrow) < len(extended)
-    np.testing.assert_array_equal(extended.families.parents, whole.families.parents)
-    assert extended.scores == pytest.approx([123.0, *whole.scores[1:]])
+    found, expected = (
+        each.to_frame().sort_values(["node", "parents"]) for each in (extended, whole)
+    )
+    expected.loc[0, "score"] = 123.0
+    pd.testing.assert_frame_equal(found.reset_index(drop=True), expected.reset_index(drop=True))
 
 
 def test_a_saved_cache_cannot_be_extended(tmp_path):

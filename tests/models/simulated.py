@@ -13,3 +13,15 @@ def sparse_gaussian(nodes, rows=1000, seed=0):
             values[:, child] += rng.choice([-1, 1]) * rng.uniform(0.4, 1.2) * values[:, parent]
             edges.append((parent, child))
     return pd.DataFrame(values), md.DAG(edges, range(nodes))
+
+
+def dense_gaussian(nodes, rows=1000, seed=0, degree=6):
+    """Simulate a random graph of that mean degree, in which late nodes have many parents."""
+    rng = np.random.default_rng(seed)
+    edges = np.triu(rng.random((nodes, nodes)) < degree / (nodes - 1), 1)
+    slopes = edges * rng.choice([-1, 1], edges.shape) * rng.uniform(0.4, 0.9, edges.shape)
+    values = rng.normal(size=(rows, nodes))
+    for child in range(nodes):
+        values[:, child] += values @ slopes[:, child]
+        values[:, child] /= values[:, child].std()
+    return pd.DataFrame(values), md.DAG(np.argwhere(edges).tolist(), range(nodes))

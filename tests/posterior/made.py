@@ -33,6 +33,7 @@ def from_draws(draws, *, converged=True, target=None, proven=True, rungs=3, **se
         "heating": 1.0,
         "heating_steps": 100,
         "temperatures": rungs,
+        "parents_supported": None,
     } | settings
     steps = np.arange(0, settings["burn_in"], 4)
     powers = settings["heating"] * 0.1 ** np.maximum(1 - steps / 100, 0)

@@ -44,7 +44,7 @@ def test_nodes_are_at_the_limit_only_if_it_holds_them_back(constraints, named):
     target = {"max_parents": {"a": 0, "b": 1, "c": 1}} | constraints
     summary = from_shares("abc", {"ac": 8, "ab": 2}, target=target).summary()
     assert summary.at_parent_limit == named
-    assert ("c (80%)" in str(summary)) == bool(named)
+    assert ("c (at its limit in 80% of draws)" in str(summary)) == bool(named)
 
 
 def test_the_audit_and_the_candidates_are_shown_unasked():

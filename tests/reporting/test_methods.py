@@ -26,7 +26,8 @@ def test_the_default_run():
     said = [
         "400 observations of 4 categorical variables",
         "flexible score",
-        "at most 3 parents.",
+        "parents of a variable was not limited.",
+        "the sampling, given the model",
         f"mcmcdag {md.__version__} (seed 12345)",
         f"burn-in of {settings['burn_in']:,} steps",
         f"kept {post.scores.shape[1]:,} draws",
@@ -87,11 +88,11 @@ def test_a_constrained_mixed_study():
         "set by experiment",
         "mlik",
         "edge beliefs (strength 2)",
-        "except for age (0)",
+        "except for age (at most 0)",
         "banned 1 edge (dysp → lung)",
         "required 1 edge (smoke → bronc)",
         "smoke; lung, bronc",
-        "possible families",
+        "candidates named for 1 of the nodes",
     ]
     check(md.sample(cache, draws=10), said, ["Koivisto", "candidates="])
 

@@ -7,7 +7,7 @@ from mcmcdag.datasets import asia
 
 @pytest.fixture(scope="session")
 def cache():
-    return md.score_cache(asia(2000))
+    return md.score_cache(asia(2000), score="bdeu", max_parents=3)
 
 
 @pytest.fixture(scope="session")

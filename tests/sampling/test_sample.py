@@ -59,7 +59,7 @@ def test_asia_reference(shared, options):
 def test_reference_problems_with_default_settings(shared, name):
     expected = pd.read_csv(shared / f"reference/edges/{name}.csv", index_col=0)
     table = md.read_table(shared / "data" / ("alarm.csv" if "alarm" in name else "insurance.csv"))
-    post = md.sample(table[list(expected.columns)], score="bdeu", seed=1)
+    post = md.sample(md.score_cache(table[list(expected)], score="bdeu", max_parents=3), seed=1)
     assert post.converged
     assert largest_error(post, expected) < 0.04
 

@@ -50,12 +50,18 @@ def test_it_scores_once_and_agrees_with_scoring_each_limit(monkeypatch):
 
 
 def test_sampled_changes_are_within_their_errors_of_the_exact_ones():
-    cache = md.score_cache(collider(2, rows=40))
+    cache = md.score_cache(collider(2, rows=40), max_parents=3)
     exact, sampled = (md.parent_limit_sweep(cache, method=m, seed=2) for m in ("exact", "sample"))
     for row in sampled.table.iloc[:-1].itertuples():
         changes = (exact.edge_probabilities(row.max_parents) - exact.edge_probabilities(3)).abs()
         assert 0 < row.mcse < 0.015
         assert abs(row.change - changes.at[row.parent, row.child]) < 4 * row.mcse
+
+
+def test_a_cache_without_limits_is_swept_up_to_five_or_as_far_as_asked():
+    cache = md.score_cache(frame := collider(6, rows=3000), score="bge", tiers=tiered(frame))
+    assert list(md.parent_limit_sweep(cache).table["max_parents"]) == [1, 2, 3, 4, 5]
+    assert md.parent_limit_sweep(cache, limits=[5, 6, 7], tolerance=0.2).limit == 6
 
 
 def test_a_sweep_that_ends_too_low_names_no_limit():
@@ -124,7 +130,8 @@ def test_imported_scores():
 )
 def test_bad_options(scored, options, words):
     with pytest.raises(md.InputError, match=words):
-        md.parent_limit_sweep(md.score_cache(collider(2)) if scored else collider(2), **options)
+        data = md.score_cache(collider(2), max_parents=3) if scored else collider(2)
+        md.parent_limit_sweep(data, **options)
 
 
 @pytest.mark.filterwarnings("error")

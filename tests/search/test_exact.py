@@ -64,7 +64,7 @@ def test_constraints_are_exact_on_deterministic_data():
 def test_reference_posteriors(shared, name, evidence, best):
     expected = pd.read_csv(shared / "reference" / "edges" / f"{name}.csv", index_col=0)
     data = md.read_table(shared / "data" / f"{name.partition('16')[0]}.csv")
-    cache = md.score_cache(data[list(expected)], score="bdeu")
+    cache = md.score_cache(data[list(expected)], score="bdeu", max_parents=3)
     exact = md.exact_posterior(cache)
     assert np.allclose(exact.edge_probabilities(), expected, rtol=0, atol=1e-7)
     assert (exact.log_evidence, md.best_dag(cache).score) == pytest.approx(

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mcmcdag as md
-from mcmcdag.cache.ranking import undominated
+from mcmcdag.search.common import undominated
 from mcmcdag.search.cuts import Cut, cut_matrix
 from mcmcdag.search.integer import Programme
 from mcmcdag.search.optimum import best_known

@@ -9,7 +9,6 @@ import numpy as np
 from mcmcdag.data.dataset import Dataset
 from mcmcdag.data.kinds import NEGBINOMIAL
 from mcmcdag.errors import InputError
-from mcmcdag.graph.constraints import ParentRules
 from mcmcdag.models.encoding import Encoding, Indicators, encode_columns
 from mcmcdag.models.regression.basis import Basis, empty_basis
 from mcmcdag.models.regression.design import Design, build_design, compress
@@ -57,12 +56,19 @@ class RegressionScorer:
         return self._codings[child]
 
     def score(self, child: int, parents: np.ndarray) -> np.ndarray:
-        """Score rows of parents, ascending and padded with -1. A failed fit is NaN."""
+        """Score rows of parents, ascending and padded with -1. A failed fit is NaN.
+
+        So is one with over `MOST_COEFFICIENTS`, which is not tried.
+        """
         parents = np.array(parents, np.int16, order="C")
         rows, outputs = self._weights(child).sum(), self._outputs(child)
         if not (len(parents) and rows):
             return np.zeros(len(parents))
-        terms = self._count_terms(child, parents)
+        terms = self._count_terms(parents)
+        if not (small := terms * outputs <= MOST_COEFFICIENTS).all():
+            scores = np.full(len(parents), np.nan)
+            scores[small] = self.score(child, parents[small])
+            return scores
         if self._responses[child].likelihood == GAUSSIAN:
             scores = self._run_gaussian(child, parents, terms.max())[0]
         else:
@@ -89,25 +95,23 @@ class RegressionScorer:
             return 1e-9 * (terms + 1) ** 2 * (60 + min(rows, design.first_terms[-1]))
         log_cells = size * np.log(design.sizes[others]).mean() if size else 0
         groups = math.exp(min(log_cells, math.log(rows)))
-        coefficients = outputs * terms
+        coefficients = min(outputs * terms, MOST_COEFFICIENTS)
         step = 200 + groups * (5 * outputs + coefficients**2 / 15) + 3 * coefficients**2
         step += coefficients**3 / 20
         if self._responses[child].has_dispersion:
             step += 80 * design.sizes[child]
         return 1e-9 * float(3 * rows + (6 if outputs == 1 else 10) * step)
 
-    def check_sizes(self, rules: ParentRules, room: np.ndarray) -> None:
-        """Refuse, before any fit, if `room` optional parents can make a regression too large."""
-        widest = np.argsort(-self._widths, kind="stable")
-        for child, most in enumerate(room):
-            optional = widest[rules.optional[widest, child]][:most]
-            family = np.append(np.flatnonzero(rules.required[:, child]), optional)
-            self._count_terms(child, np.sort(family)[None])
-
     def mode(self, child: int, parents: Sequence[int]) -> Mode:
         """Fit one family under the priors of mlik, which must be this scorer's score."""
         family = np.array([[*parents, -1]], np.int16)
-        terms, outputs = self._count_terms(child, family)[0], self._outputs(child)
+        terms, outputs = self._count_terms(family)[0], self._outputs(child)
+        if terms * outputs > MOST_COEFFICIENTS:
+            raise InputError(
+                f"The regression of {self._names[child]!r} on {[self._names[p] for p in parents]} "
+                f"has {terms * outputs:,} coefficients, and the limit is {MOST_COEFFICIENTS:,}. "
+                "Merge rare levels, or give it fewer parents."
+            )
         if self._responses[child].likelihood == GAUSSIAN:
             scores, basis, precision = self._run_gaussian(child, family, terms)
             rows = self._weights(child).sum()
@@ -118,18 +122,9 @@ class RegressionScorer:
         size = outputs * terms + self._responses[child].has_dispersion
         return generalised_mode(scores[0], basis, fit, size)
 
-    def _count_terms(self, child: int, parents: np.ndarray) -> np.ndarray:
-        """Count each family's terms, the intercept too, and refuse one that is too large."""
-        terms = 1 + np.where(parents >= 0, self._widths[parents], 0).sum(axis=1)
-        coefficients = terms.max() * self._outputs(child)
-        if coefficients > MOST_COEFFICIENTS:
-            names = [self._names[each] for each in parents[terms.argmax()] if each >= 0]
-            raise InputError(
-                f"The regression of {self._names[child]!r} on {names} has {coefficients:,} "
-                f"coefficients, and the limit is {MOST_COEFFICIENTS:,}. Merge rare levels, leave "
-                "out a column with many levels, or lower max_parents."
-            )
-        return terms
+    def _count_terms(self, parents: np.ndarray) -> np.ndarray:
+        """Count each family's terms, the intercept too."""
+        return 1 + np.where(parents >= 0, self._widths[parents], 0).sum(axis=1)
 
     def _run_gaussian(
         self, child: int, parents: np.ndarray, terms: int

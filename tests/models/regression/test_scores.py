@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from mcmcdag.errors import InputError
 from tests.models.regression.tables import (
     SCORES,
     all_scores,
@@ -193,7 +192,7 @@ def test_cost_grows_with_parents_and_rows():
     assert small.seconds_per_family(0, 3) < large.seconds_per_family(0, 3)
 
 
-def test_too_many_coefficients_are_refused():
+def test_too_many_coefficients_get_no_score():
     data = table((60, np.arange(600) % 60), (60, np.arange(600) // 10))
-    with pytest.raises(InputError, match=r"'v0' on \['v1'\] has 3,540 coefficients"):
-        score(data, 0, [1])
+    assert np.isnan(score(data, 0, [1]))
+    assert np.isfinite(score(data, 0, []))
