@@ -367,7 +367,7 @@ def _reduce_weighted(
             cases[occupied] = 0.0
             occupied += 1
             slots[keys[i]] = occupied
-        cases[slots[keys[i]] - 1] += weights[rows[i]]
+        cases[slots[keys[i]] - 1] += job.weight * weights[rows[i]]
     for key in keys:
         slots[key] = 0
     alpha, total = job.alphas[row], 0.0

@@ -30,12 +30,29 @@ def counted(score, seed=0, rows=60):
     return table.assign(k=counts), table.loc[table.index.repeat(counts)], options
 
 
-@pytest.mark.parametrize("score", [*TABLES, "bge", *REGRESSIONS])
+@pytest.mark.parametrize("score", [*TABLES, "bge", *REGRESSIONS, "auto"])
 def test_counts_give_the_scores_of_the_expanded_rows(score):
     short, long, options = counted(score)
     expected = md.score_cache(long, counts=None, max_parents=3, **options).scores
     found = md.score_cache(short, counts="k", max_parents=3, **options).scores
     np.testing.assert_allclose(found, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_default_score_reads_counts_as_it_reads_the_expanded_rows(seed):
+    random = np.random.default_rng(seed)
+    values = 2 * random.normal(size=(500, 1)) + random.normal(size=(500, 8))
+    short = pd.DataFrame(np.digitize(values[:, :4], [-2, 0, 2])).add_prefix("rating")
+    short["word"] = np.array(["low", "mid", "high"])[np.digitize(values[:, 4], [-1, 1])]
+    short["sex"], short["bent"] = random.choice(["f", "m"], 500), np.square(values[:, 5])
+    short["wild"] = np.where(random.random(500) < 0.03, 100, 0) + values[:, 6]
+    counts = random.integers(0, 5, 500)
+    long = md.score_cache(short.loc[short.index.repeat(counts)], counts=None, max_parents=2)
+    found = md.score_cache(short.assign(k=counts), counts="k", max_parents=2)
+    assert found.dataset.forms == long.dataset.forms
+    assert any(form.degree > 1 for form in found.dataset.forms)
+    assert any(form.highest < np.inf for form in found.dataset.forms)
+    np.testing.assert_allclose(found.scores, long.scores, rtol=1e-8, atol=1e-7)
 
 
 @pytest.mark.parametrize("score", ["bdeu", "bds", "bge", "mlik"])

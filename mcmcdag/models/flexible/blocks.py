@@ -24,14 +24,35 @@ class Block(NamedTuple):
     Attributes
     ----------
     codes, counts : numpy.ndarray
-        Each row's place among the distinct values, and the number of rows with each value.
+        Each row's place among the distinct values, and the number of cases with each value.
     table : numpy.ndarray or None
         Term by distinct value. None stands for indicators, each with a mean square of 1.
+    weights : numpy.ndarray or None
+        The cases in each row, if not one. The blocks of a table all have the same.
     """
 
     codes: np.ndarray
     counts: np.ndarray
     table: np.ndarray | None = None
+    weights: np.ndarray | None = None
+
+    @property
+    def cases(self) -> float:
+        """The number of cases."""
+        return len(self.codes) if self.weights is None else float(self.weights.sum())
+
+    @property
+    def untied(self) -> bool:
+        """Whether each case has a value of its own."""
+        return len(self.counts) == len(self.codes) and self.weights is None
+
+    def weighted(self, values: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Multiply values of some rows by the cases in those rows."""
+        return values if self.weights is None else values * self.weights[rows]
+
+    def variance(self, values: np.ndarray) -> float:
+        """Return the variance over the cases of one value a row."""
+        return float(np.cov(values, aweights=self.weights, ddof=0))
 
     @property
     def width(self) -> int:
@@ -52,25 +73,25 @@ class Block(NamedTuple):
 
     def excess_kurtosis(self) -> np.ndarray:
         """Return each term's excess kurtosis: about the rows over those that stand out."""
-        shares = self.counts / len(self.codes)
+        shares = self.counts / self.cases
         if self.table is None:
             return 1 / np.maximum(shares * (1 - shares), 1e-12) - 6
         return np.square(np.square(self.table)) @ shares - 3
 
     def _heights(self) -> np.ndarray:
-        return np.sqrt(len(self.codes) / self.counts)
+        return np.sqrt(self.cases / self.counts)
 
 
 class Moments(NamedTuple):
     """The number of rows, and the sums of all terms and of their products over those rows."""
 
-    rows: int
+    rows: float
     sums: np.ndarray
     products: np.ndarray
 
     def covariance(self) -> np.ndarray:
         """Return the covariance of the terms."""
-        rows = max(self.rows, 1)
+        rows = self.rows if self.rows > 1e-9 else 1
         return self.products / rows - np.outer(self.sums / rows, self.sums / rows)
 
     def without(self, part: "Moments") -> "Moments":
@@ -81,11 +102,12 @@ class Moments(NamedTuple):
 def moments(blocks: Sequence[Block], rows: np.ndarray | None = None) -> Moments:
     """Add up the terms and their products over the rows at these positions, by default all."""
     width = sum(block.width for block in blocks)
-    count = len(blocks[0].codes if rows is None else rows)
-    sums, products = np.zeros(width), np.zeros((width, width))
-    for values in _chunks(blocks, rows):
-        sums += values.sum(axis=1)
-        products += values @ values.T
+    count, sums, products = 0.0, np.zeros(width), np.zeros((width, width))
+    for part, values in _chunks(blocks, rows):
+        weighted = blocks[0].weighted(values, part)
+        count += blocks[0].weighted(np.ones(values.shape[1]), part).sum()
+        sums += weighted.sum(axis=1)
+        products += weighted @ values.T
     return Moments(count, sums, products)
 
 
@@ -107,19 +129,22 @@ def definite_covariance(blocks: Sequence[Block], sums: Moments, lacking: np.ndar
 
 def leading_covariance(blocks: Sequence[Block], leading: int) -> np.ndarray:
     """Return the rows of the covariance that belong to the first `leading` blocks."""
-    starts, count = block_starts(blocks), len(blocks[0].codes)
+    starts, count = block_starts(blocks), blocks[0].cases
     means, products = np.zeros(starts[-1]), np.zeros((starts[leading], starts[-1]))
-    for values in _chunks(blocks, None):
-        means += values.sum(axis=1) / count
-        products += values[: len(products)] @ values.T
+    for part, values in _chunks(blocks, None):
+        weighted = blocks[0].weighted(values, part)
+        means += weighted.sum(axis=1) / count
+        products += weighted[: len(products)] @ values.T
     return products / count - np.outer(means[: len(products)], means)
 
 
-def _chunks(blocks: Sequence[Block], rows: np.ndarray | None) -> Iterator[np.ndarray]:
+def _chunks(
+    blocks: Sequence[Block], rows: np.ndarray | None
+) -> Iterator[tuple[np.ndarray | slice, np.ndarray]]:
     step = max(_CHUNK_CELLS // sum(block.width for block in blocks), 1024)
     for start in range(0, len(blocks[0].codes if rows is None else rows), step):
         part = slice(start, start + step) if rows is None else rows[start : start + step]
-        yield np.concatenate([block.values(part) for block in blocks])
+        yield part, np.concatenate([block.values(part) for block in blocks])
 
 
 def block_starts(blocks: Sequence[Block]) -> np.ndarray:
@@ -127,25 +152,26 @@ def block_starts(blocks: Sequence[Block]) -> np.ndarray:
     return np.cumsum([0, *(block.width for block in blocks)])
 
 
-def categories(column: np.ndarray) -> Block:
+def categories(column: np.ndarray, weights: np.ndarray | None = None) -> Block:
     """Encode each value that occurs as a category. Codes ascend with the values."""
     if column.dtype.kind == "f":
-        _, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
-        return Block(codes.astype(np.int32), counts)
-    counts = np.bincount(column)
-    return Block((np.cumsum(counts > 0, dtype=np.int32) - 1)[column], counts[counts > 0])
+        codes = np.unique(column, return_inverse=True)[1].astype(np.int32)
+    else:
+        codes = (np.cumsum(np.bincount(column) > 0, dtype=np.int32) - 1)[column]
+    return Block(codes, np.bincount(codes, weights), None, weights)
 
 
 def ranked(block: Block, degree: int) -> Block:
     """Encode the values of `block` by their order, with at most `degree` terms."""
-    untied = len(block.counts) == len(block.codes)
-    table = _untied_terms(len(block.codes), degree) if untied else _terms(block.counts, degree)
+    table = (
+        _untied_terms(len(block.codes), degree) if block.untied else _terms(block.counts, degree)
+    )
     return block._replace(table=table)
 
 
-def encode(column: np.ndarray, form: Form) -> Block:
+def encode(column: np.ndarray, form: Form, weights: np.ndarray | None = None) -> Block:
     """Encode a column in its `form`, with any wild cells still in place."""
-    block = categories(np.array(form.places)[column] if form.places else column)
+    block = categories(np.array(form.places)[column] if form.places else column, weights)
     return ranked(block, form.degree) if form.is_ordered else block
 
 
@@ -154,9 +180,9 @@ def normal_scores(counts: np.ndarray) -> np.ndarray:
     from scipy.special import ndtri
 
     total = counts.sum()
-    below = np.cumsum(np.append(0, counts))
+    below, above = np.cumsum(np.append(0, counts)), np.cumsum(np.append(0, counts[::-1]))[::-1]
     # Measured from the nearer end, a reversed column gets exactly the opposite scores.
-    cuts = ndtri(np.minimum(below, total - below) / total)
+    cuts = ndtri(np.minimum(below, above) / total)
     return -np.diff(np.exp(-np.square(cuts) / 2)) * total / (counts * math.sqrt(2 * math.pi))
 
 

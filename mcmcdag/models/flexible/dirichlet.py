@@ -18,15 +18,21 @@ _POWER = 0.3
 class JointTables:
     """Scores sets of categories, given as columns of codes with no unused value."""
 
-    def __init__(self, codes: Sequence[np.ndarray], ess: float = 1.0, weight: float = 1.0) -> None:
-        self.columns = pack_columns(tuple(codes))
+    def __init__(
+        self,
+        codes: Sequence[np.ndarray],
+        ess: float = 1.0,
+        weight: float = 1.0,
+        cases: np.ndarray | None = None,
+    ) -> None:
+        self.columns = pack_columns(tuple(codes), cases)
         self._ess, self._weight = ess, weight
 
     def terms(self, sets: np.ndarray, used: np.ndarray) -> np.ndarray:
         """Return the log marginal likelihood of each padded set, in the rows that are `used`."""
         from scipy.special import betaln
 
-        levels, rows = self.columns.levels, self._weight * np.count_nonzero(used)
+        levels, rows = self.columns.levels, self._weight * self.columns.cases(used)
         if not rows:
             return np.zeros(len(sets))
         cells = table_sizes(levels, sets)

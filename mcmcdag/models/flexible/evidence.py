@@ -19,7 +19,7 @@ _LEAST_COST = 1.0
 _DOUBTFUL, _PLAIN = 10.0, 20.0
 
 
-def effective_rows(rows: int, strongest_share: float = 1.0) -> float:
+def effective_rows(rows: float, strongest_share: float = 1.0) -> float:
     """Return what the rows count for, which in a long table grows as their square root.
 
     A real table is never exactly in the model, and with enough rows any misfit would be a sure
@@ -101,7 +101,7 @@ def _overstatement(
     return normal_gain(column_sums(shares, starts), rows) * (1 - kept) * doubt.clip(0, 1)
 
 
-def crowding_costs(most_terms: int, rows: int) -> np.ndarray:
+def crowding_costs(most_terms: int, rows: float) -> np.ndarray:
     """Return the cost of having 0 to `most_terms` terms in one set, beyond that of their links.
 
     As terms approach rows, each explains ever more by chance. This is four times that excess.

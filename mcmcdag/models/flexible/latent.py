@@ -33,7 +33,7 @@ class Latent(NamedTuple):
 
 def is_coarse(block: Block) -> bool:
     """Say whether an ordered column's ties hide a part of a latent value that can be restored."""
-    if block.table is None or len(block.counts) == len(block.codes):
+    if block.table is None or block.untied:
         return False
     return _LEAST_RELIABILITY < reliability(block.counts) < _MOST_RELIABILITY
 
@@ -110,7 +110,7 @@ def _hermite_series(block: Block) -> np.ndarray:
 
     assert block.table is not None
     order = np.argsort(block.table[0])
-    cuts = ndtri(np.cumsum(block.counts[order])[:-1] / len(block.codes))
+    cuts = ndtri(np.cumsum(block.counts[order])[:-1] / block.cases)
     steps = np.diff(block.table[:, order]) * np.exp(-np.square(cuts) / 2) / math.sqrt(2 * math.pi)
     polynomials = np.polynomial.hermite_e.hermevander(cuts, len(_POWERS) - 1)
     return steps @ polynomials / np.sqrt(factorial(_POWERS))

@@ -85,8 +85,8 @@ class _Trial:
 
     def __init__(self, blocks: Sequence[Block], undecided: dict[int, Origin]) -> None:
         self._blocks, self._undecided = blocks, undecided
-        self._rows = effective_rows(len(blocks[0].codes))
-        self._weight, self._cost = self._rows / len(blocks[0].codes), coefficient_cost(self._rows)
+        self._rows = effective_rows(blocks[0].cases)
+        self._weight, self._cost = self._rows / blocks[0].cases, coefficient_cost(self._rows)
         self.places: dict[int, np.ndarray] = {}
         self._scales: dict[int, Block] = {}
         self._companions: dict[int, list[int]] = {}
@@ -126,7 +126,9 @@ class _Trial:
             if self._undecided[column] == "labels":
                 places = _first_axis(cross[:, np.isin(owners, closest[:_COMPANIONS])], blocks[at])
             self.places[column] = places
-            self._scales[column] = ranked(categories(places[blocks[at].codes]), 1)
+            self._scales[column] = ranked(
+                categories(places[blocks[at].codes], blocks[at].weights), 1
+            )
 
     def _gains_on_numbers(self, column: int) -> tuple[float, float]:
         """Return what the column explains of numeric columns, as a scale and as codes."""
@@ -134,7 +136,7 @@ class _Trial:
         # A curve with as many terms as the codes have would be no evidence of an order.
         curve = ranked(self._scales[column], min(block.width // 2, 3)).table
         assert curve is not None
-        along = curve[:, places] * np.sqrt(block.counts / len(block.codes)) @ cross
+        along = curve[:, places] * np.sqrt(block.counts / block.cases) @ cross
         shares = np.vstack([np.cumsum(np.square(along), axis=0), np.square(cross).sum(axis=0)])
         terms = np.append(np.arange(len(curve)) + 1, block.width - 1)
         gains = np.maximum(normal_gain(shares, self._rows) - self._cost * terms[:, None], 0)
@@ -150,18 +152,21 @@ class _Trial:
         )
         if not (terms := predictors.select(0)):
             return 0.0
-        shares = scale.counts / len(scale.codes)
+        shares = scale.counts / scale.cases
         latent = predictors.predict(0, terms) / math.sqrt(reliability(scale.counts))
-        noise = math.sqrt(max(1 - latent.var(), 0.02))
+        noise = math.sqrt(max(1 - scale.variance(latent), 0.02))
         cuts = np.concatenate([[-math.inf], ndtri(np.cumsum(shares)[:-1]), [math.inf]])
         upper, lower = (ndtr((cuts[scale.codes + side] - latent) / noise) for side in (1, 0))
         ratios = np.maximum((upper - lower) / shares[scale.codes], 1e-3)
-        return max(self._weight * float(np.log(ratios).sum()) - self._cost * len(terms), 0)
+        return max(
+            self._weight * float(scale.weighted(np.log(ratios)).sum()) - self._cost * len(terms), 0
+        )
 
     def _table_gain(self, column: int, companions: list[int]) -> float:
         """Return the gain of the best table that adding one companion at a time finds."""
         codes = [self._blocks[at].codes for at in (column, *companions)]
-        tables, used = JointTables(codes, weight=self._weight), np.ones(len(codes[0]), bool)
+        tables = JointTables(codes, weight=self._weight, cases=self._blocks[column].weights)
+        used = np.ones(len(codes[0]), bool)
         alone = best = tables.terms(np.zeros((1, 1), np.int16), used)[0]
         chosen, left = [0], list(range(1, len(codes)))
         while left and len(chosen) <= _TABLE_COMPANIONS:
@@ -178,5 +183,5 @@ def _first_axis(cross: np.ndarray, block: Block) -> np.ndarray:
     """Place levels as a correspondence analysis would, given their covariances with other terms."""
     if not cross.size:
         return np.zeros(block.width, int)
-    axis = np.linalg.eigh(cross @ cross.T)[1][:, -1] / np.sqrt(block.counts / len(block.codes))
+    axis = np.linalg.eigh(cross @ cross.T)[1][:, -1] / np.sqrt(block.counts / block.cases)
     return np.unique(axis.round(8), return_inverse=True)[1]

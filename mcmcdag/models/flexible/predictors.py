@@ -32,7 +32,7 @@ class Predictors:
         self._scales = np.sqrt(np.maximum(self._correlation.diagonal(), 1e-12))
         self._correlation /= self._scales
         self._correlation /= self._scales[:, None]
-        self._rows, self._rarity = effective_rows(len(blocks[0].codes)), rarity(blocks)
+        self._rows, self._rarity = effective_rows(blocks[0].cases), rarity(blocks)
         self._costs = math.log(self._rows * len(blocks)) / 2 + _CURVE_MARGIN * (self.powers > 1)
 
     def select(self, target: int) -> list[int]:
@@ -60,7 +60,7 @@ class Predictors:
         values = np.empty((len(terms), len(self._blocks[0].codes)))
         for row, term in zip(values, terms, strict=True):
             row[:] = self._blocks[self.owners[term]].term(self._places[term]) / self._scales[term]
-            row -= row.mean()
+            row -= np.average(row, weights=self._blocks[0].weights)
         return values
 
     def predict(self, target: int, terms: Sequence[int]) -> np.ndarray:

@@ -51,7 +51,7 @@ def with_forms(data: Dataset) -> Dataset:
     notes = data.audit.notes
     if any(form.is_ordered for form in forms):
         note = "Numbers and scales are modelled through their ranks: as lines, unless noted."
-        if data.rows > FULL_ROWS:
+        if data.cases() > FULL_ROWS:
             note += f" Rows past {FULL_ROWS:,} may count less, so that slight misfit makes no link."
         notes = (*notes, note)
     audit = replace(data.audit, variables=variables, notes=notes)
@@ -60,17 +60,21 @@ def with_forms(data: Dataset) -> Dataset:
 
 def encode_table(data: Dataset) -> tuple[list[Block], np.ndarray]:
     """Return each column's block, and the variance that its wild cells take from its first term."""
-    blocks = list(map(encode, data.columns, data.forms))
+    blocks = _encoded(data, data.forms)
     if not any(map(np.any, map(_wild_rows, data.columns, data.forms))):
         return blocks, np.zeros(len(blocks))
     return _without_wild_cells(data, data.forms, blocks, Predictors(blocks))
 
 
+def _encoded(data: Dataset, forms: Sequence[Form]) -> list[Block]:
+    return [encode(*each, data.weights) for each in zip(data.columns, forms, strict=True)]
+
+
 def _with_orders(data: Dataset) -> list[Form]:
     forms, undecided = [], {}
-    blocks = [categories(column) for column in data.columns]
+    blocks = [categories(column, data.weights) for column in data.columns]
     # Months and regions are numbered past ten, but trying every count in a wide table is slow.
-    roomy = len(blocks) <= _MOST_ROOMY_COLUMNS and data.rows >= 10 * MOST_LEVELS
+    roomy = len(blocks) <= _MOST_ROOMY_COLUMNS and data.cases() >= 10 * MOST_LEVELS
     most = {"declared": 0, "labels": MOST_LEVELS, "numbers": MOST_LEVELS * (2 if roomy else 1)}
     for at, (kind, origin) in enumerate(zip(data.kinds, data.origins, strict=True)):
         values = blocks[at].width
@@ -89,9 +93,9 @@ def _with_orders(data: Dataset) -> list[Form]:
 
 
 def _with_tails_and_curves(data: Dataset, forms: list[Form]) -> list[Form]:
-    blocks = list(map(encode, data.columns, forms))
+    blocks = _encoded(data, forms)
     for at, block in enumerate(blocks):
-        spread = data.rows - block.counts.max() >= _FEWEST_CURVE_ROWS
+        spread = data.cases() - block.counts.max() >= _FEWEST_CURVE_ROWS
         if forms[at].is_ordered and spread and len(blocks) <= _MOST_CURVE_COLUMNS:
             blocks[at] = ranked(block, _DEGREE)
     predictors, forms = Predictors(blocks), list(forms)
@@ -122,18 +126,18 @@ def _with_tails_and_curves(data: Dataset, forms: list[Form]) -> list[Form]:
 
 
 def _with_latent_values(data: Dataset, forms: list[Form]) -> list[Form]:
-    if data.rows < _FEWEST_LATENT_ROWS:
+    if data.cases() < _FEWEST_LATENT_ROWS:
         return forms
     # Values that were set by experiment are no records of a normal value.
     if data.intervened.max() >= 0 or len(forms) > _MOST_LATENT_TERMS:
         return forms
     blocks, lacking = encode_table(replace(data, forms=tuple(forms)))
     coarse, terms = list(map(is_coarse, blocks)), sum(block.width for block in blocks)
-    if not any(coarse) or terms > min(_MOST_LATENT_TERMS, data.rows / _ROWS_A_TERM):
+    if not any(coarse) or terms > min(_MOST_LATENT_TERMS, data.cases() / _ROWS_A_TERM):
         return forms
     covariance = definite_covariance(blocks, moments(blocks), lacking)
     latent = latent_covariance(blocks, covariance, coarse)
-    if not prefers_latent(blocks, covariance, latent, effective_rows(data.rows)):
+    if not prefers_latent(blocks, covariance, latent, effective_rows(data.cases())):
         return forms
     return [replace(form, latent=own) for form, own in zip(forms, coarse, strict=True)]
 

@@ -56,7 +56,7 @@ class FlexibleScorer(SetScorer):
         # Where each category is among the columns of the tables. The last entry serves padding.
         self._table_places = np.append(np.cumsum(nominal) - 1, -1).astype(np.int16)
         codes = [block.codes for block in blocks if block.table is None]
-        self._tables = JointTables(codes, model.ess, self._weight) if codes else None
+        self._tables = JointTables(codes, model.ess, self._weight, data.weights) if codes else None
 
     def terms(self, child: int, sets: np.ndarray) -> np.ndarray:
         """Return F of each row."""
@@ -116,7 +116,7 @@ class FlexibleScorer(SetScorer):
         sums = self._total.without(moments(self._blocks, np.flatnonzero(self._intervened == child)))
         return self._normal(definite_covariance(self._blocks, sums, self._lacking), sums.rows)
 
-    def _normal(self, covariance: np.ndarray, rows: int) -> _Normal:
+    def _normal(self, covariance: np.ndarray, rows: float) -> _Normal:
         crowding = self._weight * crowding_costs(len(covariance), rows)
         return _Normal(covariance, self._weight * rows, crowding)
 
