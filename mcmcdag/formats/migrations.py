@@ -52,7 +52,7 @@ def _from_version_1(kind: str, metadata: dict[str, Any]) -> None:
             spare = max(family["rows"] - math.prod(family["coefficients"]["shape"]), 0)
             continuous = metadata["kinds"][family["node"]] == "continuous"
             family["degrees_of_freedom"] = spare + 2 if continuous else math.inf
-            family |= {"draws": None, "curves": {}, "pairs": [], "ordered": False, "scale": None}
+            family |= {"draws": None, "curves": {}, "pairs": [], "places": None, "scale": None}
             family["group_sd"] = 0.0
 
 

@@ -50,8 +50,14 @@ class _Residuals(NamedTuple):
     counts: np.ndarray
 
 
-def fit_ordered(child: Cases, levels: int, terms: Terms, matrix: np.ndarray) -> RegressionFit:
-    """Fit an ordered probit regression. `matrix` has the scaled terms, term by row."""
+def fit_ordered(
+    child: Cases, places: np.ndarray, terms: Terms, matrix: np.ndarray
+) -> RegressionFit:
+    """Fit an ordered probit regression, on levels that have these `places` on the scale.
+
+    `matrix` has the scaled terms, term by row.
+    """
+    child, levels = child._replace(values=places[child.values]), len(places)
     rows = len(child.values)
     coefficients, spread = _least_squares(matrix, child.normal_scores(child.values), child.weights)
     start = np.append(coefficients, np.full(levels - 2, 3 / levels)) / math.sqrt(spread**2 + 0.05)
@@ -75,7 +81,7 @@ def fit_ordered(child: Cases, levels: int, terms: Terms, matrix: np.ndarray) -> 
     point, curvature, effects = _maximise(start, residuals, Cases(own, weights, groups), spread)
     if groups is not None:
         effects = effects._replace(offsets=effects.offsets[:, :rows])
-    return _as_fit(Ordered(), terms, child, point, curvature, effects)
+    return _as_fit(Ordered(tuple(places.tolist())), terms, child, point, curvature, effects)
 
 
 def candidate_scales(child: Cases) -> list[Transformed]:

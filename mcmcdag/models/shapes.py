@@ -34,11 +34,12 @@ def numeric_shapes(column: Cases) -> list[Encoding]:
     return shapes
 
 
-def ordinal_shapes(column: Cases, levels: tuple) -> list[Encoding]:
+def ordinal_shapes(column: Cases, levels: tuple, places: np.ndarray) -> list[Encoding]:
     """List the encodings of ordered levels: a line along them first, then freer ones."""
     knots = np.arange(len(levels))
     numbered = all(isinstance(level, int | float) for level in levels)
-    steps = np.array(levels if numbered else knots, float)
+    numbered = numbered and bool((np.argsort(levels) == np.argsort(places)).all())
+    steps = np.array(levels if numbered else places, float)
     line = _curve(["" if numbered else " (per level)"], knots, steps[None], column, levels)
     bends = _spline(knots, steps, 3, column, levels) if len(levels) > 4 else []
     return [line, *bends, Indicators(levels)]
@@ -49,8 +50,8 @@ def _spline(
 ) -> list[Encoding]:
     """Tabulate a restricted cubic spline in `scale`, joined at `count` quantiles, if it can be."""
     edge = 0.1 if count == 3 else 0.25 / count
-    quantiles = column.quantiles(np.linspace(edge, 1 - edge, count))
-    joins = np.unique(np.interp(quantiles, knots, scale))
+    scaled = column._replace(values=np.interp(column.values, knots, scale))
+    joins = np.unique(scaled.quantiles(np.linspace(edge, 1 - edge, count)))
     if not 3 <= len(joins) <= len(knots):
         return []
     cubes = np.maximum(scale - joins[:, None], 0) ** 3

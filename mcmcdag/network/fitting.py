@@ -17,6 +17,7 @@ from mcmcdag.data.kinds import KindName
 from mcmcdag.data.prepare import MissingRule, named_frame, prepare_dataset
 from mcmcdag.errors import ConvergenceWarning, InputError, check_choice, check_count, check_positive
 from mcmcdag.graph.dag import DAG
+from mcmcdag.models.flexible.reading import with_forms
 from mcmcdag.models.registry import DEFAULT_NAMES, SCORE_NAMES, SCORES, ScoreName, read_for_score
 from mcmcdag.models.regression_fit import RegressionFit
 from mcmcdag.models.scorer import Fitter, without_orders
@@ -91,7 +92,7 @@ def fit(
         the BDeu prior. One number serves every state.
     score : str, optional
         Fit the model behind this score, under its priors. For one DAG the default is tables if
-        every node is categorical, and otherwise the regressions of mlik.
+        every node is categorical, and otherwise the default model.
     standardize, kinds, missing, interventions
         As in `score_cache`.
     groups, counts, weights : str or None
@@ -146,7 +147,13 @@ def fit(
         # A node that was set in every row, as in a trial, is described as it was assigned.
         dataset = replace(dataset, intervened=np.full(dataset.rows, -1))
     name = _choose_score(without_orders(dataset), score, run, ess, pseudo_counts)
-    name, dataset = read_for_score(name, dataset)
+    plain_tables = name == "bdeu" and score is None and run is None
+    # Plain tables ignore any order, but a network that knows it can place a new count.
+    ranked = plain_tables and any(
+        len(levels) > 2 and (kind.is_ordered or origin == "numbers")
+        for kind, origin, levels in zip(dataset.kinds, dataset.origins, dataset.levels, strict=True)
+    )
+    name, dataset = (name, with_forms(dataset)) if ranked else read_for_score(name, dataset)
     if ess is None:
         ess = run.ess if run else float(isinstance(source, Posterior) or score is not None)
     ess = 0 if ess == 0 else check_positive("ess", ess)
@@ -203,7 +210,7 @@ def _choose_score(
         overruled = tables and (ess is not None or (regressions and pseudo_counts is not None))
         if not overruled:
             return run.score
-    return "bdeu" if tables else "mlik"
+    return "bdeu" if tables and dataset.groups is None else "auto"
 
 
 def _own_priors(dataset: Dataset, pseudo_counts: Any) -> dict[int, np.ndarray]:

@@ -162,7 +162,7 @@ class Regression(Tabular):
             "draws": None if self.draws is None else arrays.put(self.draws),
             "curves": curves,
             "pairs": self.terms.pairs,
-            "ordered": isinstance(self.response, Ordered),
+            "places": self.response.places if isinstance(self.response, Ordered) else None,
             "scale": asdict(self.response) if isinstance(self.response, Transformed) else None,
         }
 
@@ -177,7 +177,7 @@ class Regression(Tabular):
             return Indicators(states[parent]) if states[parent] else Linear()
 
         node, parents, dispersion = entry["node"], tuple(entry["parents"]), entry["dispersion"]
-        response = Ordered() if entry["ordered"] else RESPONSES[kind]
+        response = Ordered(tuple(entry["places"])) if entry["places"] else RESPONSES[kind]
         if scale := entry["scale"]:
             response = Transformed(**scale | {"joins": tuple(scale["joins"])})
         terms = Terms(tuple(map(encoding, parents)), tuple(map(tuple, entry["pairs"])))

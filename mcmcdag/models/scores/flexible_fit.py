@@ -31,6 +31,7 @@ from mcmcdag.models.terms import Terms
 _MOST_SEARCH_ROWS = 20_000
 # A family of levels is not tried as a table past this size, nor as a regression past that one.
 _MOST_CELLS, _MOST_COEFFICIENTS = 2**16, 200
+_LARGEST_PSEUDO_COUNT = 2.0
 
 
 class FlexibleFitter:
@@ -41,8 +42,7 @@ class FlexibleFitter:
         self.plain = encode_columns(data, standardize=True)
         self.weights = np.ones(data.rows) if data.weights is None else data.weights
         self.shapes = functools.cache(self._shapes)
-        # Without a prior, a table has no evidence to set against a regression's.
-        self._tables = TableFitter(data, lambda counts: (model.ess or 1) / counts.size)
+        self._tables = TableFitter(data, self._pseudo_count)
 
     def fit(self, child: int, parents: Sequence[int]) -> TableFit | RegressionFit:
         """Choose the family's form, and fit it to the rows in which the child was not set."""
@@ -64,8 +64,23 @@ class FlexibleFitter:
         return table if len(parents) + ordered > 1 and table.log_evidence() > bic else regression
 
     def is_ordered(self, variable: int) -> bool:
-        """Say whether a variable has levels whose order matters."""
-        return self.data.kinds[variable].is_ordered and len(self.data.levels[variable]) > 2
+        """Say whether a variable has levels whose order matters, be it given or learnt."""
+        data = self.data
+        learnt = bool(data.forms and data.forms[variable].places)
+        return (data.kinds[variable].is_ordered or learnt) and len(data.levels[variable]) > 2
+
+    def places(self, variable: int) -> np.ndarray:
+        """Return the place of each level of an ordered variable."""
+        data = self.data
+        learnt = data.forms[variable].places if data.forms else ()
+        # Levels that never occur may share a learnt place.
+        return np.argsort(np.argsort(learnt or range(len(data.levels[variable])), kind="stable"))
+
+    def _pseudo_count(self, counts: np.ndarray) -> float:
+        """Return the likeliest count a cell, from BDeu's up to what all but levels the table."""
+        seen = counts[counts.any(axis=-1)]
+        options = np.geomspace((self.model.ess or 1) / counts.size, _LARGEST_PSEUDO_COUNT, 8)
+        return max(options, key=lambda prior: TableFit(seen, prior).log_evidence())
 
     def _shapes(self, variable: int) -> list[Encoding]:
         """List the encodings that a parent may have, the plain one first."""
@@ -74,7 +89,7 @@ class FlexibleFitter:
             self.data.levels[variable],
         )
         if self.is_ordered(variable):
-            return ordinal_shapes(column, levels)
+            return ordinal_shapes(column, levels, self.places(variable))
         return [self.plain[variable], *([] if levels else numeric_shapes(column))]
 
 
@@ -108,8 +123,10 @@ class _Family:
         data, own = self._fitter.data, self._own
         kind, levels = data.kinds[self._child], len(data.levels[self._child])
         if self._fitter.is_ordered(self._child):
-            rivals = self._rivals(own.normal_scores(own.values))
-            fits = [fit_ordered(own, levels, terms, self._matrix(terms)) for terms in rivals]
+            places = self._fitter.places(self._child)
+            placed = own._replace(values=places[own.values])
+            rivals = self._rivals(placed.normal_scores(placed.values))
+            fits = [fit_ordered(own, places, terms, self._matrix(terms)) for terms in rivals]
         elif kind == CONTINUOUS:
             rivals = self._rivals(self._fitter.plain[self._child].scaled_terms(own.values))
             if own.groups is None:
