@@ -32,9 +32,11 @@ _CYCLE = np.geomspace(5, 1, 16)
 _DRAWN, _TURNED = 10_000, 2000
 _MOST_CYCLES = 8
 _MOST_ROUNDS, _MOST_SETS_READ = 25, 12_000_000
-# Shares of a node's mass: what may stay unexpanded, what is dropped at the end, and what fresh
-# draws may put on other sets, on average, for the growth to stop.
-_UNEXPANDED, _DROPPED, _MISSED = 0.01, 0.001, 0.005
+# The share of a node's mass that may stay unexpanded, and that is dropped at the end. Each is the
+# first figure while that takes no more sets than the second, and the third at most.
+_UNEXPANDED, _DROPPED = (0.01, 1000, 0.05), (0.001, 3000, 0.01)
+# Growth stops when fresh draws put no more than this on other sets, beside the share dropped.
+_MISSED = 0.004
 # A node is held back by size if its sets miss this share, or have not been expanded for this one.
 _MOST_MISSED, _MOST_UNEXPANDED = 0.1, 0.25
 # The least share for a set to have its parents exchanged, for a variable to count as near, and,
@@ -68,13 +70,14 @@ class Growth:
         self._rng = np.random.default_rng(0)
         self._places = np.array([self._rng.permutation(count) for _ in range(_CHAINS)])
         self._missed = np.zeros(count)
+        self._likely = np.zeros((count, count), bool)
 
     def find_modes(self, most_seconds: float) -> None:
         """Anneal the chains and grow their sets greedily, in turn, until neither gains."""
         best, stalled = -math.inf, 0
         for _ in range(_MOST_SEARCH_ROUNDS):
             graphs = self._draw(_ANNEALING, 1)
-            self._choose_near(graphs, np.zeros((len(self._tables),) * 2, bool))
+            self._choose_near(graphs)
             self._grow_greedily(graphs, most_seconds)
             weight = graphs.weights.max()
             best, stalled = max(best, weight), 0 if weight > best + _LEAST_GAIN else stalled + 1
@@ -87,11 +90,13 @@ class Growth:
         count, read = len(self._tables), 0
         cycles = int(np.clip(_DRAWN // (count * _CHAINS * len(_CYCLE)), 1, _MOST_CYCLES))
         temperatures = np.tile(_CYCLE, cycles)
-        for _ in range(_MOST_ROUNDS):
+        for turn in range(_MOST_ROUNDS):
             graphs = self._draw(temperatures, len(temperatures))
             kept = [self.kept(node) for node in range(count)]
-            likely = [self.parent_shares(node) >= _NEAR for node in range(count)]
-            self._choose_near(graphs.select(slice(-_CHAINS, None)), np.array(likely))
+            dropped = [
+                1 - t.shares()[rows].sum() for t, rows in zip(self._tables, kept, strict=True)
+            ]
+            self._choose_near(graphs.select(slice(-_CHAINS, None)))
             turned = self._rng.permutation(len(graphs.places))[: max(_TURNED // count, _CHAINS)]
             self._grow_greedily(graphs.select(turned), most_seconds)
             for node, contexts in enumerate(non_descendants(graphs)):
@@ -101,7 +106,7 @@ class Growth:
             _LOG.debug("Scored %d parent sets; missed %.4f", self._count(), self._missed.mean())
             progress(1 / _MOST_ROUNDS)
             spent = read > _MOST_SETS_READ or self._scorer.seconds > most_seconds
-            if spent or self._missed.mean() < _MISSED:
+            if spent or (turn and self._missed.mean() < _MISSED + np.mean(dropped)):
                 return
             self._extend(self._around_likely_sets, 1, most_seconds)
 
@@ -141,12 +146,16 @@ class Growth:
         self._places = graphs.places[-_CHAINS:]
         return graphs
 
-    def _choose_near(self, graphs: Graphs, likely: np.ndarray) -> None:
+    def _choose_near(self, graphs: Graphs) -> None:
         """Call a variable near if it is a likely parent, or within two edges in some graph."""
         edges = graphs.edges()
         linked = edges | edges.transpose(0, 2, 1)
         for node, table in enumerate(self._tables):
-            near = likely[node] | linked[:, node].any(axis=0) | linked[linked[:, node]].any(axis=0)
+            near = (
+                self._likely[node]
+                | linked[:, node].any(axis=0)
+                | linked[linked[:, node]].any(axis=0)
+            )
             table.set_near(near | (len(table.rules.options) <= _FEW_OPTIONS))
 
     def _grow_greedily(self, graphs: Graphs, most_seconds: float) -> None:
@@ -163,12 +172,14 @@ class Growth:
             return table.neighbours(best, np.r_[best, table.subsets_of(main)], wide, _FAR_DEPTH)
 
         for node in self._extend(propose, _GREEDY_STEPS, most_seconds):
-            self._tables[node].find_best(np.vstack([own[node], moved[node]]))
+            self._tables[node].find_best(np.hstack([own[node], moved[node]]))
 
     def _around_likely_sets(self, node: int) -> Proposal:
         table, count = self._tables[node], len(self._tables)
         shares = table.shares()
-        table.set_near(table.near | (self.parent_shares(node) >= _NEAR))
+        if not table.near.all():
+            self._likely[node] = self.parent_shares(node) >= _NEAR
+            table.set_near(table.near | self._likely[node])
         heavy = _heaviest(
             shares, _UNEXPANDED, _MOST_NEIGHBOURS // count // max(table.near.sum(), 1)
         )
@@ -196,8 +207,10 @@ class Growth:
         return growing
 
 
-def _heaviest(shares: np.ndarray, left: float, most: int) -> np.ndarray:
-    """Return the fewest rows that leave under `left` of the mass, but no more than `most`."""
+def _heaviest(shares: np.ndarray, left: tuple[float, int, float], most: int) -> np.ndarray:
+    """Return the heaviest rows, down to the share that may be `left`, but no more than `most`."""
     rows = np.flatnonzero(shares)
     rows = rows[np.argsort(-shares[rows], kind="stable")]
-    return rows[: min(int(np.searchsorted(np.cumsum(shares[rows]), 1 - left)) + 1, most)]
+    fine, few, coarse = left
+    ample, needed = np.searchsorted(np.cumsum(shares[rows]), [1 - fine, 1 - coarse]) + 1
+    return rows[: min(max(min(ample, few), needed), most)]

@@ -1,12 +1,12 @@
 """The parent sets of one node that a search has scored, and what they weigh in given contexts.
 
 A *context* is a set of variables that the node may take parents from, such as its non-descendants
-in one graph. Contexts are packed 64 to a word: bit ``c`` of ``contexts[word, v]`` says that
-context ``c`` allows variable ``v``. The last column has a bit for every context in use.
+in one graph. Contexts are packed 64 to a word: bit ``c`` of ``contexts[v, word]`` says that
+context ``c`` allows variable ``v``. The last row has a bit for every context in use.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -50,11 +50,26 @@ class NodeRules(NamedTuple):
 
 
 class Proposal(NamedTuple):
-    """Sets to score, with their keys. One whose log weight is under its floor is not stored."""
+    """Sets to score, with their keys.
+
+    Attributes
+    ----------
+    parents, keys : numpy.ndarray
+    floors : numpy.ndarray
+        A set whose log weight is under its floor is not stored.
+    subset_weights : numpy.ndarray
+        The log weight of the subset that each set came from, or minus infinity.
+    """
 
     parents: np.ndarray
     keys: np.ndarray
     floors: np.ndarray
+    subset_weights: np.ndarray
+
+    @classmethod
+    def of(cls, parents: np.ndarray, keys: np.ndarray) -> Self:
+        """Propose sets that are all to be stored, and that have no known subset."""
+        return cls(parents, keys, *np.full((2, len(keys)), -np.inf))
 
 
 def variable_keys(count: int) -> np.ndarray:
@@ -94,12 +109,12 @@ class NodeSets:
         self.rules, self._variable_keys = rules, keys
         self.parents = np.empty((0, 1), np.int16)
         self.scores = self.weights = self._masses = self._rounds = np.empty(0)
-        self.best = self.removed = np.empty(0, bool)
+        self.best = self.removed = self._dominated = np.empty(0, bool)
         self.added = np.empty(0, np.int8)
         self.keys = self._sorted_keys = self._by_key = self._by_weight = np.empty(0, np.int64)
         self.near = np.zeros(len(keys) - 1, bool)
         self.groups = np.empty((0, 1), np.int16)
-        self.add(Proposal(parents, set_keys(keys, parents), np.full(len(scores), -np.inf)), scores)
+        self.add(Proposal.of(parents, set_keys(keys, parents)), scores)
 
     def add(self, proposal: Proposal, scores: np.ndarray) -> None:
         """Store newly scored sets."""
@@ -119,6 +134,8 @@ class NodeSets:
         self.best = np.concatenate([self.best, np.zeros(len(kept), bool)])
         self.removed = np.concatenate([self.removed, np.zeros(len(kept), bool)])
         self.added = np.concatenate([self.added, np.zeros(len(kept), np.int8)])
+        dominated = weights[kept] <= proposal.subset_weights[kept]
+        self._dominated = np.concatenate([self._dominated, dominated])
         self._by_key = _merged(self._by_key, rows, self.keys)
         self._by_weight = _merged(self._by_weight, rows, -self.weights)
         self._sorted_keys = self.keys[self._by_key]
@@ -141,14 +158,13 @@ class NodeSets:
         self.set_near(self.near | members[:-1])
 
     def find_best(self, contexts: np.ndarray) -> np.ndarray:
-        """Mark the sets that are heaviest in some context. Return their rows, commonest first."""
-        counts = self._masses_in(contexts, 0.0)
-        rows = np.flatnonzero(counts)
-        return rows[np.argsort(-counts[rows], kind="stable")]
+        """Mark the sets that are heaviest in some context. Return their rows, by weight."""
+        rows = self._by_weight[~self._dominated[self._by_weight]]
+        return rows[self._masses_in(contexts, 0.0, rows)[rows] > 0]
 
     def observe(self, contexts: np.ndarray, depth: float) -> np.ndarray:
         """Return each set's share of the mass in a round of contexts, and remember it."""
-        masses = self._masses_in(contexts, depth)
+        masses = self._masses_in(contexts, depth, self._by_weight)
         masses /= masses.sum()
         new = np.zeros(len(masses) - len(self._masses))
         self._masses = np.append(self._masses, new) + masses
@@ -180,7 +196,7 @@ class NodeSets:
         close = self.near[options]
         wide = wide[self.added[wide] < WIDE]
         self.added[wide] = WIDE
-        near = np.unique(near[self.added[near] < NEAR])
+        near = pd.unique(near[self.added[near] < NEAR])
         self.added[near] = NEAR
         shrink = shrink[~self.removed[shrink]]
         self.removed[shrink] = True
@@ -194,30 +210,30 @@ class NodeSets:
             if len(self.groups):
                 parts.append(self._with_group(wide))
         if not parts:
-            return Proposal(self.parents[:0], self.keys[:0], self.weights[:0])
+            return Proposal.of(self.parents[:0], self.keys[:0])
         width = max(part.parents.shape[1] for part in parts)
         parents = np.vstack([padded(part.parents, width) for part in parts])
         keys = np.concatenate([part.keys for part in parts])
-        floors = np.concatenate([part.floors for part in parts])
         codes, distinct = pd.factorize(keys)
-        if len(distinct) == len(keys):
-            return Proposal(parents, keys, floors)
-        first, lowest = np.empty(len(distinct), np.int64), np.full(len(distinct), np.inf)
+        # A set that is reached in several ways is scored once, in the place where it came first.
+        first = np.empty(len(distinct), np.int64)
         first[codes[::-1]] = np.arange(len(keys))[::-1]
-        np.minimum.at(lowest, codes, floors)
-        return Proposal(parents[first], distinct, lowest)
+        floors, heaviest = np.full(len(distinct), np.inf), np.full(len(distinct), -np.inf)
+        np.minimum.at(floors, codes, np.concatenate([part.floors for part in parts]))
+        np.maximum.at(heaviest, codes, np.concatenate([part.subset_weights for part in parts]))
+        return Proposal(parents[first], distinct, floors, heaviest)
 
     def _unscored(self, parents: np.ndarray) -> Proposal:
         """Pick the distinct rows of `parents` that have no score yet."""
         keys, first = np.unique(set_keys(self._variable_keys, parents), return_index=True)
         new = self.find(keys) < 0
-        return Proposal(parents[first[new]], keys[new], np.full(new.sum(), -np.inf))
+        return Proposal.of(parents[first[new]], keys[new])
 
-    def _masses_in(self, contexts: np.ndarray, depth: float) -> np.ndarray:
+    def _masses_in(self, contexts: np.ndarray, depth: float, rows: np.ndarray) -> np.ndarray:
         """Sum over contexts each set's weight as a share of the heaviest, down to `depth`."""
-        masses, (tops, scales) = np.zeros(len(self.keys)), np.empty((2, 64))
-        ranked = self.parents, self.weights, self._by_weight
-        _add_masses(*ranked, contexts, depth, tops, scales, masses, self.best)
+        masses, words = np.zeros(len(self.keys)), contexts.shape[1]
+        scan = _Scan(*np.zeros((3, words), np.int64), np.zeros(words), *np.empty((2, words, 64)))
+        _add_masses(self.parents, self.weights, rows, contexts, depth, scan, masses, self.best)
         return masses
 
     def _without_one(self, rows: np.ndarray) -> Proposal:
@@ -230,7 +246,7 @@ class NodeSets:
         smaller = parents[base]
         smaller[np.arange(len(base)), place] = -1
         smaller.view(np.uint16).sort(axis=1)
-        return Proposal(smaller, keys[wanted], np.full(len(base), -np.inf))
+        return Proposal.of(smaller, keys[wanted])
 
     def _with_one(self, rows: np.ndarray, options: np.ndarray, depths: np.ndarray) -> Proposal:
         """Put each option last in each set, which is the order that scorers are fastest at."""
@@ -243,7 +259,8 @@ class NodeSets:
         base, option = np.nonzero(wanted)
         larger = padded(parents, int(sizes.max()) + 1).take(base, axis=0)
         larger[np.arange(len(base)), sizes[base]] = options[option]
-        return Proposal(larger, keys[wanted], self.weights[rows][base] - depths[option])
+        weights = self.weights[rows][base]
+        return Proposal(larger, keys[wanted], weights - depths[option], weights)
 
     def _with_group(self, rows: np.ndarray) -> Proposal:
         joined = np.hstack(
@@ -264,6 +281,17 @@ def _merged(ordered: np.ndarray, more: np.ndarray, values: np.ndarray) -> np.nda
     return rows[np.argsort(values[rows], kind="stable")]
 
 
+class _Scan(NamedTuple):
+    """The state of `_add_masses`, by word, and for the last two by context."""
+
+    waiting: np.ndarray  # the contexts that have allowed no set yet
+    counting: np.ndarray  # those that have, and are still within the depth
+    fits: np.ndarray  # those that allow the present set
+    latest: np.ndarray  # the last top to be found
+    tops: np.ndarray  # the log weight of the heaviest set allowed
+    scales: np.ndarray  # exp(latest - top)
+
+
 @kernel(allocates=False)
 def _add_masses(
     parents: np.ndarray,
@@ -271,46 +299,54 @@ def _add_masses(
     by_weight: np.ndarray,
     contexts: np.ndarray,
     depth: float,
-    tops: np.ndarray,
-    scales: np.ndarray,
+    scan: _Scan,
     masses: np.ndarray,
     best: np.ndarray,
 ) -> None:
-    """Go down the sets, heaviest first, for 64 contexts at a time.
+    """Go down the sets, heaviest first, for all contexts at once.
 
     The first set that a context allows is its heaviest, and gives its top. A share is
-    ``exp(weight - latest top)`` times the context's scale, so a set needs only one exponential.
+    ``exp(weight - latest top)`` times the context's scale, so a word needs only one exponential.
     At depth 0 only the heaviest counts, and the context is then done with.
     """
-    for word in range(len(contexts)):
-        waiting, counting, latest = contexts[word, -1], 0, 0.0
-        for row in by_weight:
-            if not waiting | counting:
+    waiting, counting, fits = scan.waiting, scan.counting, scan.fits
+    latest, tops, scales = scan.latest, scan.tops, scan.scales
+    words = len(fits)
+    for word in range(words):
+        waiting[word] = contexts[-1, word]
+    for row in by_weight:
+        weight, remaining = weights[row], 0
+        for word in range(words):
+            fits[word] = waiting[word] | counting[word]
+            remaining |= fits[word]
+        if not remaining:
+            break
+        for parent in parents[row]:
+            if parent < 0:
                 break
-            fits = waiting | counting
-            for place in range(parents.shape[1]):
-                fits &= contexts[word, parents[row, place]]
-                if not fits or parents[row, place] < 0:
-                    break
-            if fits & waiting:
-                best[row], latest = True, weights[row]
+            for word in range(words):
+                fits[word] &= contexts[parent, word]
+        for word in range(words):
+            opened = fits[word] & waiting[word]
+            if opened:
+                best[row], latest[word] = True, weight
+                waiting[word] &= ~opened
+                if depth == 0:
+                    masses[row] += 1
+                    continue
+                counting[word] |= opened
                 for context in range(64):
-                    if (fits & waiting) >> context & 1:
-                        tops[context], scales[context] = latest, 1.0
-                        masses[row] += depth == 0
-                    elif counting >> context & 1:
-                        scales[context] = math.exp(latest - tops[context])
-                if depth > 0:
-                    counting |= fits & waiting
-                waiting &= ~fits
-            fits &= counting
-            total = 0.0
-            while fits:
-                context = lowest_bit(fits)
-                if weights[row] < tops[context] - depth:
-                    counting &= ~(1 << context)
+                    if opened >> context & 1:
+                        tops[word, context], scales[word, context] = weight, 1.0
+                    elif counting[word] >> context & 1:
+                        scales[word, context] = math.exp(weight - tops[word, context])
+            left, total = fits[word], 0.0
+            while left:
+                context = lowest_bit(left)
+                if weight < tops[word, context] - depth:
+                    counting[word] &= ~(1 << context)
                 else:
-                    total += scales[context]
-                fits &= fits - 1
+                    total += scales[word, context]
+                left &= left - 1
             if total > 0:
-                masses[row] += total * math.exp(weights[row] - latest)
+                masses[row] += total * math.exp(weight - latest[word])

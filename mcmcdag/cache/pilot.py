@@ -67,9 +67,9 @@ def run_chains(
 
 
 def non_descendants(graphs: Graphs) -> np.ndarray:
-    """Pack each node's non-descendants in each graph as contexts: node by word by variable."""
+    """Pack each node's non-descendants in each graph as contexts: node by variable by word."""
     count = graphs.places.shape[1]
-    contexts = np.zeros((count, -(-len(graphs.places) // 64), count + 1), np.int64)
+    contexts = np.zeros((count, count + 1, -(-len(graphs.places) // 64)), np.int64)
     ancestors = np.empty((count, count), bool)
     for number, (places, parents) in enumerate(zip(graphs.places, graphs.parents, strict=True)):
         _mark_non_descendants(np.argsort(places), parents, number, ancestors, contexts)
@@ -90,7 +90,7 @@ def moved_contexts(graphs: Graphs, edges: np.ndarray, node: int) -> np.ndarray:
     allowed = np.vstack([before, other_moved, node_moved])
     bits = np.zeros((allowed.shape[1] + 1, -(-len(allowed) // 64) * 64), bool)
     bits[:-1, : len(allowed)], bits[-1, : len(allowed)] = allowed.T, True
-    return np.packbits(bits, axis=1).view(np.int64).T.copy()
+    return np.packbits(bits, axis=1).view(np.int64)
 
 
 @kernel(allocates=False)
@@ -106,9 +106,9 @@ def _mark_non_descendants(
                 for other in range(count):
                     ancestors[node, other] |= ancestors[parent, other]
     for node in range(count):
-        contexts[node, word, count] |= bit
+        contexts[node, count, word] |= bit
         for other in range(count):
-            contexts[node, word, other] |= 0 if ancestors[other, node] else bit
+            contexts[node, other, word] |= 0 if ancestors[other, node] else bit
 
 
 @kernel(allocates=False)
