@@ -23,6 +23,7 @@ from mcmcdag.cache.planning import (
 )
 from mcmcdag.cache.priors import Prior, check_prior
 from mcmcdag.cache.record import CacheRecord
+from mcmcdag.cache.set_members import with_one_hot_order, without_idle_parents
 from mcmcdag.data.audit import listed
 from mcmcdag.data.cases import CaseOptions
 from mcmcdag.data.dataset import Dataset
@@ -145,6 +146,8 @@ def score_cache(
             "Pick some with columns=, and check that each row is one observation."
         )
     constraints = constraints.without(audit.left_out)
+    if score in DEFAULT_NAMES:
+        constraints = with_one_hot_order(constraints, dataset)
     rules = constraints.resolve(nodes)
     prior = check_prior(prior, nodes, audit)
     name, dataset = read_for_score(score, dataset)
@@ -160,6 +163,8 @@ def score_cache(
             families, scores = score_all(scorer, plan.outright, workers, bar)
         cache = ScoreCache(nodes, families, scores, prior, record, dataset)
         cache = _completed(cache, BatchScorer(scorer, workers), plan, rules, wanted, progress)
+    if score in DEFAULT_NAMES:
+        cache = without_idle_parents(cache, dataset)
     return _without_failures(cache)
 
 

@@ -99,3 +99,25 @@ def test_links_inside_a_set_are_no_findings(tmp_path, members, cause, score):
     assert set(consensus.nodes) == set(table)
     assert {frozenset(edge) for edge in consensus.edges} == {frozenset([cause, "y"])}
     assert "not shown as findings" in " ".join(str(post.summary()).split())
+
+
+def test_a_large_one_hot_set_converges_without_false_links():
+    rng = np.random.default_rng(2)
+    months = pd.get_dummies(rng.integers(12, size=1500), prefix="month")
+    table = months.assign(y=3 * months["month_3"] + rng.normal(size=1500), z=rng.normal(size=1500))
+    post = md.sample(table, seed=1)
+    assert post.converged
+    assert {frozenset(edge) for edge in post.consensus().edges} == {frozenset(["month_3", "y"])}
+    for options in ({"max_parents": 2}, {"score": "glm-bic", "max_parents": 1}):
+        assert not md.score_cache(table, **options).record.constraints.retain
+
+
+def test_a_member_that_its_set_fixes_gets_no_further_parent():
+    def has_further_parent(members, **options):
+        frame = md.score_cache(members.assign(y=OTHERS["level"]), **options).to_frame()
+        return (frame["parents"][frame["node"] != "y"].map(len) == members.shape[1]).any()
+
+    assert not has_further_parent(PERCENTAGES)
+    assert not has_further_parent(ONE_HOT)
+    assert has_further_parent(PERCENTAGES, score="bge")
+    assert has_further_parent(pd.get_dummies(REGION, prefix="region", drop_first=True))
