@@ -1,7 +1,7 @@
 """Inference beside pgmpy and pyAgrum, where they are installed, and what averaging gains.
 
-The aims: an ALARM query in pgmpy's time or better, prediction at 50 times pgmpy's speed, and 90%
-intervals that cover at least about 90% of true effects. Name parts to run only those.
+The aims: an ALARM query in pgmpy's time or better, and prediction at 50 times pgmpy's speed. Name
+parts to run only those. The intervals of effects are measured in `benchmarks.effects`.
 """
 
 import importlib.util
@@ -105,17 +105,17 @@ def predictions(rows=10_000, target="HR"):
 
 
 def linear_network(rng, size=8):
-    """The total effects of a random linear network with unit noise, and a way to simulate it."""
+    """A way to simulate a random linear network with unit noise."""
     slopes = np.triu(rng.normal(size=(size, size)) * (rng.random((size, size)) < 2.5 / size), 1)
     total = np.linalg.inv(np.eye(size) - slopes)
-    return total, lambda rows: pd.DataFrame(rng.normal(size=(rows, size)) @ total)
+    return lambda rows: pd.DataFrame(rng.normal(size=(rows, size)) @ total)
 
 
 def held_out(repeats=10):
     rng, clinic, results = np.random.default_rng(0), md.fit(ASIA, asia(100_000)), []
     sources = {
         "asia": lambda: lambda rows: clinic.simulate(rows, seed=int(rng.integers(2**32))),
-        "linear Gaussian": lambda: linear_network(rng)[1],
+        "linear Gaussian": lambda: linear_network(rng),
     }
     for (name, source), rows in itertools.product(sources.items(), (25, 100, 400)):
         pairs = []
@@ -136,27 +136,8 @@ def held_out(repeats=10):
     show("Held-out log-likelihood a row", results)
 
 
-def coverage(repeats=20):
-    rng, results = np.random.default_rng(0), []
-    for rows in (30, 100, 1000):
-        covered, real = [], []
-        for seed in range(repeats):
-            total, simulate = linear_network(rng)
-            data = simulate(rows)
-            average = md.fit(md.sample(data, seed=seed, precision=0.02), data, draws=400)
-            for u, v in rng.permutation(list(itertools.permutations(range(len(total)), 2)))[:16]:
-                effect = average.effect(u, v)
-                covered.append(effect.lower - 1e-9 <= total[u, v] <= effect.upper + 1e-9)
-                real.append(abs(total[u, v]) > 1e-9)
-        results.append(
-            {"rows": rows, "effects": len(real), "covered": np.mean(covered)}
-            | {"not zero": sum(real), "covered of those": np.mean(covered, where=real)}
-        )
-    show("90% intervals for effects in linear Gaussian networks of 8 nodes", results)
-
-
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", module="pgmpy")
-    for part in (queries, predictions, held_out, coverage):
+    for part in (queries, predictions, held_out):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

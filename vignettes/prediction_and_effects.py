@@ -87,9 +87,8 @@ pd.Series({"best graph": best.log_likelihood(new), "average": average.log_likeli
 # %% [markdown]
 # ## Effects
 #
-# What would an hour more of exercise do to blood pressure? The best graph's interval, above, is
-# well clear of zero. But about one graph in twenty lacks that edge, which pulls the average
-# towards zero and widens its interval.
+# What would an hour more of exercise do to blood pressure? The average estimates the effect in
+# every graph, even in one that lacks the edge, and says what share of the graphs have no path.
 
 # %%
 effect = average.effect("exercise", "pressure")
@@ -110,7 +109,8 @@ md.plots.effect(effect)
 }
 
 # %% [markdown]
-# Handing out vitamins would most likely change nothing.
+# Handing out vitamins would most likely change nothing. The interval shows how large an effect
+# the data still allow.
 
 # %%
 average.effect("vitamins", "disease")

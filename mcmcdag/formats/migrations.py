@@ -47,7 +47,10 @@ def _from_version_1(kind: str, metadata: dict[str, Any]) -> None:
             metadata |= {"negligible": None, "parents_supported": None}
     if audit := (record or metadata).get("audit"):
         audit["sets"], audit["cases"] = [], {}
+    if kind == "network":
+        metadata |= {"intervened": [], "allowed": None, "residuals": None}
     for family in metadata.get("families", ()):
+        family["counts"] = None
         if "coefficients" in family:
             spare = max(family["rows"] - math.prod(family["coefficients"]["shape"]), 0)
             continuous = metadata["kinds"][family["node"]] == "continuous"

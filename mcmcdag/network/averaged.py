@@ -8,21 +8,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mcmcdag.data.audit import Audit
+from mcmcdag.data.audit import Audit, listed
 from mcmcdag.network.coefficients import edge_sizes
+from mcmcdag.network.contrast import Contrast, Outcomes, drawn_outcomes
 from mcmcdag.network.cpd import CPD
-from mcmcdag.network.directed import Directed
-from mcmcdag.network.ensemble import Ensemble
+from mcmcdag.network.directed import Directed, affected_subgroup
+from mcmcdag.network.directions import open_links
+from mcmcdag.network.ensemble import Ensemble, Trial
 from mcmcdag.network.flat_arrays import FlatArrays
 from mcmcdag.network.inference.contraction import check_size
 from mcmcdag.network.inference.question import Answer, Columns, Question
 from mcmcdag.network.networks import BayesianNetwork
+from mcmcdag.network.omitted import later_nodes, omitted_effects
 from mcmcdag.network.regression import Regression
+from mcmcdag.network.residuals import Residuals
 from mcmcdag.network.states import check_interval
 from mcmcdag.posterior.edges import count_edges
 from mcmcdag.posterior.graphs import has_path
 from mcmcdag.posterior.record import Draws
 from mcmcdag.posterior.storage import graphs_group
+
+# A subgroup is refused if the cause affects it in over this share of the graphs.
+_MOST_AFFECTED = 0.8
 
 
 class AveragedNetwork(Directed):
@@ -39,11 +46,16 @@ class AveragedNetwork(Directed):
     audit : Audit
     caution : str or None
         Why the run is not to be trusted, if it is not.
+    intervened : tuple of str
+        The nodes that were set by experiment.
+    allowed : numpy.ndarray or None
+        Parent by child: the edges that the run's constraints allow. None if they allow all.
+    residuals : Residuals or None
+        The sums from which `effect` estimates what the graphs leave out. They hold no rows.
     """
 
     # For each draw, so that there are millions in all.
     _samples = (2_000, 200)
-    _default_interval = 0.9
 
     def __init__(
         self,
@@ -53,8 +65,12 @@ class AveragedNetwork(Directed):
         parameters: Sequence[np.ndarray],
         audit: Audit | None,
         caution: str | None,
+        intervened: Sequence[str],
+        allowed: np.ndarray | None,
+        residuals: Residuals | None,
     ) -> None:
-        super().__init__(cpds, audit)
+        super().__init__(cpds, audit, intervened)
+        self.allowed, self.residuals = allowed, residuals
         self.graphs, self.picks, self.parameters, self.caution = graphs, picks, parameters, caution
 
     @cached_property
@@ -147,9 +163,60 @@ class AveragedNetwork(Directed):
         ends = self.nodes.index(cause), self.nodes.index(outcome)
         return float(np.mean(~has_path(self.graphs, *ends)))
 
+    def _outcomes(
+        self, asked: Question, trial: Trial, contrast: Contrast, samples: int | None
+    ) -> Outcomes:
+        ensemble, generator = self._ensemble, np.random.default_rng(asked.seed)
+        cause, outcome = self.nodes[trial.cause], self.nodes[trial.outcome]
+        notes = [f"Probability of no effect: {self._no_path(cause, outcome):.3f}."]
+        chosen, omitted = self._with_subgroup(trial, notes), None
+        if self.residuals is None:
+            notes.append(
+                "Graphs without a directed path count as no effect, so a weak one may be missed: "
+                "this average is too large to keep its residuals, or was saved without them."
+            )
+        else:
+            later = later_nodes(ensemble.graphs, trial, self.allowed, generator)
+            omitted = omitted_effects(self.residuals, ensemble, trial, chosen, later, generator)
+            if (impossible := np.mean(~later[chosen, trial.outcome])) >= 0.005:
+                notes.append(
+                    f"In {impossible:.0%} of the graphs {cause} cannot come before {outcome}, "
+                    "which counts as no effect."
+                )
+            if not omitted.by_subgroup:
+                notes.append("The subgroup differs from the rest only as the fitted nodes say.")
+        draws = drawn_outcomes(ensemble, trial, contrast, chosen, omitted, samples, generator)
+        if not len(draws):
+            raise self._impossible(asked.take(np.arange(1))._replace(intervened={}))
+        # Constraints may rule out an equivalent graph.
+        free = self.allowed is None and self.residuals is not None
+        fixed = np.isin(self.nodes, self.intervened) if free else None
+        parents = ensemble.padded_parents[self.picks[chosen]]
+        links = open_links(parents, trial.cause, trial.outcome, fixed)
+        notes += self._direction_notes(links, "Give the order that you know as tiers.")
+        return Outcomes(draws.mean(axis=0), contrast.error_of_mean(draws), draws, notes)
+
+    def _with_subgroup(self, trial: Trial, notes: list[str]) -> np.ndarray:
+        """Return the draws in which the cause does not affect the subgroup, and note any others."""
+        graphs, cause = self._ensemble.graphs, self.nodes[trial.cause]
+        affected = graphs.descendants(graphs.marked(trial.cause))[:, list(trial.given)]
+        nodes = [self.nodes[v] for v, own in zip(trial.given, affected.T, strict=True) if own.any()]
+        share = affected.any(axis=1).mean()
+        if share > _MOST_AFFECTED:
+            raise affected_subgroup(cause, nodes, f"in {share:.0%} of the graphs")
+        if share >= 0.005:
+            notes.append(
+                f"This assumes that {cause} does not affect {listed(nodes)}, and leaves out the "
+                f"{share:.0%} of the graphs in which it does."
+            )
+        return np.flatnonzero(~affected.any(axis=1))
+
     def _contents(self, arrays: FlatArrays) -> tuple[dict[str, Any], dict[str, Any]]:
         saved, _ = super()._contents(arrays)
         saved |= {"parameters": list(map(arrays.put, self.parameters)), "caution": self.caution}
+        saved["residuals"] = self.residuals and self.residuals._to_stored(arrays)
+        packed = None if self.allowed is None else np.packbits(self.allowed, axis=1)
+        saved["allowed"] = None if packed is None else arrays.put(packed)
         graphs = graphs_group(self.graphs).assign(picks=(("pick", "node"), self.picks))
         return saved, {"graphs": graphs}
 

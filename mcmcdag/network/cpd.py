@@ -49,6 +49,8 @@ class CPD(Tabular):
         Marks the combinations that the data never showed.
     ordered : bool
         Whether the node is ordinal.
+    counts : numpy.ndarray, optional
+        The cases behind each probability, with those of any prior. They give effects an interval.
 
     Attributes
     ----------
@@ -66,6 +68,7 @@ class CPD(Tabular):
     """
 
     moments = linear_gaussian = None
+    counts: np.ndarray | None = None
 
     def __init__(
         self,
@@ -76,6 +79,7 @@ class CPD(Tabular):
         *,
         unseen: Any = False,
         ordered: bool = False,
+        counts: Any = None,
     ) -> None:
         self.node = str(node)
         self.kind: str = (ORDINAL if ordered else CATEGORICAL).name
@@ -105,6 +109,8 @@ class CPD(Tabular):
         self.values = values / np.where(errors > 1e-12, sums, 1)
         self.values.flags.writeable = False
         self.unseen = np.broadcast_to(np.asarray(unseen, bool), shape[:-1])
+        if counts is not None:
+            self.counts = checked_values(counts, shapes, f"The counts of {self.node!r}")
 
     def _rows(self, table: Any, owner: str) -> Any:
         """Put rows in order, and the entries of each, wherever they have labels."""
@@ -167,14 +173,20 @@ class CPD(Tabular):
         return pd.DataFrame(self.values.reshape(len(rows), -1), rows, columns, copy=True)
 
     def _to_stored(self, arrays: FlatArrays) -> dict[str, Any]:
-        return {"values": arrays.put(self.values), "unseen": arrays.put(self.unseen)}
+        counts = None if self.counts is None else arrays.put(self.counts)
+        return {
+            "values": arrays.put(self.values),
+            "unseen": arrays.put(self.unseen),
+            "counts": counts,
+        }
 
     @staticmethod
     def _from_stored(entry: dict[str, Any], kind: str, states: States, arrays: FlatArrays) -> "CPD":
         node, parents = entry["node"], {parent: states[parent] for parent in entry["parents"]}
         values, unseen = arrays.get(entry["values"]), arrays.get(entry["unseen"])
+        counts, ordered = entry["counts"] and arrays.get(entry["counts"]), KINDS[kind].is_ordered
         return CPD(
-            node, states[node], values, parents, unseen=unseen, ordered=KINDS[kind].is_ordered
+            node, states[node], values, parents, unseen=unseen, ordered=ordered, counts=counts
         )
 
     def _shown(self) -> pd.DataFrame:

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mcmcdag.data.audit import Audit
+from mcmcdag.data.audit import Audit, listed
 from mcmcdag.data.kinds import KINDS
-from mcmcdag.errors import InputError, check_count
+from mcmcdag.errors import InputError, check_choice, check_count
 from mcmcdag.graph.names import Node
+from mcmcdag.network.contrast import SCALES, Contrast, Outcomes, Scale
 from mcmcdag.network.cpd import CPD
 from mcmcdag.network.effect import Effect
+from mcmcdag.network.ensemble import Trial
 from mcmcdag.network.flat_arrays import FlatArrays
-from mcmcdag.network.inference.question import Columns
+from mcmcdag.network.inference.question import Columns, Question
 from mcmcdag.network.model import Model, Values
 from mcmcdag.network.regression import Regression
 from mcmcdag.network.results import bounds
@@ -25,10 +27,11 @@ class Directed(Model):
     """A model whose edges can be read as causes."""
 
     caution: str | None = None
-    _default_interval: float | None = None
 
-    def __init__(self, cpds: Sequence[CPD | Regression], audit: Audit | None) -> None:
-        self.cpds, self.audit = cpds, audit
+    def __init__(
+        self, cpds: Sequence[CPD | Regression], audit: Audit | None, intervened: Sequence[str]
+    ) -> None:
+        self.cpds, self.audit, self.intervened = cpds, audit, tuple(intervened)
         # An average has many for each node, which agree on all that does not involve parents.
         self._cpds: dict[str, Any] = {cpd.node: cpd for cpd in cpds}
         kinds = {node: cpd.kind for node, cpd in self._cpds.items()}
@@ -36,6 +39,12 @@ class Directed(Model):
 
     def _no_path(self, cause: str, outcome: str) -> float:
         """Return the probability that no directed path leads from `cause` to `outcome`."""
+        raise NotImplementedError
+
+    def _outcomes(
+        self, asked: Question, trial: Trial, contrast: Contrast, samples: int | None
+    ) -> Outcomes:
+        """Answer the question behind an effect, which is stated by name and by position."""
         raise NotImplementedError
 
     def _draw_rows(self, n: int, intervened: Columns, generator: np.random.Generator) -> Columns:
@@ -63,6 +72,8 @@ class Directed(Model):
         self,
         cause: Node,
         outcome: Node,
+        given: Values = None,
+        scale: Scale = "difference",
         *,
         baseline: Any = None,
         to: Any = None,
@@ -76,6 +87,10 @@ class Directed(Model):
         Parameters
         ----------
         cause, outcome : str
+        given : mapping, optional
+            The labels or numbers that define a subgroup. The cause must not affect these nodes.
+        scale : {"difference", "ratio", "odds"}
+            The difference of the outcome's probabilities or means, their ratio, or the odds ratio.
         baseline, to : optional
             The two values of the cause. For a categorical cause, by default its first state and
             each other one. For a count, a whole number at its mean and one more. For a continuous
@@ -84,37 +99,64 @@ class Directed(Model):
             The state of a categorical outcome whose probability is compared. By default the
             second of two, or each of more.
         interval : float, optional
-            For an average over a posterior. The default is 0.9.
+            The share of the posterior between the bounds, by default 0.9. A network that was not
+            fitted to data has no bounds.
         samples, seed : int, optional
-            For a mixed network, as in `query`.
+            For the simulation of each draw. By default there are enough samples that their noise
+            hardly widens the interval.
 
         Returns
         -------
         Effect
         """
         cause, outcome = known_nodes([cause, outcome], self.states)
+        check_choice("scale", scale, SCALES)
+        if scale == "odds" and not self.states[outcome]:
+            raise InputError(f"{outcome!r} is numeric and has no odds. Use scale='ratio'.")
+        share = 0.9 if interval is None else check_interval(interval)
         settings, changes, unit = self._settings(cause, baseline, to)
         columns, measures = self._measures(outcome, state)
-        asked = self._ask(outcome, {}, None, (), samples, seed)
-        asked = asked._replace(cases=len(settings), intervened={cause: settings})
-        interval = self._default_interval if interval is None else check_interval(interval)
-        answer = self._checked(asked, interval)
-
-        def contrasts(values: np.ndarray) -> np.ndarray:
-            differences = (values[1:, columns] - values[0, columns]) / unit
-            return differences.reshape(-1, *values.shape[2:])
-
+        subgroup = placed(given, self.states, "given")
+        if both := subgroup.keys() & {cause, outcome}:
+            raise InputError(f"{min(both)!r} is the cause or the outcome, so it cannot be given.")
+        asked = self._ask(outcome, subgroup, None, (), samples, seed)._replace(
+            cases=len(settings),
+            observed={node: value.repeat(len(settings)) for node, value in subgroup.items()},
+            intervened={cause: settings},
+        )
+        place, contrast = self.nodes.index, Contrast(scale, columns, unit)
+        trial = Trial(
+            place(cause), settings, place(outcome), {place(v): x for v, x in subgroup.items()}
+        )
+        values, errors, draws, notes = self._outcomes(asked, trial, contrast, samples)
+        if draws is None and interval is not None:
+            raise InputError("This network has no intervals. They come from fit(dag, data).")
+        if scale == "ratio" and not self.states[outcome]:
+            _check_positive(outcome, values, draws)
         index = pd.MultiIndex.from_product([changes, measures], names=["change", "outcome"])
-        no_path, draws = self._no_path(cause, outcome), None
-        # The two settings share their random numbers, so this errs on the large side.
-        errors = np.hypot(answer.errors[1:, columns], answer.errors[0, columns]).ravel() / unit
-        if answer.draws is not None:
-            draws = contrasts(answer.draws)
-            errors = draws.std(axis=-1) / math.sqrt(draws.shape[-1])
-        table = pd.DataFrame({"effect": contrasts(answer.values)} | bounds(draws, interval), index)
-        table["mcse"] = errors if no_path < 1 else 0.0
-        labelled = None if draws is None else pd.DataFrame(draws.T, columns=index)
-        return Effect(cause, outcome, no_path, interval, labelled, self.caution, table)
+        table = pd.DataFrame({"effect": contrast.of(values)}, index)
+        labelled = None if draws is None else pd.DataFrame(contrast.of(draws), columns=index)
+        if labelled is not None:
+            table = table.assign(**bounds(labelled.to_numpy().T, share))
+        no_path = self._no_path(cause, outcome)
+        return Effect(
+            cause,
+            outcome,
+            no_path,
+            None if draws is None else share,
+            labelled,
+            self.caution,
+            table.assign(mcse=errors),
+            {v: self.states[v][x[0]] if self.states[v] else x.item() for v, x in subgroup.items()},
+            scale,
+            tuple(notes),
+        )
+
+    def _direction_notes(self, links: list[tuple[int, int]], remedy: str) -> list[str]:
+        """Name the links on whose open direction an effect rests, if there are any."""
+        named = listed([f"{self.nodes[a]} - {self.nodes[b]}" for a, b in links])
+        note = f"This effect rests on directions that the data leave open: {named}. {remedy}"
+        return [note] if links else []
 
     def _settings(self, cause: str, baseline: Any, to: Any) -> tuple[np.ndarray, list[str], float]:
         """Return the baseline and the other values, a label for each change, and its divisor."""
@@ -153,7 +195,8 @@ class Directed(Model):
         families = [
             {"node": cpd.node, "parents": cpd.parents} | cpd._to_stored(arrays) for cpd in self.cpds
         ]
-        return {"families": families, "audit": self.audit and self.audit.to_dict()}, {}
+        audit = self.audit and self.audit.to_dict()
+        return {"families": families, "audit": audit, "intervened": self.intervened}, {}
 
     def _rows_note(self) -> str:
         """Say how many rows the network was fitted to, if it was."""
@@ -164,3 +207,19 @@ class Directed(Model):
             note += f" in {groups:,} groups"
         dropped = self.audit.rows_dropped
         return f"{note} ({dropped:,} incomplete ones dropped)" if dropped else note
+
+
+def affected_subgroup(cause: str, nodes: Sequence[str], where: str) -> InputError:
+    """Return the refusal of a subgroup that is defined by something which the cause affects."""
+    return InputError(
+        f"{cause!r} affects {listed(map(repr, nodes))} {where}, so setting it would change who is "
+        "in the subgroup. Define the subgroup by what comes before the cause."
+    )
+
+
+def _check_positive(outcome: str, means: np.ndarray, draws: np.ndarray | None) -> None:
+    if (means <= 0).any() or (draws is not None and (draws <= 0).mean() > 0.005):
+        raise InputError(
+            f"The mean of {outcome!r} may be zero or negative, so a ratio says nothing. "
+            "Use scale='difference'."
+        )

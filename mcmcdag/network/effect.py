@@ -1,11 +1,15 @@
 """The result of `effect`: what setting one node does to another."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
 from mcmcdag.errors import InputError
+from mcmcdag.network.contrast import Scale
 from mcmcdag.network.tabular import Tabular
+
+_SCALE_WORDS = {"difference": "", "ratio": ", as a ratio", "odds": ", as an odds ratio"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,11 +25,15 @@ class Effect(Tabular):
     probability_of_no_effect : float
         The share of graphs with no directed path from the cause to the outcome.
     interval : float or None
-        The share of the posterior between `lower` and `upper`. None for a single network.
+        The share of the posterior between `lower` and `upper`. None if the network was not fitted.
     draws : pandas.DataFrame or None
         A row for each posterior draw of graph and parameters, and a column for each contrast.
     caution : str or None
         Why the run behind the figures is not to be trusted, if it is not.
+    given, scale : dict, str
+        The subgroup, and "difference", "ratio" or "odds".
+    notes : tuple of str
+        What else a reader must know, such as the open directions on which the effect rests.
     """
 
     cause: str
@@ -35,20 +43,23 @@ class Effect(Tabular):
     draws: pd.DataFrame | None
     caution: str | None
     _table: pd.DataFrame
+    given: dict[str, Any]
+    scale: Scale
+    notes: tuple[str, ...]
 
     @property
     def value(self) -> float | pd.Series:
-        """The effect. For an average, its posterior mean, zeros included."""
+        """The effect. For an average, it compares the outcome's posterior means."""
         return self._column("effect")
 
     @property
     def lower(self) -> float | pd.Series:
-        """The lower end of the credible interval. NaN for a single network."""
+        """The lower end of the credible interval. NaN if the network was not fitted."""
         return self._column("lower")
 
     @property
     def upper(self) -> float | pd.Series:
-        """The upper end of the credible interval. NaN for a single network."""
+        """The upper end of the credible interval. NaN if the network was not fitted."""
         return self._column("upper")
 
     @property
@@ -74,10 +85,9 @@ class Effect(Tabular):
 
     def _title(self) -> str:
         title = f"Effect of {self.cause} on {self.outcome}"
-        if self.interval is None:
-            no_path = self.probability_of_no_effect == 1
-            return f"{title}: none, since no directed path joins them" if no_path else title
-        return (
-            f"{title}, with {100 * self.interval:g}% credible interval. Probability of no effect: "
-            f"{self.probability_of_no_effect:.3f}. {self.caution or ''}"
-        ).strip()
+        if self.given:
+            title += " given " + ", ".join(f"{node} = {x}" for node, x in self.given.items())
+        title += _SCALE_WORDS[self.scale]
+        if self.interval is not None:
+            title += f", with {100 * self.interval:g}% credible interval"
+        return "\n".join(filter(None, [f"{title}.", self.caution, *self.notes]))

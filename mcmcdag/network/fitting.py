@@ -31,6 +31,7 @@ from mcmcdag.network.model import Data
 from mcmcdag.network.networks import BayesianNetwork
 from mcmcdag.network.regression import Regression
 from mcmcdag.network.regression_table import RegressionTable
+from mcmcdag.network.residuals import Residuals
 from mcmcdag.network.states import checked_values, coded, known_nodes
 from mcmcdag.posterior.graphs import family_rows, flat_choices, graph_labels
 from mcmcdag.posterior.posterior import Posterior
@@ -143,6 +144,7 @@ def fit(
         interventions=interventions,
         cases=_as_in_run(cases, run, frame) if run else cases,
     )
+    intervened = [nodes[v] for v in np.unique(dataset.intervened) if v >= 0]
     if np.ptp(dataset.intervened) == 0:
         # A node that was set in every row, as in a trial, is described as it was assigned.
         dataset = replace(dataset, intervened=np.full(dataset.rows, -1))
@@ -178,7 +180,9 @@ def fit(
         replace(cpd, draws=found.skewed_draws()) if isinstance(cpd, Regression) else cpd
         for found, cpd in zip(fits, cpds, strict=True)
     )
-    return BayesianNetwork(_tabulated(cpds, [1] * len(cpds), fitter), audit=dataset.audit)
+    return BayesianNetwork(
+        _tabulated(cpds, [1] * len(cpds), fitter), audit=dataset.audit, intervened=intervened
+    )
 
 
 def _as_in_run(cases: CaseOptions, run: ModelSpec, frame: pd.DataFrame) -> CaseOptions:
@@ -247,7 +251,10 @@ def _fit_family(
     found = fitter.fit(child, parents)
     if isinstance(found, TableFit):
         unseen, ordered = ~found.counts.any(axis=-1), dataset.kinds[child].is_ordered
-        return found, CPD(node, states, found.mean(), axes, unseen=unseen, ordered=ordered)
+        counts = found.counts + found.prior
+        return found, CPD(
+            node, states, found.mean(), axes, unseen=unseen, ordered=ordered, counts=counts
+        )
     return found, Regression(
         node,
         dataset.kinds[child].name,
@@ -313,6 +320,14 @@ def _average(
     fits, cpds = zip(*(_fit_family(dataset, fitter, *each) for each in families), strict=True)
     parameters = [each.draw(int(n), generator) for each, n in zip(fits, counts, strict=True)]
     picks = np.searchsorted(rows, picked)
+    known = post.caution, post.intervened, _allowed_edges(post), Residuals.of(dataset, cpds)
     return AveragedNetwork(
-        post.draws, picks, _tabulated(cpds, counts, fitter), parameters, dataset.audit, post.caution
+        post.draws, picks, _tabulated(cpds, counts, fitter), parameters, dataset.audit, *known
     )
+
+
+def _allowed_edges(post: Posterior) -> np.ndarray | None:
+    """Return the edges that the run's constraints allow, parent by child, or None for all."""
+    rules = post.run.cache.constraints.resolve(post.nodes)
+    allowed = (rules.optional & (rules.room > 0) & ~rules.required.T) | rules.required
+    return None if allowed.sum() == allowed.size - len(allowed) else allowed

@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -19,8 +19,11 @@ from mcmcdag.formats.tables import NodeTable
 from mcmcdag.graph.dag import DAG
 from mcmcdag.graph.names import Node, Nodes
 from mcmcdag.graph.separation import Independence
+from mcmcdag.network.contrast import Contrast, Outcomes, drawn_outcomes
 from mcmcdag.network.cpd import CPD
-from mcmcdag.network.directed import Directed
+from mcmcdag.network.directed import Directed, affected_subgroup
+from mcmcdag.network.directions import open_links
+from mcmcdag.network.ensemble import Ensemble, Trial
 from mcmcdag.network.factor import Factor
 from mcmcdag.network.flat_arrays import FlatArrays
 from mcmcdag.network.inference import choice, exact
@@ -49,6 +52,8 @@ class BayesianNetwork(Directed):
         One for each node. Their parents give the edges.
     audit : Audit, optional
         What was done with the table that the network was fitted to.
+    intervened : list, optional
+        The nodes that were set by experiment in that table.
 
     Attributes
     ----------
@@ -57,14 +62,20 @@ class BayesianNetwork(Directed):
         A `CPD` for each node of a categorical network, and otherwise a `Regression`.
     """
 
-    def __init__(self, cpds: Iterable[CPD | Regression], *, audit: Audit | None = None) -> None:
+    def __init__(
+        self,
+        cpds: Iterable[CPD | Regression],
+        *,
+        audit: Audit | None = None,
+        intervened: Sequence[str] = (),
+    ) -> None:
         cpds = tuple(cpds) if isinstance(cpds, Iterable) else ()
         if not cpds or not all(isinstance(cpd, CPD | Regression) for cpd in cpds):
             raise InputError(
                 "A BayesianNetwork takes a list with one CPD for each node. To estimate them from "
                 "a table, use fit(dag, data)."
             )
-        super().__init__(cpds, audit)
+        super().__init__(cpds, audit, intervened)
         edges = [(parent, cpd.node) for cpd in self.cpds for parent in cpd.parents]
         for parent, child in edges:
             if parent not in self._cpds:
@@ -126,6 +137,29 @@ class BayesianNetwork(Directed):
 
     def _no_path(self, cause: str, outcome: str) -> float:
         return float(outcome not in self.dag.descendants(cause))
+
+    @cached_property
+    def _ensemble(self) -> Ensemble | None:
+        return Ensemble.of_one_graph(self.cpds)
+
+    def _outcomes(
+        self, asked: Question, trial: Trial, contrast: Contrast, samples: int | None
+    ) -> Outcomes:
+        cause, outcome = self.nodes[trial.cause], self.nodes[trial.outcome]
+        later = self.dag.descendants(cause)
+        if affected := [node for node in asked.observed if node in later]:
+            raise affected_subgroup(cause, affected, "in this graph")
+        answer, notes, draws = self._checked(asked), [], None
+        errors = contrast.error(answer.values, answer.errors * (outcome in later))
+        if outcome not in later:
+            notes.append("There is none, since this graph has no directed path between them.")
+        if ensemble := self._ensemble:
+            every, generator = np.arange(len(ensemble.picks)), np.random.default_rng(asked.seed)
+            draws = drawn_outcomes(ensemble, trial, contrast, every, None, samples, generator)
+            fixed = np.isin(self.nodes, self.intervened)
+            links = open_links(ensemble.padded_parents[None], trial.cause, trial.outcome, fixed)
+            notes += self._direction_notes(links, "It takes them from the graph.")
+        return Outcomes(answer.values, errors, draws, notes)
 
     def _node_tables(self) -> list[NodeTable] | str:
         for cpd in sorted(self.cpds, key=lambda cpd: bool(cpd.states)):

@@ -3,6 +3,8 @@
 import warnings
 from typing import Any
 
+import numpy as np
+
 from mcmcdag.data.audit import Audit
 from mcmcdag.errors import InputError
 from mcmcdag.formats.files import PathLike
@@ -15,6 +17,7 @@ from mcmcdag.network.flat_arrays import FlatArrays
 from mcmcdag.network.networks import BayesianNetwork, MarkovNetwork
 from mcmcdag.network.regression import Regression
 from mcmcdag.network.regression_table import RegressionTable
+from mcmcdag.network.residuals import Residuals
 from mcmcdag.posterior.storage import read_graphs
 
 Network = BayesianNetwork | MarkovNetwork | AveragedNetwork
@@ -68,7 +71,11 @@ def _rebuilt(saved: dict[str, Any], groups: Any) -> Network:
     cpds = [family(entry) for entry in saved["families"]]
     audit = saved["audit"] and Audit.from_dict(saved["audit"])
     if "parameters" not in saved:
-        return BayesianNetwork(cpds, audit=audit)
+        return BayesianNetwork(cpds, audit=audit, intervened=saved["intervened"])
     graphs, picks = read_graphs(groups["graphs"]), groups["graphs"]["picks"].to_numpy()
     parameters = [arrays.get(place) for place in saved["parameters"]]
-    return AveragedNetwork(graphs, picks, cpds, parameters, audit, saved["caution"])
+    residuals = saved["residuals"] and Residuals._from_stored(saved["residuals"], arrays)
+    if allowed := saved["allowed"]:
+        allowed = np.unpackbits(arrays.get(allowed).astype(np.uint8), axis=1, count=len(states)) > 0
+    known = saved["caution"], saved["intervened"], allowed, residuals
+    return AveragedNetwork(graphs, picks, cpds, parameters, audit, *known)

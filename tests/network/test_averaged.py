@@ -38,7 +38,6 @@ def test_answers_are_weighted_by_the_posterior(average):
         lambda n: n.marginals({"dysp": "no"})["bronc"],
         lambda n: n.predict(rows, "dysp", probabilities=True),
         lambda n: np.exp(n.log_likelihood(rows, by_row=True)),
-        lambda n: n.effect("smoke", "dysp").value,
     ):
         assert np.asarray(ask(average)) == pytest.approx(mean(ask))
     joint = average.query(["smoke", "bronc"], {"dysp": "yes"})
@@ -46,17 +45,6 @@ def test_answers_are_weighted_by_the_posterior(average):
     simulated = average.simulate(40_000, seed=0, do={"smoke": "yes"})
     expected = average.query("bronc", do={"smoke": "yes"})["yes"]
     assert (simulated["bronc"] == "yes").mean() == pytest.approx(expected, abs=0.01)
-
-
-def test_an_effect_carries_the_doubt_about_the_graph(average):
-    effect = average.effect("smoke", "dysp")
-    assert effect.probability_of_no_effect == pytest.approx(0.3)
-    draws = effect.draws.iloc[:, 0]
-    assert (draws == 0).mean() == pytest.approx(0.3)
-    assert abs(draws.mean() - effect.value) < 4 * effect.mcse
-    assert effect.lower == 0 < effect.value < effect.upper
-    assert "no effect: 0.300" in repr(effect) and "P(dysp = yes)" in effect._repr_html_()
-    assert average.effect("dysp", "smoke").to_frame().to_numpy().tolist() == [[0, 0, 0, 0]]
 
 
 def test_intervals_of_a_table_are_those_of_its_beta_posterior():
@@ -117,25 +105,6 @@ def test_the_options_of_the_run_are_taken_over():
     assert single.predict(data[:5], "pressure").between(found["lower"], found["upper"]).all()
 
 
-def test_intervals_for_linear_effects_cover_the_truth():
-    """The graphs come from the exact posterior, so that only the averaging is on trial."""
-    rng, nodes, covered, covered_by_best = np.random.default_rng(0), list("abcd"), [], []
-    for _ in range(40):
-        slopes = np.triu(rng.normal(size=(4, 4)) * (rng.random((4, 4)) < 0.5), 1)
-        total = np.linalg.inv(np.eye(4) - slopes)
-        data = pd.DataFrame(rng.normal(size=(100, 4)) @ total, columns=nodes)
-        scores, dags = zip(*md.all_dags(md.score_cache(data)), strict=True)
-        weights = np.exp(np.array(scores) - scores[0])
-        picks = rng.choice(len(dags), (1, 150), p=weights / weights.sum())
-        for results, chosen in ((covered, picks), (covered_by_best, [[0]])):
-            average = md.fit(from_picks(dags, chosen), data, draws=150)
-            for u, v in [(0, 1), (1, 3), (2, 3), (3, 0), (2, 1)]:
-                effect = average.effect(nodes[u], nodes[v])
-                results.append(effect.lower - 1e-9 <= total[u, v] <= effect.upper + 1e-9)
-    floor = 0.9 - 2 * np.sqrt(0.09 / len(covered))
-    assert np.mean(covered_by_best) < floor < np.mean(covered)
-
-
 def test_a_sampled_posterior_predicts_new_rows_better_than_its_best_graph():
     test, gains = asia(1000, seed=99), []
     for seed in range(3):
@@ -145,17 +114,6 @@ def test_a_sampled_posterior_predicts_new_rows_better_than_its_best_graph():
         best = md.fit(post.best, data, ess=1)
         gains.append(md.fit(post, data).log_likelihood(test) - best.log_likelihood(test))
     assert np.mean(gains) > 0
-
-
-def test_the_plot(average):
-    effect = average.effect("smoke", "dysp")
-    (axes,) = md.plots.effect(effect).axes
-    assert axes.patches[0].get_data().values.sum() == pytest.approx(0.7, abs=0.005)
-    interval = next(line for line in axes.lines if "interval" in line.get_label())
-    assert list(interval.get_xdata()) == [effect.lower, effect.upper]
-    assert md.plots.effect(average.effect("dysp", "smoke"))._repr_png_()
-    with pytest.raises(md.InputError, match="fit\\(post"):
-        md.plots.effect(md.fit(GRAPHS[0], DATA).effect("smoke", "dysp"))
 
 
 def test_the_plot_takes_names_literally():

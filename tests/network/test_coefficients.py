@@ -6,8 +6,6 @@ import pytest
 from scipy import stats
 
 import mcmcdag as md
-from mcmcdag.models.registry import SCORES
-from mcmcdag.models.scores.flexible_fit import FlexibleFitter
 from mcmcdag.network.batch import _poisson_quantile, batch
 from tests.network.models import CLINIC, COUNTS, clinic
 from tests.posterior.made import from_picks
@@ -39,11 +37,6 @@ FORMS = CLINIC.to_string() + "[dose][bowl|dose][marker|dose][grade|dose][cost|gr
 KINDS = COUNTS | {"grade": "ordinal"}
 
 
-@pytest.fixture(autouse=True)
-def flexible(monkeypatch):
-    monkeypatch.setitem(SCORES, "mlik", replace(SCORES["mlik"], fitter=FlexibleFitter))
-
-
 def test_a_line_has_the_slope_and_interval_of_its_regression():
     data = clinic()[["age", "pressure"]]
     dags = [md.DAG([("age", "pressure")]), md.DAG(nodes=["age", "pressure"])]
@@ -58,7 +51,7 @@ def test_a_line_has_the_slope_and_interval_of_its_regression():
 
 def test_every_form_is_measured_in_the_units_of_the_data():
     data = every_form()
-    table = by_edge(averaged(FORMS, data, kinds=KINDS, draws=200))
+    table = by_edge(averaged(FORMS, data, kinds=KINDS, score="auto", draws=200))
     numbers = data.assign(grade=data["grade"].cat.codes)
     signs = {("dose", "marker"): 1, ("dose", "grade"): -1, ("grade", "cost"): 1}
     signs |= {("ill", "visits"): 1, ("pressure", "ill"): 1, ("visits", "days"): 1}
@@ -91,7 +84,7 @@ def test_a_graph_without_edges_has_an_empty_table():
 
 @pytest.mark.parametrize("group_sd", [0, 0.7])
 def test_a_batch_agrees_with_its_draws_one_at_a_time(group_sd):
-    average = averaged(FORMS, every_form(), kinds=KINDS, draws=3)
+    average = averaged(FORMS, every_form(), kinds=KINDS, score="auto", draws=3)
     rng = np.random.default_rng(0)
     values = average._draw_rows(5, {}, rng)
     for cpd, parameters in zip(average.cpds, average.parameters, strict=True):

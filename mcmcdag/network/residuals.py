@@ -1,0 +1,205 @@
+"""Sums of products of the columns and of each family's residuals. They stand in for the rows."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from mcmcdag.data.dataset import Dataset, standard_deviation
+from mcmcdag.network.cpd import CPD
+from mcmcdag.network.flat_arrays import FlatArrays
+from mcmcdag.network.regression import Regression
+from mcmcdag.network.regression_table import RegressionTable
+
+# The most numbers in the encoded table, in the sums for all rows, and in those of all subgroups.
+_MOST_CELLS, _MOST_SUMS, _MOST_SUBGROUP_SUMS = 2**27, 2**24, 2**20
+_CELLS_A_BLOCK = 2**22
+FEWEST_SUBGROUP_ROWS = 20
+ALL, BETWEEN = "all", "between groups"
+
+
+class Sums(NamedTuple):
+    """Centred sums of products over some rows.
+
+    A number has one column, in standard deviations, and levels have an indicator for each but the
+    first. A family has a residual for each of its child's columns.
+
+    Attributes
+    ----------
+    freedom : numpy.ndarray
+        The number of rows, less the means that were taken out.
+    means, columns : numpy.ndarray
+        The mean of each column, and column by column.
+    crossed : numpy.ndarray
+        Residual by column.
+    squares : numpy.ndarray
+        For each family, residual by residual, flattened and end to end.
+    """
+
+    freedom: np.ndarray
+    means: np.ndarray
+    columns: np.ndarray
+    crossed: np.ndarray
+    squares: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """What the data say beyond the graphs of an average.
+
+    Attributes
+    ----------
+    sums : dict
+        `ALL` has those of all rows, within groups if there are any. `BETWEEN` has those of the
+        groups' means, and `subgroup_key` names those of the rows at one level of a variable.
+    centres, scales : numpy.ndarray
+        What standardises each numeric variable.
+    """
+
+    sums: dict[str, Sums]
+    centres: np.ndarray
+    scales: np.ndarray
+
+    @classmethod
+    def of(cls, data: Dataset, cpds: Sequence[CPD | Regression]) -> Self | None:
+        """Sum over the rows that these families were fitted to, unless there is too much."""
+        total = sum(width(len(own)) for own in data.levels)
+        size = total * (total + sum(width(len(cpd.states)) for cpd in cpds))
+        if size > _MOST_SUMS or total * data.rows > _MOST_CELLS:
+            return None
+        centres = np.array([column.mean() for column in data.columns])
+        scales = np.array([standard_deviation(column) for column in data.columns])
+        found = cls({}, centres, scales)
+        views = dict(_views(data, _MOST_SUBGROUP_SUMS // max(size, 1)))
+        found.sums.update(found._summed(data, cpds, views))
+        return found
+
+    def encoded(self, node: int, states: int, values: np.ndarray) -> np.ndarray:
+        """Return a node's columns at these values, column by value."""
+        if states:
+            return (values == np.arange(1, states)[:, None]).astype(float)
+        return (values[None] - self.centres[node]) / self.scales[node]
+
+    def _summed(
+        self, data: Dataset, cpds: Sequence[CPD | Regression], views: dict[str, "_View"]
+    ) -> dict[str, Sums]:
+        columns = enumerate(zip(data.levels, data.columns, strict=True))
+        encoded = [self.encoded(node, len(levels), own) for node, (levels, own) in columns]
+        matrix = np.vstack(encoded)
+        crossed: dict[str, list[np.ndarray]] = {key: [] for key in views}
+        squares: dict[str, list[np.ndarray]] = {key: [] for key in views}
+        step = max(_CELLS_A_BLOCK // (data.rows * max(map(len, encoded), default=1) or 1), 1)
+        for start in range(0, len(cpds), step):
+            parts = [self._residuals(data, cpd, encoded) for cpd in cpds[start : start + step]]
+            block, ends = np.vstack(parts), np.cumsum([len(part) for part in parts])[:-1]
+            for key, view in views.items():
+                own = view.centred(block)
+                crossed[key].append(own @ view.centred(matrix).T)
+                squares[key] += [(part @ part.T).ravel() for part in np.split(own, ends)]
+        return {
+            key: Sums(
+                np.array(view.freedom),
+                view.means(matrix),
+                view.centred(matrix) @ view.centred(matrix).T,
+                np.vstack(crossed[key]),
+                np.concatenate(squares[key]),
+            )
+            for key, view in views.items()
+        }
+
+    def _residuals(
+        self, data: Dataset, cpd: CPD | Regression, encoded: list[np.ndarray]
+    ) -> np.ndarray:
+        """Return the child's columns less what its parents predict, column by row."""
+        cpd = cpd.regression if isinstance(cpd, RegressionTable) else cpd
+        node = data.names.index(cpd.node)
+        parents = [data.columns[data.names.index(parent)] for parent in cpd.parents]
+        values = dict(zip(cpd.parents, parents, strict=True))
+        if isinstance(cpd, CPD):
+            fitted = np.atleast_2d(cpd.values[tuple(parents)]).T[1:]
+        elif cpd.states:
+            fitted = np.exp(
+                cpd.log_density(values | {cpd.node: np.arange(1, len(cpd.states))[:, None]})
+            )
+        else:
+            fitted = self.encoded(node, 0, np.atleast_1d(cpd.moments(values)[0]))
+        # The rows in which the child was set say nothing, so the others count for more.
+        used = data.intervened != node
+        return (encoded[node] - fitted) * (used / used.mean())
+
+    def _to_stored(self, arrays: FlatArrays) -> dict[str, Any]:
+        sums = {key: list(map(arrays.put, own)) for key, own in self.sums.items()}
+        return {
+            "sums": sums,
+            "centres": arrays.put(self.centres),
+            "scales": arrays.put(self.scales),
+        }
+
+    @classmethod
+    def _from_stored(cls, entry: dict[str, Any], arrays: FlatArrays) -> Self:
+        sums = {key: Sums(*map(arrays.get, own)) for key, own in entry["sums"].items()}
+        return cls(sums, arrays.get(entry["centres"]), arrays.get(entry["scales"]))
+
+
+def width(states: int) -> int:
+    """Return the number of columns of a node with so many states, which is 0 for a number."""
+    return states - 1 if states else 1
+
+
+def places(widths: Sequence[int]) -> list[slice]:
+    """Return where blocks of these widths lie, end to end."""
+    return [slice(*ends) for ends in itertools.pairwise(itertools.accumulate(widths, initial=0))]
+
+
+def subgroup_key(node: int, state: int) -> str:
+    """Name the sums of the rows in which a node has a state."""
+    return f"{node}={state}"
+
+
+class _View(NamedTuple):
+    """A way to look at a matrix with a last axis of rows.
+
+    `rows` picks or combines its rows, which then have `weights`, and `freedom` once centred.
+    """
+
+    rows: Callable[[np.ndarray], np.ndarray]
+    weights: np.ndarray
+    freedom: float
+
+    def means(self, matrix: np.ndarray) -> np.ndarray:
+        return self.rows(matrix) @ self.weights / self.weights.sum()
+
+    def centred(self, matrix: np.ndarray) -> np.ndarray:
+        rows = self.rows(matrix)
+        centred = rows - (rows @ self.weights / self.weights.sum())[:, None]
+        centred *= np.sqrt(self.weights)
+        return centred
+
+
+def _views(data: Dataset, most_subgroups: int) -> Iterator[tuple[str, _View]]:
+    weights = np.ones(data.rows) if data.weights is None else data.weights
+    if (groups := data.groups) is not None:
+        from scipy.sparse import csr_array
+
+        totals = np.bincount(groups, weights)
+        averaging = csr_array((weights / totals[groups], (np.arange(data.rows), groups)))
+
+        def within(matrix: np.ndarray) -> np.ndarray:
+            means = matrix @ averaging
+            return matrix - (means - (means @ totals / totals.sum())[:, None])[:, groups]
+
+        yield ALL, _View(within, weights, totals.sum() - len(totals))
+        yield BETWEEN, _View(lambda m: m @ averaging, np.ones(len(totals)), len(totals) - 1)
+        return
+    yield ALL, _View(np.asarray, weights, weights.sum() - 1)
+    # Variables with few levels come first, since they are the usual subgroups.
+    for node in np.argsort([len(levels) for levels in data.levels], kind="stable").tolist():
+        most_subgroups -= len(data.levels[node])
+        for state in range(len(data.levels[node]) if most_subgroups >= 0 else 0):
+            rows = np.flatnonzero(data.columns[node] == state)
+            if (total := weights[rows].sum()) >= FEWEST_SUBGROUP_ROWS:
+                picked = functools.partial(np.take, indices=rows, axis=1)
+                yield subgroup_key(node, state), _View(picked, weights[rows], total - 1)
