@@ -72,6 +72,19 @@ class Dataset:
             else np.unique(self.groups[rows], return_inverse=True)[1],
         )
 
+    def select(self, variables: np.ndarray) -> Self:
+        """Return the variables at these positions. Rows that set another count as observed."""
+        places = np.full(len(self.names) + 1, -1)
+        places[variables] = np.arange(len(variables))
+
+        def chosen(values: tuple[Any, ...]) -> tuple[Any, ...]:
+            return values and tuple(values[at] for at in variables)
+
+        fields = ("names", "kinds", "levels", "columns", "origins", "forms")
+        picked: dict[str, Any] = {name: chosen(getattr(self, name)) for name in fields}
+        audit = replace(self.audit, variables=chosen(self.audit.variables))
+        return replace(self, **picked, intervened=places[self.intervened], audit=audit)
+
 
 def standard_deviation(column: np.ndarray, weights: np.ndarray | None = None) -> float:
     """Return the standard deviation with N - 1 for N cases, or 1 for a constant."""

@@ -55,6 +55,14 @@ def test_the_default_score_reads_counts_as_it_reads_the_expanded_rows(seed):
     np.testing.assert_allclose(found.scores, long.scores, rtol=1e-8, atol=1e-7)
 
 
+def test_the_default_score_takes_a_table_of_frequencies_as_it_comes():
+    cases = md.datasets.asia(3000)
+    table = cases.value_counts().reset_index()
+    np.testing.assert_allclose(md.score_cache(table).scores, md.score_cache(cases).scores)
+    found, expected = (md.fit("[smoke][bronc|smoke]", each) for each in (table, cases))
+    np.testing.assert_allclose(found.cpds[1].values, expected.cpds[1].values)
+
+
 @pytest.mark.parametrize("score", ["bdeu", "bds", "bge", "mlik"])
 def test_counts_give_the_fit_of_the_expanded_rows(score):
     short, long, options = counted(score)

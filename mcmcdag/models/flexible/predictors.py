@@ -14,7 +14,7 @@ _CURVE_MARGIN = 4.0
 
 
 class Predictors:
-    """Regressions among the terms of some columns.
+    """Regressions among the terms of some columns, whose cases count for a `share` each.
 
     Attributes
     ----------
@@ -22,7 +22,7 @@ class Predictors:
         Where each column's terms begin; each term's column; and its power, 1 for an indicator.
     """
 
-    def __init__(self, blocks: Sequence[Block]) -> None:
+    def __init__(self, blocks: Sequence[Block], share: float = 1.0) -> None:
         self._blocks, self.starts = blocks, block_starts(blocks)
         self.owners = np.repeat(np.arange(len(blocks)), np.diff(self.starts))
         nominal = np.array([block.table is None for block in blocks])[self.owners]
@@ -32,7 +32,7 @@ class Predictors:
         self._scales = np.sqrt(np.maximum(self._correlation.diagonal(), 1e-12))
         self._correlation /= self._scales
         self._correlation /= self._scales[:, None]
-        self._rows, self._rarity = effective_rows(blocks[0].cases), rarity(blocks)
+        self._rows, self._rarity = effective_rows(share * blocks[0].cases), rarity(blocks)
         self._costs = math.log(self._rows * len(blocks)) / 2 + _CURVE_MARGIN * (self.powers > 1)
 
     def select(self, target: int) -> list[int]:

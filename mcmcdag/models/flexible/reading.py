@@ -10,6 +10,7 @@ from mcmcdag.data.column import GUESSED_CATEGORICAL
 from mcmcdag.data.dataset import Dataset
 from mcmcdag.data.forms import Form
 from mcmcdag.data.kinds import ORDINAL, Kind
+from mcmcdag.models.flexible.between import between_groups
 from mcmcdag.models.flexible.blocks import (
     Block,
     categories,
@@ -19,6 +20,7 @@ from mcmcdag.models.flexible.blocks import (
     ranked,
 )
 from mcmcdag.models.flexible.evidence import FULL_ROWS, effective_rows
+from mcmcdag.models.flexible.groups import find_traits, is_scattered, within_groups
 from mcmcdag.models.flexible.latent import is_coarse, latent_covariance, prefers_latent
 from mcmcdag.models.flexible.ordering import MOST_LEVELS, choose_orders
 from mcmcdag.models.flexible.predictors import Predictors
@@ -40,15 +42,17 @@ def with_forms(data: Dataset) -> Dataset:
     """Return `data` with the `forms` that its rows suggest, and the kinds and notes to match."""
     if data.forms:
         return data
-    forms = _with_orders(data)
-    if any(form.is_ordered for form in forms):
-        forms = _with_latent_values(data, _with_tails_and_curves(data, forms))
+    traits = find_traits(data)
+    forms = _forms_beside_traits(data, traits) if traits.any() else _choose_forms(data)
     kinds = tuple(
         ORDINAL if kind.has_levels and origin == "numbers" and form.is_ordered else kind
         for kind, origin, form in zip(data.kinds, data.origins, forms, strict=True)
     )
     variables = tuple(map(_audited, data.audit.variables, kinds, forms, data.columns))
     notes = data.audit.notes
+    if traits.any():
+        named = listed(name for name, trait in zip(data.names, traits, strict=True) if trait)
+        notes = (*notes, f"Constant within groups, so that each group counts once: {named}.")
     if any(form.is_ordered for form in forms):
         note = "Numbers and scales are modelled through their ranks: as lines, unless noted."
         if data.cases() > FULL_ROWS:
@@ -64,6 +68,25 @@ def encode_table(data: Dataset) -> tuple[list[Block], np.ndarray]:
     if not any(map(np.any, map(_wild_rows, data.columns, data.forms))):
         return blocks, np.zeros(len(blocks))
     return _without_wild_cells(data, data.forms, blocks, Predictors(blocks))
+
+
+def _choose_forms(data: Dataset) -> list[Form]:
+    forms = _with_orders(data)
+    if not any(form.is_ordered for form in forms):
+        return forms
+    forms = _with_tails_and_curves(data, forms)
+    return _with_latent_values(data, forms) if data.groups is None else forms
+
+
+def _forms_beside_traits(data: Dataset, traits: np.ndarray) -> list[Form]:
+    """Choose the forms of columns that vary from the rows, and those of traits from the groups."""
+    forms, varying = [Form(0)] * len(traits), np.flatnonzero(~traits)
+    if len(varying):
+        for at, form in zip(varying, _choose_forms(data.select(varying)), strict=True):
+            forms[at] = form
+    table, owners = between_groups(replace(data, forms=tuple(forms)), traits)
+    among_groups = dict(zip(owners, _choose_forms(table), strict=True))
+    return [among_groups[at] if traits[at] else form for at, form in enumerate(forms)]
 
 
 def _encoded(data: Dataset, forms: Sequence[Form]) -> list[Block]:
@@ -113,14 +136,18 @@ def _with_tails_and_curves(data: Dataset, forms: list[Form]) -> list[Form]:
             if high:
                 last = len(block.counts) - 1 - high
                 forms[at] = replace(forms[at], highest=float(column[block.codes == last][0]))
+            if not is_scattered(data, _wild_rows(column, forms[at])):
+                forms[at] = Form(forms[at].degree)
             any_wild |= low + high > 0
-    if any_wild:
-        predictors = Predictors(_without_wild_cells(data, forms, blocks, predictors)[0])
+    if any_wild or data.groups is not None:
+        blocks = _without_wild_cells(data, forms, blocks, predictors)[0]
+        within = within_groups(data, blocks)
+        predictors = Predictors(within.blocks, within.share)
         lines = np.flatnonzero(predictors.powers == 1).tolist()
         chosen = {line: predictors.select(line) for line in lines}
     for terms in chosen.values():
         for at, power in zip(predictors.owners[terms], predictors.powers[terms], strict=True):
-            if power > max(forms[at].degree, 1):
+            if 0 < forms[at].degree < power:
                 forms[at] = replace(forms[at], degree=int(power))
     return forms
 

@@ -15,6 +15,8 @@ from mcmcdag.models.counting import seconds_per_table
 from mcmcdag.models.flexible.blocks import Block, block_starts, definite_covariance, moments
 from mcmcdag.models.flexible.dirichlet import JointTables
 from mcmcdag.models.flexible.evidence import column_sums, crowding_costs, effective_rows, link_costs
+from mcmcdag.models.flexible.grouped_scorer import GroupedScorer, Role
+from mcmcdag.models.flexible.groups import within_groups
 from mcmcdag.models.flexible.latent import is_coarse, latent_covariance, variance_inflation
 from mcmcdag.models.flexible.reading import encode_table, with_forms
 from mcmcdag.models.scorer import Score, SetScorer, set_size
@@ -45,25 +47,32 @@ class _Normal(NamedTuple):
 class FlexibleScorer(SetScorer):
     """Tables for categories, and lines or curves in the ranks of everything else."""
 
-    def __init__(self, data: Dataset, model: ModelSpec) -> None:
+    def __init__(self, data: Dataset, model: ModelSpec, role: Role | None = None) -> None:
         super().__init__(data)
-        data = with_forms(data)
-        blocks, self._lacking = encode_table(data)
-        self._nominal = nominal = np.array([block.table is None for block in blocks])
-        self._widths, self._weight = np.array([block.width for block in blocks]), 1.0
+        data, role = with_forms(data), role or Role()
+        blocks, lacking = encode_table(data)
+        blocks, variances, self._share = within_groups(data, blocks, role.pooled)
+        self._lacking = lacking / np.maximum(variances, 1e-3)
+        self.nominal = nominal = np.array([block.table is None for block in blocks])
+        self.widths, self.row_weight = (
+            np.array([block.width for block in blocks]),
+            role.weight or 1.0,
+        )
         if not nominal.all():
-            self._prepare_normal_part(blocks, [form.latent for form in data.forms])
+            self._prepare_normal_part(blocks, [form.latent for form in data.forms], role)
         # Where each category is among the columns of the tables. The last entry serves padding.
         self._table_places = np.append(np.cumsum(nominal) - 1, -1).astype(np.int16)
         codes = [block.codes for block in blocks if block.table is None]
-        self._tables = JointTables(codes, model.ess, self._weight, data.weights) if codes else None
+        self._tables = (
+            JointTables(codes, model.ess, self.row_weight, data.weights) if codes else None
+        )
 
     def terms(self, child: int, sets: np.ndarray) -> np.ndarray:
         """Return F of each row."""
         terms, categories = np.zeros(len(sets)), sets
-        if not self._nominal.all():
+        if not self.nominal.all():
             normal = self._normals.get(-1 if self.sharing[child] else child)
-            width = int(np.sort(self._widths)[::-1][: sets.shape[1]].sum())
+            width = int(np.sort(self.widths)[::-1][: sets.shape[1]].sum())
             categories = np.full(sets.shape, -1, np.int16)
             _fill_normal_terms(
                 normal or self._normal_without(child),
@@ -83,28 +92,32 @@ class FlexibleScorer(SetScorer):
     def seconds_per_set(self, size: int) -> float:
         """Guess, without a clock, how long F takes for a set of `size`."""
         seconds = 0.0
-        if not self._nominal.all():
-            seconds += 5e-8 + 1e-9 * size * (size * float(self._widths.mean())) ** 2
+        if not self.nominal.all():
+            seconds += 5e-8 + 1e-9 * size * (size * float(self.widths.mean())) ** 2
         if self._tables:
-            seconds += seconds_per_table(self._tables.columns, size * float(self._nominal.mean()))
+            seconds += seconds_per_table(self._tables.columns, size * float(self.nominal.mean()))
         return seconds
 
-    def _prepare_normal_part(self, blocks: list[Block], coarse: list[bool]) -> None:
+    def _prepare_normal_part(self, blocks: list[Block], coarse: list[bool], role: Role) -> None:
         starts, total = block_starts(blocks), moments(blocks)
         covariance = definite_covariance(blocks, total, self._lacking)
         shares = column_sums(np.square(covariance), starts)
         np.fill_diagonal(shares, 0)
-        rows = effective_rows(total.rows, shares.max())
+        rows = effective_rows(self._share * total.rows, shares.max())
+        if role.weight:
+            rows = role.weight * total.rows
         # Categories come first, and the widest of them first of all, where it costs least.
-        turns = np.argsort(np.argsort(-self._widths * self._nominal, kind="stable"))
-        self._layout = _Layout(starts, self._nominal, turns, link_costs(blocks, covariance, rows))
+        turns = np.argsort(np.argsort(-self.widths * self.nominal, kind="stable"))
+        self._layout = _Layout(starts, self.nominal, turns, link_costs(blocks, covariance, rows))
         # Some rows of a table may have too few values left for what was decided on all of them.
         coarse = [own and is_coarse(block) for own, block in zip(coarse, blocks, strict=True)]
         if any(coarse):
             latent = latent_covariance(blocks, covariance, coarse)
             covariance = latent.covariance
             rows = min(rows, total.rows / variance_inflation(blocks, latent))
-        self._weight = rows / total.rows
+        if role.revise:
+            covariance = role.revise(covariance, starts)
+        self.row_weight = rows / total.rows
         self._normals = {-1: self._normal(covariance, total.rows)}
         if not self.sharing.all():
             self._blocks, self._total = blocks, total
@@ -117,8 +130,8 @@ class FlexibleScorer(SetScorer):
         return self._normal(definite_covariance(self._blocks, sums, self._lacking), sums.rows)
 
     def _normal(self, covariance: np.ndarray, rows: float) -> _Normal:
-        crowding = self._weight * crowding_costs(len(covariance), rows)
-        return _Normal(covariance, self._weight * rows, crowding)
+        crowding = self.row_weight * crowding_costs(len(covariance), self._share * rows)
+        return _Normal(covariance, self.row_weight * rows, crowding)
 
 
 @kernel(allocates=False)
@@ -196,6 +209,12 @@ def _extend_factor(
     return pivot
 
 
+def _scorer(data: Dataset, model: ModelSpec) -> SetScorer:
+    if data.groups is None:
+        return FlexibleScorer(data, model)
+    return GroupedScorer(with_forms(data), lambda table, role: FlexibleScorer(table, model, role))
+
+
 def _describe(model: ModelSpec) -> str:
     return (
         "mcmcdag's flexible score, which is the same for Markov-equivalent graphs: Dirichlet-"
@@ -205,4 +224,4 @@ def _describe(model: ModelSpec) -> str:
     )
 
 
-SCORES = (Score("flexible", _describe, FlexibleScorer, FlexibleFitter, read=with_forms),)
+SCORES = (Score("flexible", _describe, _scorer, FlexibleFitter, read=with_forms),)
