@@ -5,6 +5,7 @@ A peer that is missing is left out.
 """
 
 import argparse
+import functools
 import importlib.util
 import itertools
 import os
@@ -58,11 +59,12 @@ def compilation():
 
 def scoring_rates(table, path, gibby):
     """Families a second. The slower peers score a few thousand three-parent families."""
-    families = len(md.score_cache(table, max_parents=3))
+    families = len(md.score_cache(table, score="bdeu", max_parents=3))
     # Taking turns lets a busy spell on a shared machine slow both programs alike.
     ours, theirs = [], []
     for _ in range(7):
-        ours.append(best_time(lambda: md.score_cache(table, max_parents=3, threads=1), 1))
+        options = {"score": "bdeu", "max_parents": 3, "threads": 1}
+        ours.append(best_time(functools.partial(md.score_cache, table, **options), 1))
         if gibby:
             theirs.append(run_gibby(gibby, table, P=0, iter=1, burnin=0).scoring_seconds)
     yield "mcmcdag", families / statistics.median(ours)
@@ -94,7 +96,7 @@ def scoring_rates(table, path, gibby):
 
 
 def step_rates(table, gibby, plain_gibby):
-    cache = md.score_cache(table, max_parents=3)
+    cache = md.score_cache(table, score="bdeu", max_parents=3)
     ours = {move: steps_a_second(cache, ALONE[move]) for move in ("mc3", "rev", "mbr")}
     for label, move, program, flag, steps in [
         ("MC3, against plain steps", "mc3", plain_gibby, "FBM", 10_000),

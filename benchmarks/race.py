@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 import mcmcdag as md
 from benchmarks.common import shared
 from benchmarks.gibby import run_gibby
-from benchmarks.sampling import quietly, reference
+from benchmarks.sampling import BDEU, quietly, reference
 
 TOLERANCE = 0.05
 SNAPSHOTS = 200
@@ -20,17 +20,17 @@ def load(name):
         table, edges = reference("alarm37")
         return table, edges.to_numpy()
     table = md.read_table(shared(f"data/{name}.csv"))
-    post = md.sample(table, seed=10**6, precision=0.004, progress=False)
+    post = md.sample(md.score_cache(table, **BDEU), seed=10**6, precision=0.004, progress=False)
     return table, post.edge_probabilities().to_numpy()
 
 
 def our_curve(table, truth, seed):
-    """Whole runs of growing length, each from the table. The last is the default call."""
+    """Whole runs of growing length, each from the table. The last chooses its own length."""
     points = []
 
     def run(**options):
         began = time.process_time()
-        post = quietly(table, seed=seed, threads=1, **options)
+        post = quietly(md.score_cache(table, threads=1, **BDEU), seed=seed, threads=1, **options)
         edges = post.edge_probabilities().to_numpy()
         points.append((time.process_time() - began, np.abs(edges - truth).max()))
         return post

@@ -44,7 +44,9 @@ def main():
     alarm, hailfinder = (
         md.read_table(shared(f"data/{name}.csv")) for name in ("alarm", "hailfinder")
     )
-    rates = [rate("ALARM", alarm, score=score) for score in ("bdeu", "bic", "k2", "bds")]
+    rates = [
+        rate("ALARM", alarm, score=score) for score in ("flexible", "bdeu", "bic", "k2", "bds")
+    ]
     rates += [
         rate("ALARM, 4 parents", alarm, max_parents=4),
         rate("hailfinder", hailfinder),

@@ -22,7 +22,7 @@ for (search in c(hc, tabu)) {
 
 
 def scored(data, **options):
-    options = {"max_parents": 3} | options
+    options = {"score": "bdeu", "max_parents": 3} | options
     return md.score_cache(data, prior="uniform", threads=1, progress=False, **options)
 
 

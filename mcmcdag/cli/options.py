@@ -131,7 +131,7 @@ VARIABLES = Section(
 MODEL = Section(
     "Model",
     option("--score", "NAME", f"auto (the default), {', '.join(SCORES)}."),
-    option("--ess", "X", "The equivalent sample size of BDeu and BDs. Default 1.", type=POSITIVE),
+    option("--ess", "X", "The equivalent sample size of tables' priors. Default 1.", type=POSITIVE),
     option("--prior", "NAME", "koivisto (the default) or uniform."),
     option("--beliefs", "FILE", "A prior from a table of beliefs from 0 to 1, parents as rows."),
     option("--belief-strength", "X", "How much the beliefs count. Default 1.", type=float),

@@ -48,7 +48,7 @@ def _data(record: CacheRecord) -> Iterator[str]:
     yield from _cases(audit.cases)
     if model.missing == "level":
         yield "A missing value of a categorical variable counted as a level of its own."
-    if CONTINUOUS.label in kinds:
+    if CONTINUOUS.label in kinds and model.score != "flexible":
         yield f"Continuous variables were {'' if model.standardize else 'not '}standardised."
     if model.interventions:
         yield "Each variable was scored without the rows in which it was set by experiment."

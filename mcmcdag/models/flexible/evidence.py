@@ -11,8 +11,8 @@ from mcmcdag.models.flexible.blocks import Block, block_starts
 FULL_ROWS, _STRONG_SHARE = 1000, 0.25
 # A coefficient costs half the log of the rows, as in BIC, and this much more.
 _SURCHARGE = 0.5
-# A curve's further terms are expected to be smaller than its line, so they cost less.
-_CURVE_DISCOUNT = 1.0
+# Smaller correlations are expected of a curve's further terms and of categories, so they cost less.
+_CURVE_DISCOUNT, _CATEGORY_DISCOUNT = 1.5, 0.5
 # No coefficient costs less than in AIC.
 _LEAST_COST = 1.0
 # Between these log likelihood ratios, a coincidence of rare values turns into a plain dependence.
@@ -70,8 +70,9 @@ def link_costs(blocks: Sequence[Block], covariance: np.ndarray, rows: float) -> 
     further = np.array([block.width - 1 for block in blocks])
     # The contrasts of a category share the size that is expected of one line.
     lines = np.where(nominal, further, 1)
-    discounts = np.log(np.maximum(lines, 1)) / 2
-    groups = (lines, discounts), (np.where(nominal, 0, further), _CURVE_DISCOUNT + 0 * discounts)
+    discounts = np.log(np.maximum(lines, 1)) / 2 + _CATEGORY_DISCOUNT * nominal
+    bends = np.where(nominal, 0, further)
+    groups = (lines, discounts), (bends, np.full(len(blocks), _CURVE_DISCOUNT))
     costs = np.zeros((len(blocks), len(blocks)))
     for counts, own in groups:
         for other_counts, others in groups:

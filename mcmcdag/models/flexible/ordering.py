@@ -55,7 +55,7 @@ def choose_orders(
     chosen = dict.fromkeys(undecided, Form(0))
     for origin in _PRIOR_ODDS:
         columns = [at for at in undecided if undecided[at] == origin]
-        gains = np.array([trial.gains(usable.index(at)) for at in columns]).reshape(-1, 2)
+        gains = np.array([trial.gains(usable.index(at)) for at in columns]).reshape(-1, 4)
         levels = np.array([blocks[at].width for at in columns], int)
         for at in itertools.compress(columns, _are_scales(gains, levels, origin)):
             places = trial.places[usable.index(at)].tolist() if origin == "labels" else []
@@ -65,19 +65,19 @@ def choose_orders(
 
 def _are_scales(gains: np.ndarray, levels: np.ndarray, origin: Origin) -> np.ndarray:
     """Decide for all columns of one origin, from what each gains as a scale and as codes."""
-    ordered, unordered = gains.T
-    lead = ordered.sum() - unordered.sum()
-    if origin == "labels" and lead < _CLEAR_LEAD:
-        return np.zeros(len(levels), bool)
-    if lead < -_CLEAR_LEAD - _TOLERANCE / 2 * ordered.sum():
-        evidence = _AMONG_CODES * ordered - unordered
-    else:
-        # Three codes often fall in line by chance, so they get no tolerance unless several do.
-        lenience = np.clip(levels - 3 + (np.bincount(levels)[levels] > 2), 0, 2) / 2
-        evidence = (1 + _TOLERANCE * lenience) * ordered - unordered
+    curve, contrasts, probit, table = gains.T
+    among_codes = table.sum() > _CLEAR_LEAD + (1 + _TOLERANCE / 2) * probit.sum()
+    ordered, unordered = curve + (_AMONG_CODES if among_codes else 1) * probit, contrasts + table
+    # Three codes often fall in line by chance, so they get no tolerance unless several do.
+    lenience = np.clip(levels - 3 + (np.bincount(levels)[levels] > 2), 0, 2) / 2
+    evidence = (1 + _TOLERANCE * lenience) * ordered - unordered
     lent = evidence.clip(-_MOST_LENT, _MOST_LENT)
     borrowed = (np.bincount(levels, lent)[levels] - lent).clip(-_MOST_BORROWED, _MOST_BORROWED)
-    return evidence + borrowed + _PRIOR_ODDS[origin] > 0
+    scales = evidence + borrowed + _PRIOR_ODDS[origin] > 0
+    if origin == "labels":
+        leads = np.bincount(levels, ordered - unordered)[levels]
+        return scales & (leads > _CLEAR_LEAD) & (not among_codes)
+    return scales
 
 
 class _Trial:
@@ -96,15 +96,18 @@ class _Trial:
         for start in range(0, len(columns), step):
             self._survey(columns[start : start + step])
 
-    def gains(self, column: int) -> tuple[float, float]:
-        """Return the log Bayes factors of a scale, and of codes, against having no links."""
-        ordered, unordered = self._gains_on_numbers(column)
+    def gains(self, column: int) -> list[float]:
+        """Return the log Bayes factors of a scale and of codes: on numbers, then on the rest."""
+        curve, contrasts = self._gains_on_numbers(column)
+        probit = table = 0.0
         if companions := self._companions[column]:
-            ordered += self._probit_gain(column, companions)
-            unordered += self._table_gain(column, companions)
-        orders = math.factorial(self._blocks[column].width) / 2
-        searched = math.log(orders) if self._undecided[column] == "labels" else 0
-        return max(ordered - searched, 0), unordered
+            probit = self._probit_gain(column, companions)
+            table = self._table_gain(column, companions)
+        if self._undecided[column] == "labels" and curve + probit > 0:
+            orders = math.factorial(self._blocks[column].width) / 2
+            kept = max(1 - math.log(orders) / (curve + probit), 0)
+            curve, probit = kept * curve, kept * probit
+        return [curve, contrasts, probit, table]
 
     def _survey(self, batch: list[int]) -> None:
         """Find the closest companions of some columns, and the order of their levels."""

@@ -10,7 +10,8 @@ from mcmcdag.models.flexible.evidence import effective_rows, rarity, tail_gain
 
 _MOST_PREDICTORS = 8
 # What a curve's term must gain beyond a line's, since every link of its column then pays for it.
-_CURVE_MARGIN = 4.0
+# It grows with the rows at first, so that a slight bend does not count.
+_LEAST_MARGIN, _MOST_MARGIN, _MARGIN_A_ROW = 3.0, 7.0, 0.004
 
 
 class Predictors:
@@ -33,7 +34,8 @@ class Predictors:
         self._correlation /= self._scales
         self._correlation /= self._scales[:, None]
         self._rows, self._rarity = effective_rows(share * blocks[0].cases), rarity(blocks)
-        self._costs = math.log(self._rows * len(blocks)) / 2 + _CURVE_MARGIN * (self.powers > 1)
+        margin = min(_LEAST_MARGIN + _MARGIN_A_ROW * self._rows, _MOST_MARGIN)
+        self._costs = math.log(self._rows * len(blocks)) / 2 + margin * (self.powers > 1)
 
     def select(self, target: int) -> list[int]:
         """Return the terms of other columns that earn a place in the regression of `target`."""

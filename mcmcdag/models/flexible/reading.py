@@ -189,9 +189,9 @@ def _audited(variable: ColumnAudit, kind: Kind, form: Form, column: np.ndarray) 
     notes = [note for note in variable.notes if note != GUESSED_CATEGORICAL]
     if len(notes) < len(variable.notes):
         notes.append(
-            "whole numbers, taken as ratings: their order fits the other columns"
+            "whole numbers, taken as ratings: a table fits no better than their order"
             if form.is_ordered
-            else "whole numbers, taken as codes: a table fits better than their order"
+            else "whole numbers, taken as codes: their order fits no better than a table"
         )
     elif not kind.has_levels and not form.is_ordered:
         notes.append("few values, each modelled as a category")

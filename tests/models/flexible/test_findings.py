@@ -57,6 +57,12 @@ def test_codes_of_groups_are_not_taken_in_order(rng, levels):
     assert not md.score_cache(table).dataset.forms[0].is_ordered
 
 
+def test_ratings_stay_ratings_beside_codes(rng):
+    region, values = rng.integers(4, size=600), chain(600, 2, 0.6, rng)
+    table = values.assign(x0=cut(values.x0, 5), region=region, y=region % 2 + rng.normal(size=600))
+    assert notes(table).kind[["x0", "region"]].tolist() == ["ordinal", "categorical"]
+
+
 def test_declared_orders(rng):
     table = chain(200, 3, 0.6, rng).apply(cut, levels=5)
     words = table.apply(lambda x: pd.Categorical(ANSWERS[x - 1], ANSWERS, ordered=True))

@@ -57,9 +57,9 @@ class Twin:
 
     def discounts(self, at):
         if self.degrees[at]:
-            return [0] + [1] * (self.degrees[at] - 1)
+            return [0] + [1.5] * (self.degrees[at] - 1)
         free = self.terms[at].shape[1] - 1
-        return [math.log(free) / 2 for _ in range(free)]
+        return [math.log(free) / 2 + 0.5 for _ in range(free)]
 
     def cost(self, a, b):
         price = math.log(self.rows) / 2 + 0.5
