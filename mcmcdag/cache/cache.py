@@ -43,10 +43,14 @@ from mcmcdag.models.registry import SCORES
 from mcmcdag.models.scorer import Scorer
 from mcmcdag.workers import Workers, progress_bar
 
+_STALE = (
+    "The sets were grown under another prior or limit, and may miss mass: score the table again."
+)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ScoreCache:
-    """Every allowed family with its score, and the prior over graphs.
+    """The families that a graph may have, each with its score, and the prior over graphs.
 
     Make one with `score_cache`, `ScoreCache.from_frame` or `load`. It never changes.
 
@@ -130,13 +134,9 @@ class ScoreCache:
         """
         if self._supported is not None or self.dataset is None:
             return self._supported
-        rules = self._rules
-        seconds = len(self) * self._scorer.seconds_per_family(
-            0, min(self.families.parents.shape[1], 3)
-        )
         with self._scoring(threads=1) as scorer:
             counts = choosing.supported_parents(
-                self._scored, scorer, rules, self.nodes, self.prior, np.clip(seconds / 2, 2, 60)
+                self._scored, scorer, self._rules, self.nodes, self.prior
             )
         return tuple(counts.tolist())
 
@@ -234,7 +234,10 @@ class ScoreCache:
         """Bring grown parent sets up to date after a change of the prior, limits or scores."""
         cache = replace(self, negligible=None)
         if not self.scores_on_demand:
-            return cache
+            note = self._record.candidates
+            if not (self._record.grown and note) or note.endswith(_STALE):
+                return cache
+            return replace(cache, _record=replace(self._record, candidates=f"{note} {_STALE}"))
         with self._scoring() as scorer, progress_bar(False, "", None) as bar:
             choice = choosing.grow_sets(
                 self._scored, scorer, self._rules, self.nodes, self.prior, bar
@@ -249,6 +252,8 @@ class ScoreCache:
         """
         prior = priors.check_prior(prior, self.nodes, self.audit)
         supported = self._supported if self.dataset is None else None
+        if isinstance(prior, str) and prior == self.prior:
+            return self
         return replace(self, prior=prior, _supported=supported).regrown()
 
     def limited(self, max_parents: Any) -> "ScoreCache":
@@ -428,7 +433,7 @@ class ScoreCache:
 
     def _allowed_set(self, node: str, parents: tuple[str, ...]) -> np.ndarray:
         """Return a parent set as one padded row, or say why the node cannot have it."""
-        if not self._record.grown or self._objection(node, parents):
+        if not self._record.grown or self._record.constraints.family_objection(node, parents):
             self._row(node, parents)
         return np.array([[*sorted(set(map(self._place, parents))), -1]], np.int16)
 
@@ -440,23 +445,9 @@ class ScoreCache:
         if (row := self._find(node, parents)) < 0:
             raise InputError(
                 f"The cache has no score for {node!r} with parents {list(parents)}: "
-                + (self._objection(node, parents) or self._why_absent())
+                + (self._record.constraints.family_objection(node, parents) or self._why_absent())
             )
         return row
-
-    def _objection(self, node: str, parents: tuple[str, ...]) -> str | None:
-        given = self._record.constraints
-        if node in parents:
-            return "a node cannot be its own parent."
-        for parent in parents:
-            if objection := given.objection(parent, node):
-                return f"{parent!r} -> {node!r} {objection}. Remove the edge, or the constraint."
-        for parent, child in given.retain:
-            if child == node and parent not in parents:
-                return f"{parent!r} -> {node!r} is retained. Add the edge, or drop the constraint."
-        if len(set(parents)) > (limit := given.limits.get(node, len(parents))):
-            return f"its parent limit is {limit}. Raise max_parents."
-        return None
 
     def _why_absent(self) -> str:
         record = self._record

@@ -17,8 +17,10 @@ from mcmcdag.graph.constraints import ParentRules
 
 # No set is grown past this many optional parents.
 MOST_GROWN_PARENTS = 40
-# The estimated CPU time that growth may spend on scores.
+# The estimated CPU time that each of the two stages of growth may spend on scores.
 _MOST_SECONDS = 300.0
+# A check of the limits may spend half of what the scores cost, within these bounds.
+_CHECK_SECONDS = (2.0, 60.0)
 # Of a node's scored sets, the search starts with this many, and its first orders with fewer.
 _STARTING_SETS, _FIRST_BEST, _GROUPS = 1000, 20, 8
 
@@ -101,12 +103,14 @@ def supported_parents(
     rules: ParentRules,
     nodes: tuple[str, ...],
     prior: Prior,
-    most_seconds: float,
 ) -> np.ndarray:
     """Search for good graphs with every limit but 0 lifted, and count each node's parents there."""
     lifted = replace(rules, limits=np.where(rules.limits > 0, len(nodes) - 1, 0))
     growth = Growth(_starting_tables(start, lifted, nodes, prior), scorer)
-    growth.find_modes(most_seconds)
+    size = min(start.families.parents.shape[1], len(nodes) - 1)
+    counts = np.diff(start.families.offsets).tolist()
+    spent = sum(each * scorer.scorer.seconds_per_family(v, size) for v, each in enumerate(counts))
+    growth.find_modes(float(np.clip(spent / 2, *_CHECK_SECONDS)))
     return growth.supported_parents()
 
 

@@ -232,7 +232,9 @@ class NodeSets:
     def _masses_in(self, contexts: np.ndarray, depth: float, rows: np.ndarray) -> np.ndarray:
         """Sum over contexts each set's weight as a share of the heaviest, down to `depth`."""
         masses, words = np.zeros(len(self.keys)), contexts.shape[1]
-        scan = _Scan(*np.zeros((3, words), np.int64), np.zeros(words), *np.empty((2, words, 64)))
+        waiting, counting, fits = np.zeros((3, words), np.int64)
+        tops, scales = np.empty((2, words, 64))
+        scan = _Scan(waiting, counting, fits, np.zeros(words), tops, scales)
         _add_masses(self.parents, self.weights, rows, contexts, depth, scan, masses, self.best)
         return masses
 

@@ -84,15 +84,12 @@ def plan_scoring(
         sizes = zip(rules.optional.sum(axis=0).tolist(), usual_room(rules).tolist(), strict=True)
         combined = sum(count_subsets(min(options, candidates), room) for options, room in sizes)
     elif candidates == "all" or isinstance(candidates, int):
-        plan = whole if whole.families <= _CHEAP_FAMILIES else usual
+        plan = whole if _is_cheap(whole) else usual
     elif _is_small(scorer, whole, usual):
         plan = whole
     else:
-        three = _plan(
-            scorer,
-            rules,
-            np.minimum(usual_limits, np.maximum(single.outright.limits, USUAL_PARENTS)),
-        )
+        lowered = np.minimum(usual_limits, np.maximum(single.outright.limits, USUAL_PARENTS))
+        three = _plan(scorer, rules, lowered)
         plan = next((each for each in (usual, three) if _is_cheap(each)), single)
     _check_size(plan, combined, candidates == "auto")
     return plan

@@ -71,6 +71,20 @@ class Constraints:
             return "runs from a later tier to an earlier one"
         return None
 
+    def family_objection(self, node: str, parents: tuple[str, ...]) -> str | None:
+        """Say why a node may not have these parents, with the remedy, or return None if it may."""
+        if node in parents:
+            return "a node cannot be its own parent."
+        for parent in parents:
+            if objection := self.objection(parent, node):
+                return f"{parent!r} -> {node!r} {objection}. Remove the edge, or the constraint."
+        for parent, child in self.retain:
+            if child == node and parent not in parents:
+                return f"{parent!r} -> {node!r} is retained. Add the edge, or drop the constraint."
+        if len(set(parents)) > (limit := self.limits.get(node, len(parents))):
+            return f"its parent limit is {limit}. Raise max_parents."
+        return None
+
     def resolve(self, nodes: tuple[str, ...]) -> "ParentRules":
         """Apply the constraints to `nodes`, refusing any that contradict each other."""
         position = {name: v for v, name in enumerate(nodes)}

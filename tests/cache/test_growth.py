@@ -175,6 +175,8 @@ def test_a_saved_cache_is_the_same_target_and_keeps_every_set_of_three(suffix, t
         assert each.limited(3).fingerprint == three.fingerprint
         assert each.limited(3).record == three.record
         assert each.limited(3).binding_limits()
+    assert "score the table again" in repr(loaded.with_prior("uniform").limited(4))
+    assert "score the table again" not in repr(cache.limited(4))
 
 
 def test_a_new_prior_or_limit_gets_its_own_sets(from_singles):
