@@ -57,3 +57,20 @@ def test_importing_the_package_leaves_the_slow_libraries_alone():
     program = f"import sys, mcmcdag; print(sorted({slow} & set(sys.modules)))"
     root = Path(__file__).parents[1]
     assert subprocess.check_output([sys.executable, "-c", program], cwd=root).strip() == b"[]"
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_an_emptied_compile_cache_is_filled_again(package, suffix):
+    run(package)
+    for path in package.glob(f"__pycache__/*.{suffix}"):
+        path.write_bytes(b"")
+    assert run(package) == (1, 1)
+    assert run(package) == (1, 0)
+
+
+def test_a_full_disk_is_no_obstacle(package):
+    pytest.importorskip("resource")
+    limit = "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))\n"
+    (package / "__init__.py").write_text(limit)
+    assert run(package) == (1, 1)
+    assert not list(package.glob("__pycache__/*"))
