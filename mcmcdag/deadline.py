@@ -65,7 +65,7 @@ def check_time(work: str = "Scoring", estimate: float = 0.0) -> None:
     left, max_time = seconds_left(), _CURRENT.get().max_time
     if estimate <= _ESTIMATE_ERROR * left:
         return
-    if estimate:
+    if estimate and left > 0:
         cause = f"needs an estimated {math.ceil(estimate):,} s more, which does not fit in"
     else:
         cause = "did not end within"

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from mcmcdag.cache.choosing import Scored, combinations, grow_sets, with_joint_p
 from mcmcdag.cache.exhaustive import BatchScorer, family_counts, score_all, score_families
 from mcmcdag.cache.families import Families
 from mcmcdag.cache.imported import check_acyclic
+from mcmcdag.cache.limits import check_table, check_variables
 from mcmcdag.cache.planning import (
     Candidates,
     Plan,
@@ -30,6 +32,7 @@ from mcmcdag.data.dataset import Dataset
 from mcmcdag.data.kinds import KindName
 from mcmcdag.data.prepare import MissingRule, prepare_dataset
 from mcmcdag.data.read import TableLike
+from mcmcdag.deadline import check_time
 from mcmcdag.errors import InputError, check_choice, check_positive
 from mcmcdag.graph.constraints import Constraints, ParentRules
 from mcmcdag.models.registry import DEFAULT_NAMES, SCORE_NAMES, SCORES, ScoreName, read_for_score
@@ -38,7 +41,6 @@ from mcmcdag.workers import Workers, check_workers, progress_bar
 
 _LOG = logging.getLogger(__name__)
 ParentLimit = int | Literal["auto"]
-_MOST_VARIABLES = 5000
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
 
@@ -138,20 +140,19 @@ def score_cache(
         keep=constraints.names,
         named=[name for tier in constraints.tiers for name in tier],
         cases=CaseOptions(groups, counts, weights, score in DEFAULT_NAMES),
+        check=partial(check_table, others=[interventions, groups, counts, weights]),
     )
     nodes, audit = dataset.names, dataset.audit
-    if len(nodes) > _MOST_VARIABLES:
-        raise InputError(
-            f"The table has {len(nodes):,} variables, and the limit is {_MOST_VARIABLES:,}. "
-            "Pick some with columns=, and check that each row is one observation."
-        )
+    check_variables(len(nodes))
     constraints = constraints.without(audit.left_out)
     if score in DEFAULT_NAMES:
         constraints = with_one_hot_order(constraints, dataset)
     rules = constraints.resolve(nodes)
     prior = check_prior(prior, nodes, audit)
+    check_time()
     name, dataset = read_for_score(score, dataset)
     model = ModelSpec.of(dataset, name, ess, standardize, missing, interventions)
+    check_time()
     scorer = SCORES[name].scorer(dataset, model)
     plan = plan_scoring(scorer, rules, nodes, wanted)
     record = CacheRecord(model, dataset.audit, constraints.with_limits(nodes, rules))

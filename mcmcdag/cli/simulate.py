@@ -15,6 +15,7 @@ from mcmcdag.cli.network import check_trust, do_option, node_values, note, open_
 from mcmcdag.cli.spreadsheet import guarded, spreadsheet_text
 from mcmcdag.errors import InputError
 from mcmcdag.formats.files import replacing, reserved
+from mcmcdag.network.directed import check_cells
 from mcmcdag.network.networks import MarkovNetwork
 
 MAX_CELLS = 100_000_000
@@ -45,11 +46,7 @@ def simulate(
     done = node_values(model, "--do", do)
     if done and isinstance(model, MarkovNetwork):
         raise InputError("A Markov network has no directions, so it has no --do.")
-    if (cells := rows * len(model.nodes)) > MAX_CELLS:
-        raise InputError(
-            f"{rows:,} rows make {cells:,} cells, and the limit is {MAX_CELLS:,}. Lower --rows, "
-            "and run again with another --seed for more."
-        )
+    check_cells(rows, len(model.nodes), MAX_CELLS, "--rows")
     used = secrets.randbits(32) if seed is None else seed
     with _claimed(out, overwrite, network) if out else nullcontext():
         table = model.simulate(rows, seed=used, **({"do": done} if done else {}))

@@ -1,7 +1,7 @@
 """From the user's table to the complete, typed columns that are scored."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -38,6 +38,7 @@ def prepare_dataset(
     keep: Iterable[Any] = (),
     named: Iterable[str] = (),
     cases: CaseOptions | None = None,
+    check: Callable[[pd.DataFrame, list[str]], None] | None = None,
 ) -> Dataset:
     """Settle the kind of each column, leave out those that are no variables, and pick the rows.
 
@@ -59,6 +60,8 @@ def prepare_dataset(
         Further columns that the user spoke of as variables, which are never taken for groups.
     cases : CaseOptions, optional
         The columns of groups, counts and weights. By default only counts are looked for.
+    check : callable, optional
+        Given the frame and the chosen columns before any is studied, so that it can refuse them.
     """
     check_choice("missing", missing, get_args(MissingRule))
     if isinstance(kinds, pd.Series):
@@ -73,6 +76,8 @@ def prepare_dataset(
     needed = _known(keep, frame)
     target = None if interventions is None else _known([str(interventions)], frame)[0]
     chosen = list(frame.columns) if columns is None else _known(columns, frame)
+    if check:
+        check(frame, chosen)
     rows = read_cases(frame, cases or CaseOptions(), {*needed, *declared, *named, target})
     roles = rows.reasons | ({} if target is None else {target: "gives the interventions"})
     chosen = [name for name in chosen if name not in roles]

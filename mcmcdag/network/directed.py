@@ -22,6 +22,17 @@ from mcmcdag.network.regression import Regression
 from mcmcdag.network.results import bounds
 from mcmcdag.network.states import check_interval, known_nodes, placed, state_index
 
+_MOST_SIMULATED_CELLS = 500_000_000
+
+
+def check_cells(rows: int, columns: int, limit: int, option: str) -> None:
+    """Refuse to simulate a table of more than `limit` cells."""
+    if rows * columns > limit:
+        raise InputError(
+            f"{rows:,} rows make {rows * columns:,} cells, and the limit is {limit:,}. "
+            f"Lower {option}, and run again with another seed for more."
+        )
+
 
 class Directed(Model):
     """A model whose edges can be read as causes."""
@@ -57,6 +68,7 @@ class Directed(Model):
         An average draws each row's network from the posterior.
         """
         n, intervened = check_count("n", n), self._ask((), {}, do).intervened
+        check_cells(n, len(self.nodes), _MOST_SIMULATED_CELLS, "n")
         generator = np.random.default_rng(None if seed is None else check_count("seed", seed))
         values, columns = self._draw_rows(n, intervened, generator), {}
         for node, states in self.states.items():

@@ -175,6 +175,12 @@ def fit(
         return _average(source, dataset, fitter, draws, seed)
     place = {node: at for at, node in enumerate(nodes)}
     families = [(place[v], [place[u] for u in source.parents(v)]) for v in nodes]
+    if isinstance(fitter, TableFitter):
+        sizes = _table_sizes(dataset, families)
+        largest = nodes[sizes.index(max(sizes))]
+        check_size(
+            sum(sizes), f"Fitting {largest!r}", "Give it fewer parents, or merge rare levels."
+        )
     fits, cpds = zip(*(_fit_family(dataset, fitter, *each) for each in families), strict=True)
     cpds = tuple(
         replace(cpd, draws=found.skewed_draws()) if isinstance(cpd, Regression) else cpd
@@ -239,15 +245,16 @@ def _own_priors(dataset: Dataset, pseudo_counts: Any) -> dict[int, np.ndarray]:
     return priors
 
 
+def _table_sizes(dataset: Dataset, families: list[tuple[int, list[int]]]) -> list[int]:
+    return [math.prod(len(dataset.levels[v]) for v in (child, *own)) for child, own in families]
+
+
 def _fit_family(
     dataset: Dataset, fitter: Fitter, child: int, parents: Sequence[int]
 ) -> tuple[TableFit | RegressionFit, CPD | Regression]:
     """Return the posterior of a family's parameters, and the distribution at its centre."""
     node, states, column = dataset.names[child], dataset.levels[child], dataset.columns[child]
     axes = {dataset.names[each]: dataset.levels[each] for each in parents}
-    if isinstance(fitter, TableFitter):
-        size = math.prod(map(len, [states, *axes.values()]))
-        check_size(size, f"Fitting {node!r}", "Give it fewer parents, or merge rare levels.")
     found = fitter.fit(child, parents)
     if isinstance(found, TableFit):
         unseen, ordered = ~found.counts.any(axis=-1), dataset.kinds[child].is_ordered
@@ -314,7 +321,7 @@ def _average(
     children, parents = post.draws.families.children, post.draws.families.parents
     families = [(int(children[row]), [int(u) for u in parents[row] if u >= 0]) for row in rows]
     if isinstance(fitter, TableFitter):
-        sizes = [math.prod(len(dataset.levels[v]) for v in (c, *own)) for c, own in families]
+        sizes = _table_sizes(dataset, families)
         check_size(int(np.array(sizes, object) @ counts), "This average", "Take fewer draws.")
     generator = np.random.default_rng(seed)
     fits, cpds = zip(*(_fit_family(dataset, fitter, *each) for each in families), strict=True)

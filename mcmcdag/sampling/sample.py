@@ -13,6 +13,7 @@ import numpy as np
 
 from mcmcdag.cache.build import score_cache
 from mcmcdag.cache.cache import ScoreCache
+from mcmcdag.data.prepare import named_frame
 from mcmcdag.deadline import OutOfTimeError, time_limit
 from mcmcdag.errors import ConvergenceWarning, check_positive
 from mcmcdag.formats.files import PathLike
@@ -131,6 +132,9 @@ def sample(
         open_checkpoint(checkpoint, options) as store,
     ):
         if not isinstance(cache, ScoreCache):
+            if options.draws:
+                cache = named_frame(cache)
+                options.check_memory(len(cache.columns))
             cache = score_cache(cache, threads=threads, executor=executor, progress=progress)
         if isinstance(options.start, DAG):
             cache = cache.including(options.start)

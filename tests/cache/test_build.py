@@ -112,7 +112,7 @@ def test_too_many_families_are_refused(columns, options):
 
 
 def test_too_many_variables_are_refused(monkeypatch):
-    monkeypatch.setattr("mcmcdag.cache.build._MOST_VARIABLES", 4)
+    monkeypatch.setattr("mcmcdag.cache.limits.MOST_VARIABLES", 4)
     with pytest.raises(md.InputError, match="5 variables, and the limit is 4"):
         md.score_cache(DATA)
 
