@@ -1,18 +1,22 @@
-"""Places for the boxes and arrows of a graph, from Graphviz.
+"""Places for the boxes and arrows of a graph, from Graphviz if it is installed.
 
 Graphviz sees only numbers and sizes, never a name. All lengths are in points.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from matplotlib.bezier import BezierSegment
 
+from mcmcdag.plots.layers import layered
+
 # Ranks show direction best, but grow too wide for more nodes than this.
 _MOST_RANKED = 80
 _GAP = 8
 _PAGE_WIDTH = 600
+_ARROWHEAD = 6
 # An empty table holds the room for a label without making Graphviz look for fonts.
 _LABEL_ROOM = (
     '<<TABLE BORDER="0" FIXEDSIZE="TRUE" WIDTH="24" HEIGHT="10"><TR><TD></TD></TR></TABLE>>'
@@ -58,7 +62,10 @@ def _lay_out_towards(
     centres = np.zeros_like(boxes)
     routes: list[Route] = []
     if joined:
-        centres[joined], routes = _run_graphviz(direction, boxes, joined, edges, labelled)
+        try:
+            centres[joined], routes = _run_graphviz(direction, boxes, joined, edges, labelled)
+        except ImportError:
+            centres, routes = _run_own(direction, boxes, edges, labelled)
     # Graphviz would set the nodes without edges in one ever wider row. They go underneath.
     alone = np.setdiff1d(np.arange(len(boxes)), joined)
     if len(alone):
@@ -111,6 +118,31 @@ def _run_graphviz(
         label = _level_with(points[1:], _points(found["lp"])[0], along) if labelled else None
         routes.append(Route(points[1:], points[0], label))
     return [_points(graph.get_node(node).attr["pos"])[0] for node in nodes], routes
+
+
+def _run_own(
+    direction: str, boxes: np.ndarray, edges: Sequence[tuple[int, int]], labelled: bool
+) -> tuple[np.ndarray, list[Route]]:
+    if direction == "TB":
+        centres, courses = layered(boxes, edges, labelled)
+    else:
+        centres, courses = layered(boxes[:, ::-1], edges, labelled)
+        top = centres[:, 1].max() + boxes[:, 0].max() / 2
+        centres, *courses = (np.c_[top - each[:, 1], each[:, 0]] for each in (centres, *courses))
+    along = np.array([0, 1] if direction == "TB" else [1, 0])
+    return centres, [_smoothed(course, along, labelled) for course in courses]
+
+
+def _smoothed(course: np.ndarray, along: np.ndarray, labelled: bool) -> Route:
+    """Join the points by curves that pass the inner ones in the direction `along`."""
+    spline = [course[0]]
+    for at, (start, stop) in enumerate(pairwise(course)):
+        straight = (stop - start) / 3
+        leaving = straight * along if at else straight
+        arriving = straight * along if at < len(course) - 2 else straight
+        spline += [start + leaving, stop - arriving, stop]
+    spline[-1] = course[-1] - _ARROWHEAD * straight / np.hypot(*straight)
+    return Route(np.array(spline), course[-1], course[:2].mean(axis=0) if labelled else None)
 
 
 def _level_with(spline: np.ndarray, room: np.ndarray, axis: int) -> np.ndarray:
