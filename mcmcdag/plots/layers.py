@@ -104,7 +104,5 @@ def _course(centres: np.ndarray, sizes: np.ndarray, height: float) -> np.ndarray
     for end, neighbour, side in ((0, 1, onward), (-1, -2, -onward)):
         lean = np.tanh((centres[neighbour, 0] - centres[end, 0]) / 120)
         ends.append(centres[end] + sizes[end] * (0.42 * lean, side / 2))
-    through = [
-        centre + (0, way * onward * height / 2) for centre in centres[1:-1] for way in (-1, 1)
-    ]
+    through = [(x, y + way * onward * height / 2) for x, y in centres[1:-1] for way in (-1, 1)]
     return np.array([ends[0], *through, ends[1]])
