@@ -35,6 +35,8 @@ class Predictors:
         self._correlation /= self._scales[:, None]
         self._rows, self._rarity = effective_rows(share * blocks[0].cases), rarity(blocks)
         margin = min(_LEAST_MARGIN + _MARGIN_A_ROW * self._rows, _MOST_MARGIN)
+        # Every other column is a chance to find a curve that is not there.
+        margin += math.log(max(len(blocks) / 10, 1)) / 2
         self._costs = math.log(self._rows * len(blocks)) / 2 + margin * (self.powers > 1)
 
     def select(self, target: int) -> list[int]:

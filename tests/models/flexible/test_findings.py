@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 import mcmcdag as md
+from mcmcdag.data.prepare import prepare_dataset
+from mcmcdag.models.flexible.reading import with_forms
 from mcmcdag.models.scores.flexible import FlexibleScorer
 from tests.models.flexible.examples import (
     ANSWERS,
@@ -89,6 +91,11 @@ def test_a_u_shape_is_a_link(rng):
     table["x1"] += table.x0**2
     assert pairs_above(links(table)[0], 0.5) == {("x0", "x1")}
     assert notes(table).notes.str.contains("curve").tolist() == [True, False, False]
+
+
+def test_a_wide_table_has_few_curves_by_chance(rng):
+    forms = with_forms(prepare_dataset(chain(100, 400, 0.6, rng))).forms
+    assert sum(form.degree > 1 for form in forms) < 0.03 * len(forms)
 
 
 def test_a_skewed_measurement_leaves_the_direction_open(rng):
