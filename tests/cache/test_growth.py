@@ -200,6 +200,14 @@ def test_a_checkpoint_of_a_grown_cache_resumes(tmp_path):
     np.testing.assert_array_equal(first.scores, second.scores)
 
 
+@pytest.mark.parametrize(("rows", "levels"), [(300, 2), (1000, 3), (1000, 5)])
+def test_unrelated_categories_get_no_huge_parent_sets_by_default(rows, levels):
+    data = pd.DataFrame(np.random.default_rng(1).choice(list("abcde"[:levels]), (rows, 12)))
+    edges = exact_edges(md.score_cache(data))
+    assert (edges + edges.T).max() < 0.9
+    assert edges.sum(axis=0).mean() < 1
+
+
 def test_regressions_stop_growing_where_three_parents_do():
     data = suited(sparse_gaussian(16)[0], "mlik")
     auto, three = (md.score_cache(data, score="mlik", max_parents=each) for each in ("auto", 3))

@@ -13,6 +13,7 @@ import numpy as np
 from mcmcdag.models.counting import cell_sums, pack_columns, table_sizes
 
 _POWER = 0.3
+_ROWS_A_CELL = 4
 
 
 class JointTables:
@@ -39,7 +40,10 @@ class JointTables:
         # Few sizes occur, and these functions cost as much as counting a small table.
         sizes = np.unique(cells)
         size = np.searchsorted(sizes, cells)
-        alphas = (self._ess / sizes) ** _POWER
+        # In sparse tables the prior's total stays fixed. If it went on growing, a table would gain
+        # from any further column, and sets of seven or more unrelated parents would win.
+        filled = np.minimum(sizes, max(rows / _ROWS_A_CELL, 1))
+        alphas = (self._ess / filled) ** _POWER * filled / sizes
         terms = cell_sums(self.columns, used, sets, alphas[size], self._weight)[0]
         terms += (betaln(alphas * sizes, rows) - math.lgamma(rows))[size]
         # A table with more cells than rows predicts even chances without having to learn them.

@@ -81,7 +81,7 @@ class Twin:
             return 0
         weight, levels = self.rows / self.count, [self.terms[at].shape[1] for at in members]
         rows, cells = weight * used.sum(), math.prod(levels)
-        alpha = cells**-0.3
+        alpha = min(cells, max(rows / 4, 1)) ** 0.7 / cells
         counts = pd.DataFrame({at: self.columns[at][used] for at in members}).value_counts()
         value = sum(math.lgamma(weight * n + alpha) - math.lgamma(alpha) for n in counts)
         value += math.lgamma(alpha * cells) - math.lgamma(alpha * cells + rows)
