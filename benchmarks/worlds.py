@@ -140,9 +140,9 @@ def accuracy(names, seed_sets):
 
 
 def sizes(names, seed_sets):
-    seeds = [seed for each in seed_sets for seed in each[: -(-len(each) // 2)]]
+    seeds = [seed for each in seed_sets for seed in each[: -(-len(each) // 4)]]
     for rows in (200, 10_000):
-        title = f"{rows:,} rows, the first half of each set of seeds"
+        title = f"{rows:,} rows, the first quarter of each set of seeds"
         show(title, totals(default, names, seeds, rows))
 
 
