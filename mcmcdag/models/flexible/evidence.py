@@ -102,6 +102,13 @@ def _overstatement(
     return normal_gain(column_sums(shares, starts), rows) * (1 - kept) * doubt.clip(0, 1)
 
 
+def clustering_costs(shares: np.ndarray, rows: float, design_effects: np.ndarray) -> np.ndarray:
+    """Return how far each pair's link is overstated by its design effect, where it is in doubt."""
+    gain = normal_gain(shares, rows)
+    doubt = (_PLAIN - gain / design_effects) / (_PLAIN - _DOUBTFUL)
+    return gain * (1 - 1 / design_effects) * doubt.clip(0, 1)
+
+
 def crowding_costs(most_terms: int, rows: float) -> np.ndarray:
     """Return the cost of having 0 to `most_terms` terms in one set, beyond that of their links.
 

@@ -84,6 +84,18 @@ class Grouping:
         variance = max(among - noise, 0) / usual_size
         return float(variance / (variance + noise)), float(p_value)
 
+    def design_effects(self, squares: np.ndarray) -> np.ndarray:
+        """Return how many times the usual variance each pair's correlation has by chance.
+
+        `squares` has the mean square of each column's terms, column by row. The result is above 1
+        where both columns vary most in the same groups, as two diseases do in a sick herd.
+        """
+        others = np.where(self.sizes > 1, 1 / np.maximum(self.sizes - 1, 1), 0)
+        sums = self.means(squares) * self.sizes
+        same_row = (squares * self._weights * others[self.groups]) @ squares.T
+        alone = np.count_nonzero(self.sizes == 1)
+        return ((sums * others) @ sums.T - same_row + alone) / self.sizes.sum()
+
     def kept_shares(self, correlation: float) -> np.ndarray:
         """Return how much of each group's mean stays in the terms.
 
@@ -139,6 +151,12 @@ def within_groups(data: Dataset, blocks: Sequence[Block], pooled: bool = False) 
         free = sizes.sum() - len(sizes)
         share = min(share, (free + parts.sum()) ** 2 / (free + parts @ parts) / sizes.sum())
     return Within(adjusted, variances, share)
+
+
+def design_effects(data: Dataset, blocks: Sequence[Block]) -> np.ndarray:
+    """Return the design effect, at least 1, of each pair of the blocks of `within_groups`."""
+    squares = np.array([np.square(block.values()).mean(axis=0) for block in blocks])
+    return np.maximum(Grouping(data).design_effects(squares), 1)
 
 
 def find_traits(data: Dataset) -> np.ndarray:

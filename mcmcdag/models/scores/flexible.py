@@ -14,9 +14,15 @@ from mcmcdag.jit import kernel
 from mcmcdag.models.counting import seconds_per_table
 from mcmcdag.models.flexible.blocks import Block, block_starts, definite_covariance, moments
 from mcmcdag.models.flexible.dirichlet import JointTables
-from mcmcdag.models.flexible.evidence import column_sums, crowding_costs, effective_rows, link_costs
+from mcmcdag.models.flexible.evidence import (
+    clustering_costs,
+    column_sums,
+    crowding_costs,
+    effective_rows,
+    link_costs,
+)
 from mcmcdag.models.flexible.grouped_scorer import GroupedScorer, Role
-from mcmcdag.models.flexible.groups import within_groups
+from mcmcdag.models.flexible.groups import design_effects, within_groups
 from mcmcdag.models.flexible.latent import is_coarse, latent_covariance, variance_inflation
 from mcmcdag.models.flexible.reading import encode_table, with_forms
 from mcmcdag.models.scorer import Score, SetScorer, set_size
@@ -59,7 +65,7 @@ class FlexibleScorer(SetScorer):
             role.weight or 1.0,
         )
         if not nominal.all():
-            self._prepare_normal_part(blocks, [form.latent for form in data.forms], role)
+            self._prepare_normal_part(data, blocks, role)
         # Where each category is among the columns of the tables. The last entry serves padding.
         self._table_places = np.append(np.cumsum(nominal) - 1, -1).astype(np.int16)
         codes = [block.codes for block in blocks if block.table is None]
@@ -98,7 +104,7 @@ class FlexibleScorer(SetScorer):
             seconds += seconds_per_table(self._tables.columns, size * float(self.nominal.mean()))
         return seconds
 
-    def _prepare_normal_part(self, blocks: list[Block], coarse: list[bool], role: Role) -> None:
+    def _prepare_normal_part(self, data: Dataset, blocks: list[Block], role: Role) -> None:
         starts, total = block_starts(blocks), moments(blocks)
         covariance = definite_covariance(blocks, total, self._lacking)
         shares = column_sums(np.square(covariance), starts)
@@ -108,9 +114,14 @@ class FlexibleScorer(SetScorer):
             rows = role.weight * total.rows
         # Categories come first, and the widest of them first of all, where it costs least.
         turns = np.argsort(np.argsort(-self.widths * self.nominal, kind="stable"))
-        self._layout = _Layout(starts, self.nominal, turns, link_costs(blocks, covariance, rows))
+        costs = link_costs(blocks, covariance, rows)
+        if data.groups is not None and not role.pooled:
+            costs += clustering_costs(shares, rows, design_effects(data, blocks))
+        self._layout = _Layout(starts, self.nominal, turns, costs)
         # Some rows of a table may have too few values left for what was decided on all of them.
-        coarse = [own and is_coarse(block) for own, block in zip(coarse, blocks, strict=True)]
+        coarse = [
+            f.latent and is_coarse(block) for f, block in zip(data.forms, blocks, strict=True)
+        ]
         if any(coarse):
             latent = latent_covariance(blocks, covariance, coarse)
             covariance = latent.covariance

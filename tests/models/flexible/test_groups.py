@@ -144,9 +144,21 @@ class Twin:
         value -= rows / count * crowding_costs(len(blocks), rows)[len(members)]
         return value - sum(costs[pair] for pair in itertools.combinations(places, 2))
 
+    def clustering(self, a, b):
+        """The part of a pair's gain that is owed to their varying most in the same groups."""
+        squares = np.square(self.within[[a, b]].to_numpy())
+        total = 0
+        for herd, size in enumerate(self.sizes):
+            products = np.outer(*squares[self.herd == herd].T)
+            total += (products.sum() - products.trace()) / (size - 1) if size > 1 else 1
+        effect = max(total / len(squares), 1)
+        gain = -self.rows / 2 * math.log(1 - self.within[a].corr(self.within[b]) ** 2)
+        return gain * (1 - 1 / effect) * np.clip((20 - gain / effect) / 10, 0, 1)
+
     def of_set(self, members):
         varying = [name for name in members if name in self.varying]
         value = self.normal(self.within, None, self.rows, varying)
+        value -= sum(self.clustering(*pair) for pair in itertools.combinations(varying, 2))
         if len(varying) < len(members):
             part = self.between, self.revised, len(self.between)
             value += self.normal(*part, members) - self.normal(*part, varying)
@@ -239,6 +251,14 @@ def test_herds_that_differ_in_everything_make_no_links(size, form):
     table[table.columns[:-1]] = table[table.columns[:-1]].apply(form)
     assert not pairs_above(links(table)[0], 0.9)
     assert pairs_above(links(table.drop(columns="herd"))[0], 0.9)
+
+
+def test_diseases_of_the_same_few_herds_make_no_links():
+    herd, sure = np.arange(4000) // 40, 0
+    for seed in range(5):
+        ill = np.random.default_rng(seed).random((4000, 7)) < np.where(herd < 6, 0.4, 0)[:, None]
+        sure += len(pairs_above(links(pd.DataFrame(ill).assign(herd=herd))[0], 0.9))
+    assert sure <= 1
 
 
 @pytest.mark.parametrize("sizes", [[12] * 40, [1] * 400 + [3] * 40, [1, 2, 30] * 15])
