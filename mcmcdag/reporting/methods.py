@@ -61,8 +61,8 @@ def _cases(cases: CaseAudit) -> Iterator[str]:
         yield f"The observations came as a table of frequencies (column {cases.counts})."
     if cases.weights:
         yield (
-            f"Survey weights (column {cases.weights}) were rescaled to sum to the effective sample "
-            f"size of {cases.effective:,.0f} (Kish 1965)."
+            f"Survey weights (column {cases.weights}) were rescaled to sum to Kish's effective "
+            f"sample size of {cases.effective:,.0f}."
         )
     if cases.group_count:
         yield (

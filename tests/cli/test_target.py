@@ -149,3 +149,20 @@ def test_saved_scores_in_place_of_the_table(table, refused, name):
 def test_a_posterior_is_not_a_table(table, refused):
     md.sample(table, seed=1).save("p.nc")
     assert "holds a Posterior" in refused("best p.nc")
+
+
+@pytest.mark.parametrize(
+    ("line", "options"),
+    [
+        ("", {}),
+        ("--groups none --weights w", {"groups": None, "weights": "w"}),
+        ("--groups pond --counts k", {"groups": "pond", "counts": "k"}),
+    ],
+)
+def test_groups_counts_and_weights(line, options, tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(60, 2)).round(3), columns=["a", "b"]).assign(
+        farm=np.arange(60) // 10, pond=np.arange(60) % 7, k=rng.integers(4, size=60), w=[1, 2] * 30
+    )
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    assert_same(built(f"{tmp_path / 'rows.csv'} {line}"), md.score_cache(table, **options))

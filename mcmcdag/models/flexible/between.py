@@ -98,7 +98,7 @@ def without_confounding(
 def select_covariance(covariance: np.ndarray, links: np.ndarray) -> np.ndarray:
     """Return the covariance that agrees on the `links`, and has a precision of 0 elsewhere.
 
-    This is Dempster's (1972) covariance selection, by one regression a row until nothing moves.
+    This is Dempster's covariance selection, by one regression a row until nothing moves.
     """
     fitted, others = covariance.copy(), links & ~np.eye(len(links), dtype=bool)
     for _ in range(_MOST_SWEEPS):
