@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from mcmcdag.jit import kernel
-from mcmcdag.models.responses.categorical import pick_state
 from mcmcdag.models.responses.counts import Poisson
 from mcmcdag.models.responses.gaussian import Gaussian
 from mcmcdag.models.responses.response import Predictors, Response, normal_quantile
@@ -27,21 +26,30 @@ class TableBatch:
     """A table for each draw. The methods take the parents' values, in the family's order."""
 
     def __init__(self, cpd: CPD, parameters: np.ndarray) -> None:
-        self._tables = parameters.reshape(len(parameters), *cpd.values.shape)
+        self._sizes = cpd.values.shape[:-1]
+        # State by row, with the rows of one draw after those of another.
+        self._tables = np.ascontiguousarray(parameters.reshape(-1, len(cpd.states)).T)
         self._draws = np.arange(len(parameters))[:, None, None]
 
     def expected(self, parents: Parents) -> list[np.ndarray]:
         """Return the probability of each state."""
-        return list(np.moveaxis(self._tables[(self._draws, *parents)], -1, 0))
+        return list(self._tables.take(self._rows(parents), axis=1))
 
     def log_density(self, own: np.ndarray, parents: Parents) -> np.ndarray:
         """Return the log probability of the states `own`."""
         with np.errstate(divide="ignore"):
-            return np.log(self._tables[(self._draws, *parents, own)])
+            return np.log(self._tables[own, self._rows(parents)])
 
     def draw(self, parents: Parents, uniform: np.ndarray, _: np.random.Generator) -> np.ndarray:
         """Return the states at the quantiles `uniform`."""
-        return pick_state(self.expected(parents), uniform)
+        bounds = self._tables[:-1].cumsum(axis=0).take(self._rows(parents), axis=1)
+        return (bounds <= uniform).sum(axis=0, dtype=np.int32)
+
+    def _rows(self, parents: Parents) -> np.ndarray:
+        rows = self._draws
+        for size, own in zip(self._sizes, parents, strict=True):
+            rows = rows * size + own
+        return rows
 
 
 class RegressionBatch:

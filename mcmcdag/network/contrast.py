@@ -36,12 +36,12 @@ class Contrast(NamedTuple):
 
     def of(self, outcomes: np.ndarray) -> np.ndarray:
         """Return the effects: a last axis with each later setting and each state."""
+        return self.on_scale(self.linear(outcomes))
+
+    def on_scale(self, linear: np.ndarray) -> np.ndarray:
+        """Turn results of `linear` into effects."""
         with np.errstate(over="ignore"):
-            return (
-                self.linear(outcomes)
-                if self.scale == "difference"
-                else np.exp(self.linear(outcomes))
-            )
+            return linear if self.scale == "difference" else np.exp(linear)
 
     def linear(self, outcomes: np.ndarray) -> np.ndarray:
         """Return the differences, or the logarithms of the ratios."""
@@ -106,7 +106,7 @@ def drawn_outcomes(
         outcomes = whole if omitted is None else _shifted(whole, omitted, ensemble, trial)
         if not occurs.any():
             return outcomes[occurs], math.inf
-        gaps = contrast._replace(scale="difference").linear
+        gaps = contrast._replace(scale="difference", unit=1).linear
         noise = np.square(gaps(halves[0] - whole)[occurs]).mean(axis=0)
         signal = np.maximum(gaps(outcomes[occurs]).var(axis=0) - noise, 1e-300 + _TINY * noise)
         outcomes = outcomes.clip(_TINY, 1 - _TINY) if bounded else outcomes

@@ -148,8 +148,9 @@ class Directed(Model):
         index = pd.MultiIndex.from_product([changes, measures], names=["change", "outcome"])
         table = pd.DataFrame({"effect": contrast.of(values)}, index)
         labelled = None if draws is None else pd.DataFrame(contrast.of(draws), columns=index)
-        if labelled is not None:
-            table = table.assign(**bounds(labelled.to_numpy().T, share))
+        if draws is not None:
+            ends = bounds(contrast.linear(draws).T, share)
+            table = table.assign(**{name: contrast.on_scale(end) for name, end in ends.items()})
         no_path = self._no_path(cause, outcome)
         return Effect(
             cause,

@@ -15,7 +15,7 @@ from mcmcdag.network.regression import Regression
 from mcmcdag.network.regression_table import RegressionTable
 
 # The numbers that one chunk of draws holds at a time.
-_MOST_VALUES = 2**22
+_MOST_VALUES = 2**23
 # One graph's draws of its parameters: at most, and at least. And the numbers in all of them.
 _MOST_DRAWS, _FEWEST_DRAWS, _MOST_PARAMETERS = 1000, 100, 2**25
 
@@ -99,8 +99,8 @@ class Ensemble:
     def by_family(self, node: int, draws: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         """Yield each family that `node` has in `draws`, with its places among them."""
         families = self.picks[draws, node]
-        for family in np.unique(families).tolist():
-            yield family, np.flatnonzero(families == family)
+        for family in sorted(set(families.tolist())):
+            yield family, (families == family).nonzero()[0]
 
     def in_order(self, draws: np.ndarray, needed: np.ndarray) -> Iterator[Step]:
         """Yield the `needed` nodes of these draws, draw by node, each after its needed parents."""
@@ -148,7 +148,8 @@ class Ensemble:
         points = np.zeros((len(self.nodes), samples))
         points[used] = qmc.Sobol(used.sum(), seed=generator).random(samples).T
         known = {trial.cause: trial.settings, **trial.given}
-        size = samples * len(trial.settings) * (used.sum() + 4 * (self.states[trial.outcome] or 1))
+        held = sum(_value_type(self.states[v]).itemsize for v in np.flatnonzero(used)) // 8
+        size = samples * len(trial.settings) * (held + 4 * (self.states[trial.outcome] or 1))
         parts = []
         for chunk in in_chunks(len(draws), size):
             values = self._simulate(draws[chunk], needed[chunk], known, points, generator)
@@ -225,8 +226,12 @@ class _Values(dict[int, np.ndarray]):
         self._states, self.shape = states, shape
 
     def __missing__(self, node: int) -> np.ndarray:
-        self[node] = np.zeros(self.shape, np.int32 if self._states[node] else float)
+        self[node] = np.zeros(self.shape, _value_type(self._states[node]))
         return self[node]
+
+
+def _value_type(states: int) -> np.dtype:
+    return np.min_scalar_type(-states) if states else np.dtype(float)
 
 
 def in_chunks(draws: int, size: int) -> list[np.ndarray]:

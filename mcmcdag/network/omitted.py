@@ -175,5 +175,7 @@ def _inverse(products: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 def _root(covariance: np.ndarray) -> np.ndarray:
     """Return square roots of covariances, which may be singular."""
+    if covariance.shape[-1] == 1:
+        return np.sqrt(covariance.clip(0))
     values, vectors = np.linalg.eigh(covariance)
     return vectors * np.sqrt(values.clip(0))[..., None, :]

@@ -104,7 +104,8 @@ class Residuals:
                 np.array(view.freedom),
                 view.means(matrix),
                 view.centred(matrix) @ view.centred(matrix).T,
-                np.vstack(crossed[key]),
+                # Single precision is ample, and halves the largest part of a saved file.
+                np.vstack(crossed[key], dtype=np.float32),
                 np.concatenate(squares[key]),
             )
             for key, view in views.items()
