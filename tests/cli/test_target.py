@@ -35,6 +35,8 @@ def assert_same(found, wanted):
         ("--exclude lung", {"columns": ["smoke", "bronc", "dysp"]}),
         ("--score bds --ess 4 --prior uniform", {"score": "bds", "ess": 4, "prior": "uniform"}),
         ("--max-parents 0", {"max_parents": 0}),
+        ("--max-parents auto,lung=1", {"max_parents": {"lung": 1}}),
+        ("--max-parents 1,lung=auto", {"max_parents": {"smoke": 1, "bronc": 1, "dysp": 1}}),
         (
             "--max-parents 1,lung=2 --max-parents dysp=3",
             {"max_parents": {"smoke": 1, "bronc": 1, "lung": 2, "dysp": 3}},
@@ -144,6 +146,14 @@ def test_saved_scores_in_place_of_the_table(table, refused, name):
     assert "--ban cannot apply" in refused(f"best {name} --ban smoke lung")
     assert "--sep cannot apply" in refused(f"best {name} --sep ,")
     assert "limit of 2, not 3" in refused(f"best {name} --max-parents 3")
+    assert "limit of 2, not auto" in refused(f"best {name} --max-parents auto")
+
+
+def test_a_limit_that_binds_is_printed_and_is_no_failure(run, blank_plots):
+    a, b, c = np.random.default_rng(0).normal(size=(3, 500))
+    pd.DataFrame({"a": a, "b": b, "y": a + b + c}).to_csv("sum.csv", index=False)
+    printed = run("sample sum.csv --out out --max-parents y=1 --tier a,b --tier y --seed 1").output
+    assert "Held back by the parent limit: y (limit 1" in printed
 
 
 def test_a_posterior_is_not_a_table(table, refused):
