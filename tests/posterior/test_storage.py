@@ -69,7 +69,7 @@ def test_other_and_altered_files_are_refused(tmp_path):
 
 def test_a_file_of_the_first_format_still_opens():
     post = load(Path(__file__).parents[1] / "saved" / "posterior_v1.nc")
-    cache = score_cache(asia(rows=500)[["smoke", "lung", "bronc", "dysp"]])
+    cache = score_cache(asia(rows=500)[["smoke", "lung", "bronc", "dysp"]], score="bdeu")
     assert post.nodes == cache.nodes
     assert post.settings["seed"] == 1
     assert post.scores.shape == (4, 100)
