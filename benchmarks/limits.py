@@ -157,7 +157,7 @@ def cache_size():
 
 @case
 def cache_time():
-    frame = levels(5000, 400, 12)
+    frame = levels(2000, 500, 30)
     return lambda: md.score_cache(frame, score="mlik")
 
 
@@ -209,7 +209,7 @@ def exact_posterior_of_a_wide_table():
 
 @case
 def all_dags():
-    return lambda: list(md.all_dags(list("abcdef")))
+    return lambda: list(md.all_dags(numbers(50, 6)))
 
 
 @case

@@ -1,5 +1,6 @@
 """Refusing a table that is too wide, or too large for the time limit, before it is studied."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -18,9 +19,7 @@ def check_table(frame: pd.DataFrame, columns: list[str], others: list[Any]) -> N
     """Judge the chosen `columns` at a glance. The columns `others` are no variables."""
     count = len(columns)
     if count > MOST_VARIABLES:
-        names = set(columns) - set(map(str, others))
-        glance = frame.iloc[:: len(frame) // _GLANCED_ROWS + 1]
-        count = sum(_is_variable(name, glance[name]) for name in names)
+        count = count_plain_variables(frame, set(columns) - set(map(str, others)))
         check_variables(count)
     seconds = count**2 * _SECONDS_A_PAIR + count * len(frame) * _SECONDS_A_CELL
     if seconds > 1:
@@ -34,6 +33,12 @@ def check_variables(count: int) -> None:
             f"The table has {count:,} variables, and the limit is {MOST_VARIABLES:,}. "
             "Pick some with columns=, and check that each row is one observation."
         )
+
+
+def count_plain_variables(frame: pd.DataFrame, names: Iterable[str]) -> int:
+    """Count the columns that a glance at some rows shows to be variables."""
+    glance = frame.iloc[:: len(frame) // _GLANCED_ROWS + 1]
+    return sum(_is_variable(name, glance[name]) for name in names)
 
 
 def _is_variable(name: str, cells: pd.Series) -> bool:

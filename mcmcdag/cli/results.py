@@ -17,7 +17,7 @@ def result_names(plot_format: str) -> tuple[str, ...]:
 
 def report_seconds(cache: ScoreCache) -> float:
     """Guess how long `write_results` takes."""
-    return 4.0
+    return 4.5 + len(cache.nodes) / 100
 
 
 def write_results(

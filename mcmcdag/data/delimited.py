@@ -164,7 +164,7 @@ def _layout(
     trials, faults = [], []
     for mark in _SEPARATORS if sep is None else (sep,):
         try:
-            first = list(islice(_rows(text, mark), SAMPLE_ROWS + (header_row or 0)))
+            first = list(islice(_rows(text, mark), _sample_rows(text) + (header_row or 0)))
         except InputError as fault:
             faults.append(fault)
             continue
@@ -190,6 +190,12 @@ def _layout(
         except InputError as fault:
             faults.append(fault)
     raise faults[0]
+
+
+def _sample_rows(text: bytes) -> int:
+    """Return how many rows to study. A very wide table shows its layout in few."""
+    width = max(map(io.BytesIO(text).readline().count, b",;\t|"))
+    return min(max(100_000 // (width + 1), 20), SAMPLE_ROWS)
 
 
 def _evenness(rows: list[Row], sep: str) -> float:

@@ -181,7 +181,11 @@ def fit(
         check_size(
             sum(sizes), f"Fitting {largest!r}", "Give it fewer parents, or merge rare levels."
         )
-    fits, cpds = zip(*(_fit_family(dataset, fitter, *each) for each in families), strict=True)
+    # The widest go first, so that one past a limit is refused before the others are fitted.
+    widths = [sum(len(dataset.levels[v]) or 1 for v in (child, *own)) for child, own in families]
+    widest_first = sorted(families, key=lambda family: -widths[family[0]])
+    fitted = {child: _fit_family(dataset, fitter, child, own) for child, own in widest_first}
+    fits, cpds = zip(*(fitted[child] for child, _ in families), strict=True)
     cpds = tuple(
         replace(cpd, draws=found.skewed_draws()) if isinstance(cpd, Regression) else cpd
         for found, cpd in zip(fits, cpds, strict=True)

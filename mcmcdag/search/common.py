@@ -6,6 +6,7 @@ import numpy as np
 
 from mcmcdag.cache.build import score_cache
 from mcmcdag.cache.cache import ScoreCache
+from mcmcdag.cache.limits import count_plain_variables
 from mcmcdag.cache.pruning import find_cores
 from mcmcdag.cache.ranking import Ranking, rank_families
 from mcmcdag.data.cases import CaseOptions
@@ -55,8 +56,10 @@ def as_small_cache(source: CacheOrTable, most_nodes: int, remedy: str) -> ScoreC
     else:
         source = named_frame(source)
         if (count := len(source.columns)) > most_nodes:
-            # Some of the columns may not be variables.
-            count = len(prepare_dataset(source, cases=CaseOptions(default_score=True)).names)
+            # Some of the columns may not be variables, which only a close call needs to know.
+            count = count_plain_variables(source, source.columns)
+            if count <= 2 * most_nodes + 10:
+                count = len(prepare_dataset(source, cases=CaseOptions(default_score=True)).names)
     if count > most_nodes:
         raise InputError(f"There are {count} nodes, past the limit of {most_nodes}. {remedy}")
     return as_cache(source)
