@@ -74,7 +74,8 @@ class Folder:
         """Claim the folder before the work that fills it, and put in all its files afterwards."""
         check_targets([self.path / name for name in self.names], inputs)
         with (
-            shielded(),
+            # One shield reaches from the end of the run to the saving of its draws.
+            shielded() if DRAWS in self.names else contextlib.nullcontext(),
             created(self.path),
             replacing_together(self.path, "results", f"in {self.path}") as files,
         ):
@@ -133,6 +134,9 @@ class Results:
             return
         folder = self._folder.path.resolve()
         if any(os.path.lexists(folder / name) for name in self._folder.names):
+            # The folder may be private, and the one above it not.
+            with contextlib.suppress(OSError):
+                self._files.path(DRAWS).chmod(0o600)
             # Inside only if the folder above cannot be written.
             wanted = [folder.parent / f"{folder.name}-{DRAWS}", folder / f"rescued-{DRAWS}"]
         else:

@@ -4,6 +4,8 @@ import signal
 import time
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from matplotlib.figure import Figure
@@ -109,3 +111,11 @@ def test_another_format_replaces_the_old_pictures_but_not_edited_ones(old, conte
     assert "dag.png" in run("--overwrite", "--plot-format", "svg").stderr
     assert contents("out").keys() == {name.replace(".png", ".svg") for name in old} | {"dag.png"}
     assert Path("out/edges.csv").stat().st_mode & 0o777 == 0o400
+
+
+def test_max_time_covers_the_scoring_of_a_command():
+    wide = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 2500))).add_prefix("v")
+    wide.to_csv("wide.csv", index=False)
+    done = CliRunner().invoke(main, ["sample", "wide.csv", "--out", "out", "--max-time", "3"])
+    assert (done.exit_code, "max_time (3 s)" in done.stderr) == (2, True)
+    assert not Path("out").exists()
