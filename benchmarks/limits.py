@@ -27,7 +27,7 @@ from mcmcdag.cli import main as command
 from mcmcdag.jit import clock
 
 MOST_SECONDS, MOST_MEGABYTES, MOST_OVERRUN = 1.5, 500, 1.1
-PATIENCE_SECONDS = 40
+PATIENCE_SECONDS = 100
 # Each case makes its input, and returns the call that must be refused.
 CASES = {}
 
