@@ -79,19 +79,24 @@ def within_links(data: Dataset, traits: np.ndarray) -> np.ndarray:
 
 
 def without_confounding(
-    covariance: np.ndarray, of_traits: np.ndarray, links: np.ndarray, groups: int
+    covariance: np.ndarray, of_traits: np.ndarray, links: np.ndarray, groups: int, given: bool
 ) -> np.ndarray:
     """Leave the means of columns that vary with only the `links` that they have within groups.
 
     Correlated intercepts join any two such means. A graph has no edge for that, and would explain
     it by false links with the traits. Each term also gets the noise of one group, which bounds
-    what a coincidence among a few groups can gain.
+    what a coincidence among a few groups can gain. With `given`, the means lose what the traits
+    explain, and are then unrelated to them.
     """
     covariance = covariance + np.eye(len(covariance)) / groups
     means = np.ix_(~of_traits, ~of_traits)
     across = covariance[np.ix_(of_traits, ~of_traits)]
     explained = across.T @ np.linalg.solve(covariance[np.ix_(of_traits, of_traits)], across)
-    covariance[means] = explained + select_covariance(covariance[means] - explained, links[means])
+    covariance[means] = select_covariance(covariance[means] - explained, links[means])
+    if given:
+        covariance[of_traits[:, None] != of_traits] = 0
+    else:
+        covariance[means] += explained
     return covariance
 
 

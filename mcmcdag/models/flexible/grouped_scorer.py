@@ -3,6 +3,7 @@
 Each part is a function of the set alone, so equivalent graphs still score the same.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple, Protocol
@@ -10,8 +11,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from mcmcdag.data.dataset import Dataset
+from mcmcdag.data.forms import Form
 from mcmcdag.models.flexible.between import between_groups, within_links, without_confounding
 from mcmcdag.models.flexible.groups import find_traits
+from mcmcdag.models.flexible.reading import with_forms
 from mcmcdag.models.scorer import SetScorer
 
 # Tables are worth having once, for some category, they beat lines by this much and by this share.
@@ -145,18 +148,29 @@ def _best_gain(part: Part, child: int, most: int) -> float:
 
 
 class _Between:
-    """What the traits of a set add, in a table with a row a group, to its other members."""
+    """The score of a set in a table with a row a group, less that of its means given the traits.
+
+    Taking off the means' plain score would reward graphs for fitting those means badly.
+    """
 
     def __init__(
         self, data: Dataset, traits: np.ndarray, links: np.ndarray, part_of: PartOf
     ) -> None:
         table, owners = between_groups(data, traits)
+        table = with_forms(table)
+        # Even means with two values are numbers, and belong in no table.
+        pairs = zip(table.forms, traits[owners], strict=True)
+        forms = tuple(form if trait or form.is_ordered else Form(1) for form, trait in pairs)
 
-        def revise(covariance: np.ndarray, starts: np.ndarray) -> np.ndarray:
-            own = np.repeat(owners, np.diff(starts))
-            return without_confounding(covariance, traits[own], links[np.ix_(own, own)], table.rows)
+        def part(given: bool) -> Part:
+            def revise(covariance: np.ndarray, starts: np.ndarray) -> np.ndarray:
+                own = np.repeat(owners, np.diff(starts))
+                linked = links[np.ix_(own, own)]
+                return without_confounding(covariance, traits[own], linked, table.rows, given)
 
-        self.part, self._traits = part_of(table, Role(revise=revise)), np.append(traits, False)
+            return part_of(replace(table, forms=forms), Role(revise=revise))
+
+        self.part, self._given, self._traits = part(False), part(True), np.append(traits, False)
         # A category that varies is several columns there. The last row serves padding.
         turns = np.arange(len(owners)) - np.searchsorted(owners, owners)
         self._columns = np.full((len(traits) + 1, turns.max() + 1), -1)
@@ -165,16 +179,15 @@ class _Between:
         self._room = max(table.rows - 3, 1)
 
     def terms(self, sets: np.ndarray) -> np.ndarray:
-        terms, mixed = np.zeros(len(sets)), self._traits[sets].any(axis=1)
-        if mixed.any():
-            whole = sets[mixed]
-            gains = self._score(whole) - self._score(np.where(self._traits[whole], -1, whole))
-            excess = np.maximum(self._widths[whole].sum(axis=1) - self._room, 0)
-            terms[mixed] = gains - _EXCESS_COST * np.square(excess)
-        return terms
+        of_traits = self._traits[sets]
+        terms = self.part.terms(0, self._places(sets))
+        terms -= self._given.terms(0, self._places(np.where(of_traits, -1, sets)))
+        excess = np.maximum(self._widths[sets].sum(axis=1) - self._room, 0)
+        return terms - _EXCESS_COST * np.square(excess) * of_traits.any(axis=1)
 
-    def _score(self, sets: np.ndarray) -> np.ndarray:
-        return self.part.terms(0, _packed(self._columns[sets].reshape(len(sets), -1)))
+    def _places(self, sets: np.ndarray) -> np.ndarray:
+        columns = self._columns[sets]
+        return _packed(columns.reshape(len(sets), math.prod(columns.shape[1:])))
 
 
 def _packed(sets: np.ndarray) -> np.ndarray:

@@ -83,7 +83,7 @@ class Twin:
         self.rows = min(rows for _, rows in found.values())
         means = normal.join(table[traits]).groupby(self.herd).mean()
         self.between = means.round(9).apply(self.normal_scores)
-        self.revised = self.between_covariance() if traits else None
+        self.revised, self.given = self.between_covariances() if traits else (None, None)
 
     @staticmethod
     def normal_scores(column):
@@ -111,7 +111,7 @@ class Twin:
         left = residual_maker @ covariance @ residual_maker.T
         return stats.zscore(residual_maker @ centred), np.trace(left) ** 2 / np.sum(left**2)
 
-    def between_covariance(self):
+    def between_covariances(self):
         """Maximise the likelihood over precisions that are zero for pairs unlinked in groups."""
         count, size = len(self.between), len(self.varying)
         whole = self.between.corr().to_numpy() + np.eye(self.between.shape[1]) * (1 / count + 1e-4)
@@ -130,7 +130,7 @@ class Twin:
             lambda entries: np.linalg.inv(completed(entries))[*unlinked.T], given[*unlinked.T]
         )
         whole[:size, :size] += completed(solution.x) - given
-        return whole
+        return whole, completed(solution.x)
 
     @staticmethod
     def normal(table, covariance, rows, members):
@@ -159,9 +159,9 @@ class Twin:
         varying = [name for name in members if name in self.varying]
         value = self.normal(self.within, None, self.rows, varying)
         value -= sum(self.clustering(*pair) for pair in itertools.combinations(varying, 2))
-        if len(varying) < len(members):
-            part = self.between, self.revised, len(self.between)
-            value += self.normal(*part, members) - self.normal(*part, varying)
+        if self.traits:
+            value += self.normal(self.between, self.revised, len(self.between), members)
+            value -= self.normal(self.between, self.given, len(self.between), varying)
         return value
 
 
@@ -291,6 +291,16 @@ def test_a_trait_is_judged_on_the_groups_alone():
     assert "each group counts once: treated, soil, rain" in " ".join(
         md.score_cache(table).audit.notes
     )
+
+
+def test_a_long_table_gives_a_trait_no_further_links():
+    rng = np.random.default_rng(0)
+    table = herds([5] * 6000, 5, 0.6, rng)
+    table["trait"] = rng.normal(size=6000)[table.herd]
+    for at in range(5):
+        table[f"x{at}"] += (0.6**at + (at == 4)) * table.trait
+    expected = neighbours(table.iloc[:, :5]) | {("trait", "x0"), ("trait", "x4")}
+    assert pairs_above(links(table)[0], 0.5) == expected
 
 
 @pytest.mark.parametrize("count", [2, 3, 5, 8])
