@@ -16,6 +16,7 @@ from mcmcdag.cache.families import Families
 from mcmcdag.cache.imported import check_acyclic
 from mcmcdag.cache.limits import check_table, check_variables
 from mcmcdag.cache.planning import (
+    USUAL_PARENTS,
     Candidates,
     Plan,
     describe_choice,
@@ -36,6 +37,7 @@ from mcmcdag.deadline import check_time
 from mcmcdag.errors import InputError, check_choice, check_positive
 from mcmcdag.graph.constraints import Constraints, ParentRules
 from mcmcdag.models.registry import DEFAULT_NAMES, SCORE_NAMES, SCORES, ScoreName, read_for_score
+from mcmcdag.models.scores.discrete import DiscreteScorer
 from mcmcdag.models.spec import ModelSpec
 from mcmcdag.workers import Workers, check_workers, progress_bar
 
@@ -154,6 +156,8 @@ def score_cache(
     model = ModelSpec.of(dataset, name, ess, standardize, missing, interventions)
     check_time()
     scorer = SCORES[name].scorer(dataset, model)
+    if isinstance(scorer, DiscreteScorer) and rules.automatic.any():
+        scorer.always_scored = rules.limits[~rules.automatic].max(initial=USUAL_PARENTS)
     plan = plan_scoring(scorer, rules, nodes, wanted)
     record = CacheRecord(model, dataset.audit, constraints.with_limits(nodes, rules))
     label = f"Scoring {plan.families:,} families"

@@ -85,6 +85,7 @@ def test_grown_sets_obey_the_constraints_and_have_their_own_scores(score, from_s
     retain = [(parent, child) for child, parents in retained.items() for parent in parents]
     options = {"score": score, "retain": retain, "ban": [(0, 1)], "max_parents": {4: 2, 5: 0, 6: 1}}
     cache = md.score_cache(data, **options)
+    options["max_parents"] = dict.fromkeys(range(10), 9) | options["max_parents"]
     chosen, full = listing(cache), listing(md.score_cache(data, candidates="all", **options))
     assert len(cache) == len(chosen) < len(full)
     assert chosen == pytest.approx({family: full[family] for family in chosen}, abs=1e-4)
@@ -198,6 +199,14 @@ def test_a_checkpoint_of_a_grown_cache_resumes(tmp_path):
         for _ in range(2)
     )
     np.testing.assert_array_equal(first.scores, second.scores)
+
+
+@pytest.mark.parametrize("score", ["bdeu", "k2", "bds"])
+def test_tables_with_a_cell_for_each_row_are_too_large_to_fit(score):
+    data = pd.DataFrame(np.random.default_rng(1).choice(list("abcd"), (400, 10)))
+    auto, unlimited = (md.score_cache(data, score=score, max_parents=k) for k in ("auto", 9))
+    assert exact_edges(auto).sum() < 1 < 5 < exact_edges(unlimited).sum()
+    assert "too large to fit" in auto.audit.notes[-1]
 
 
 @pytest.mark.parametrize(("rows", "levels"), [(300, 2), (1000, 3), (1000, 5)])

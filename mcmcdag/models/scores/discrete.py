@@ -28,7 +28,17 @@ def _pseudo_count(score: str, ess: float, cells: Any, seen_cells: Any) -> Any:
 
 
 class DiscreteScorer(SetScorer):
-    """Any of the scores of categorical tables."""
+    """Any of the scores of categorical tables.
+
+    Attributes
+    ----------
+    always_scored : float
+        A family with more parents than this fails if its occupied cells have under two rows each,
+        on average. Such a table predicts even chances without having to learn them, and so a
+        Dirichlet score would give an evenly spread variable every other as a parent.
+    """
+
+    always_scored = math.inf
 
     def __init__(self, data: Dataset, model: ModelSpec) -> None:
         super().__init__(data)
@@ -44,7 +54,7 @@ class DiscreteScorer(SetScorer):
         used, cells = self._used_rows(child), table_sizes(self._levels, sets)
         if self._name == "bdeu":
             alphas = _pseudo_count("bdeu", self._ess, cells, None)
-            return cell_sums(self._columns, used, sets, alphas)[0]
+            return self._joint(used, sets, alphas)
         rows = self._columns.cases(used)
         penalty = min(rows, 1) if self._name == "aic" else math.log(rows or 1) / 2
         return cell_sums(self._columns, used, sets, np.zeros(len(sets)))[0] - penalty * cells
@@ -58,12 +68,20 @@ class DiscreteScorer(SetScorer):
             seen = np.maximum(cell_sums(self._columns, used, parents, seen)[1], 1)
         cells = levels * table_sizes(self._levels, parents)
         alphas = _pseudo_count(self._name, self._ess, cells, levels * seen)
-        joint = cell_sums(self._columns, used, with_child(child, parents), alphas)[0]
+        joint = self._joint(used, with_child(child, parents), alphas)
         return joint - cell_sums(self._columns, used, parents, alphas * levels)[0]
 
     def seconds_per_set(self, size: int) -> float:
         """Guess, without a clock, how long F takes for a set of `size`."""
         return seconds_per_table(self._columns, size)
+
+    def _joint(self, used: np.ndarray, sets: np.ndarray, alphas: np.ndarray) -> np.ndarray:
+        """Sum over the cells of each set, or give NaN for one that is too large to fit."""
+        sums, occupied = cell_sums(self._columns, used, sets, alphas)
+        if sets.shape[1] > self.always_scored + 1:
+            large = (sets >= 0).sum(axis=1) > self.always_scored + 1
+            sums[large & (2 * occupied > self._columns.cases(used))] = np.nan
+        return sums
 
 
 def _fitter(data: Dataset, model: ModelSpec) -> TableFitter:
