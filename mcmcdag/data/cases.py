@@ -17,7 +17,7 @@ from mcmcdag.data.counts import (
     read_counts,
     read_weights,
 )
-from mcmcdag.data.groups import find_groups, read_groups
+from mcmcdag.data.groups import fill_from_groups, find_groups, read_groups
 from mcmcdag.errors import InputError, unknown_name
 
 # Kinds are guessed from about this many of the cases, so that large counts cost nothing.
@@ -93,6 +93,14 @@ class RowCases:
         stand_ins = (np.searchsorted(self.rows, np.arange(len(frame)), "right") - 1).clip(0)
         further = (repeats.astype(int) - np.bincount(stand_ins)).clip(0)
         return frame.iloc[np.append(self.rows[stand_ins], np.repeat(self.rows, further))]
+
+    def fill_traits(self, columns: Sequence[Column], missing: str) -> set[str]:
+        """Fill the blanks of columns that are constant within groups, and name those columns."""
+        if self.groups is None or missing in ("level", "error"):
+            return set()
+        if not 1 < len(np.unique(self.groups)) < len(self.groups):
+            return set()
+        return {column.name for column in columns if fill_from_groups(column, self.groups)}
 
     def drop_copies(self, columns: Sequence[Column], intervened: np.ndarray) -> None:
         """Drop from `columns` the copies that chance cannot explain, if that is wanted."""

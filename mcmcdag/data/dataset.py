@@ -29,6 +29,8 @@ class Dataset:
         How many cases each row stands for: float64, and above zero.
     groups : numpy.ndarray, optional
         The herd, site or subject of each row, numbered from 0 without gaps.
+    known_traits : frozenset of str
+        Variables with blanks that are constant within groups, whatever is imputed for them.
     origins : tuple of str
         Whether each kind was "declared", or inferred from "numbers" or from "labels".
     forms : tuple of Form
@@ -43,6 +45,7 @@ class Dataset:
     audit: Audit
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None
+    known_traits: frozenset[str] = frozenset()
     origins: tuple[Origin, ...] = ()
     forms: tuple[Form, ...] = ()
 

@@ -103,6 +103,7 @@ def prepare_dataset(
     usable = _sift(settled, required, left_out, missing, fewest)
     check_headings(usable)
     note_suspect_numbers(usable, rows.rows)
+    traits = rows.fill_traits(usable, missing)
     if missing == "level":
         for column in usable:
             make_blanks_a_level(column)
@@ -150,6 +151,7 @@ def prepare_dataset(
         ),
         weights,
         groups,
+        known_traits=frozenset(traits),
         origins=tuple("declared" if c.name in declared else c.origin for c in usable),
     )
 

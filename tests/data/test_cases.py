@@ -119,6 +119,18 @@ def test_labels_are_read_as_people_type_them():
     assert np.bincount(data.groups).tolist() == [160, 80, 80, 80] + [1] * 80
 
 
+def test_a_trait_that_is_typed_once_fills_its_group():
+    herd = np.arange(ROWS) // 12
+    full = measurements().assign(herd=herd, altitude=herd % 17 / 3, organic=cycling([*"nny"])[herd])
+    table = full.copy()
+    table.loc[table.index % 12 > 0, ["altitude", "organic"]] = None
+    data = prepared(table, missing="drop")
+    assert data.known_traits == {"altitude", "organic"}
+    assert all(map(np.array_equal, data.columns, prepared(full).columns))
+    table.loc[1, "x0"] = table.loc[12, "altitude"] = None
+    assert prepared(table, missing="drop").rows == ROWS - 13
+
+
 @pytest.mark.parametrize("labels", [[7], range(ROWS)])
 def test_one_group_or_single_rows_are_no_grouping(labels):
     data = prepared(measurements().assign(herd=cycling(labels)), groups="herd")

@@ -43,10 +43,12 @@ class Grouping:
         return np.array(sums) / self.sizes
 
     def modes(self, codes: np.ndarray) -> np.ndarray:
-        """Return the commonest code in each group."""
+        """Return the commonest code in each group, or of several the one that comes first."""
         width = int(codes.max()) + 1
-        cells, places = np.unique(self.groups * width + codes, return_inverse=True)
-        order = np.lexsort([np.bincount(places, self._weights), cells // width])
+        cells, firsts, places = np.unique(
+            self.groups * width + codes, return_index=True, return_inverse=True
+        )
+        order = np.lexsort([-firsts, np.bincount(places, self._weights), cells // width])
         lasts = np.searchsorted(cells // width, np.arange(len(self.sizes)), "right") - 1
         return cells[order[lasts]] % width
 
@@ -164,7 +166,8 @@ def find_traits(data: Dataset) -> np.ndarray:
     if data.groups is None:
         return np.zeros(len(data.names), bool)
     grouping = Grouping(data)
-    return np.array([grouping.is_trait(column) for column in data.columns])
+    pairs = zip(data.names, data.columns, strict=True)
+    return np.array([name in data.known_traits or grouping.is_trait(own) for name, own in pairs])
 
 
 def is_scattered(data: Dataset, rows: np.ndarray) -> bool:
