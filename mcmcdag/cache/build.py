@@ -36,7 +36,10 @@ from mcmcdag.data.read import TableLike
 from mcmcdag.deadline import check_time
 from mcmcdag.errors import InputError, check_choice, check_positive
 from mcmcdag.graph.constraints import Constraints, ParentRules
-from mcmcdag.models.registry import DEFAULT_NAMES, SCORE_NAMES, SCORES, ScoreName, read_for_score
+from mcmcdag.imputation.augmentation import Augmentation
+from mcmcdag.imputation.pilot import impute
+from mcmcdag.imputation.pooled_scores import PooledScorer, scorer_for
+from mcmcdag.models.registry import DEFAULT_NAMES, SCORE_NAMES, ScoreName
 from mcmcdag.models.scores.discrete import DiscreteScorer
 from mcmcdag.models.spec import ModelSpec
 from mcmcdag.workers import Workers, check_workers, progress_bar
@@ -60,7 +63,7 @@ def score_cache(
     candidates: Literal["auto", "all"] | int | Mapping[Any, Iterable[Any]] = "auto",
     ess: float = 1.0,
     standardize: bool = True,
-    missing: MissingRule = "drop",
+    missing: MissingRule = "impute",
     interventions: Any = None,
     groups: Any = "auto",
     counts: Any = "auto",
@@ -103,7 +106,8 @@ def score_cache(
     standardize : bool
         Centre and scale continuous columns, so that units do not change the answer.
     missing : str
-        "drop" incomplete rows, treat blanks as a "level", or raise an "error".
+        "impute" takes blanks as unknowns that are missing at random: `sample` draws them along with
+        the graph. Or "drop" incomplete rows, treat blanks as a "level", or raise an "error".
     interventions : str, optional
         A column that names the variable set by experiment in each row. That variable's own
         families are scored without the row.
@@ -152,12 +156,13 @@ def score_cache(
     rules = constraints.resolve(nodes)
     prior = check_prior(prior, nodes, audit)
     check_time()
-    name, dataset = read_for_score(score, dataset)
+    name, dataset = impute(dataset, score, ess, standardize)
     model = ModelSpec.of(dataset, name, ess, standardize, missing, interventions)
     check_time()
-    scorer = SCORES[name].scorer(dataset, model)
-    if isinstance(scorer, DiscreteScorer) and rules.automatic.any():
-        scorer.always_scored = rules.limits[~rules.automatic].max(initial=USUAL_PARENTS)
+    scorer = scorer_for(dataset, model)
+    for each in scorer.scorers if isinstance(scorer, PooledScorer) else [scorer]:
+        if isinstance(each, DiscreteScorer) and rules.automatic.any():
+            each.always_scored = rules.limits[~rules.automatic].max(initial=USUAL_PARENTS)
     plan = plan_scoring(scorer, rules, nodes, wanted)
     record = CacheRecord(model, dataset.audit, constraints.with_limits(nodes, rules))
     label = f"Scoring {plan.families:,} families"
@@ -170,7 +175,7 @@ def score_cache(
         cache = _completed(cache, BatchScorer(scorer, workers), plan, rules, wanted, progress)
     if score in DEFAULT_NAMES:
         cache = without_idle_parents(cache, dataset)
-    return _without_failures(cache)
+    return _without_failures(replace(cache, augmentation=Augmentation.of(dataset, model)))
 
 
 def _completed(
@@ -220,6 +225,8 @@ def rescore(cache: ScoreCache, dataset: Dataset) -> ScoreCache:
     record = replace(record, audit=dataset.audit)
     # What was found of the old rows' mass does not hold for the new.
     cache = replace(cache, negligible=None, _supported=None)
+    assert record.model is not None
+    cache = replace(cache, augmentation=Augmentation.of(dataset, record.model))
     return _without_failures(replace(cache, scores=scores, _record=record, dataset=dataset))
 
 
@@ -232,7 +239,7 @@ def extend(cache: ScoreCache, more: Families) -> ScoreCache:
 def _scores(cache: ScoreCache, dataset: Dataset | None, families: Families) -> np.ndarray:
     if (model := cache.record.model) is None or dataset is None:
         raise InputError("Saved or imported scores have no table behind them. Score the table.")
-    scorer, scores = SCORES[model.score].scorer(dataset, model), np.empty(len(families.parents))
+    scorer, scores = scorer_for(dataset, model), np.empty(len(families.parents))
     with Workers(scorer) as workers, progress_bar(False, "", None) as bar:
         score_families(scorer, families, np.arange(len(cache.nodes)), scores, workers, bar)
     return scores

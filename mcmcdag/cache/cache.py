@@ -39,7 +39,8 @@ from mcmcdag.formats.netcdf import Stored, write_netcdf
 from mcmcdag.graph.constraints import Constraints, ParentRules
 from mcmcdag.graph.dag import DAG
 from mcmcdag.graph.names import as_names
-from mcmcdag.models.registry import SCORES
+from mcmcdag.imputation.augmentation import Augmentation
+from mcmcdag.imputation.pooled_scores import scorer_for
 from mcmcdag.models.scorer import Scorer
 from mcmcdag.workers import Workers, progress_bar
 
@@ -69,6 +70,9 @@ class ScoreCache:
     negligible : numpy.ndarray or None
         Boolean: the families in which growth found next to no mass under this prior. They are
         there to be looked up, and the sampler passes over them by default.
+    augmentation : Augmentation or None
+        For a table with blanks, its coded rows, in which the chains draw them. `scores` are then
+        means over a few imputations.
     """
 
     nodes: tuple[str, ...]
@@ -79,6 +83,7 @@ class ScoreCache:
     dataset: Dataset | None = None
     negligible: np.ndarray | None = None
     _supported: tuple[int, ...] | None = None
+    augmentation: Augmentation | None = None
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -89,7 +94,7 @@ class ScoreCache:
             f"ScoreCache: {len(self):,} families of {len(self.nodes)} nodes, "
             f"{record.model.score if record.model else 'imported'} scores, {record.prior} prior"
         )
-        return "\n".join(filter(None, [heading, record.candidates_note]))
+        return "\n".join(filter(None, [heading, record.candidates_note, record.blanks_note]))
 
     @property
     def record(self) -> CacheRecord:
@@ -333,7 +338,10 @@ class ScoreCache:
             "score": ("family", self.scores),
         }
         group = xr.Dataset(arrays, {"node": np.array(self.nodes, object)})
-        write_netcdf(path, Stored("score_cache", metadata, {"scores": group}))
+        groups = {"scores": group}
+        if self.augmentation:
+            groups["blanks"] = self.augmentation.to_group()
+        write_netcdf(path, Stored("score_cache", metadata, groups))
 
     @classmethod
     def from_stored(cls, stored: Stored) -> "ScoreCache":
@@ -343,11 +351,12 @@ class ScoreCache:
             nodes, children, parents, scores = (
                 group[name].to_numpy() for name in ("node", "child", "parents", "score")
             )
+            blanks = stored.groups.get("blanks")
+            augmentation = None if blanks is None else Augmentation.from_group(blanks)
         except KeyError as error:
             raise InputError(f"The saved cache is damaged: it lacks {error}.") from error
-        return cls._restore(
-            ScoreFile(tuple(map(str, nodes)), children, parents, scores, stored.metadata)
-        )
+        saved = ScoreFile(tuple(map(str, nodes)), children, parents, scores, stored.metadata)
+        return replace(cls._restore(saved), augmentation=augmentation)
 
     @classmethod
     def from_jkl(cls, path: PathLike) -> "ScoreCache":
@@ -393,7 +402,7 @@ class ScoreCache:
     def _scorer(self) -> Scorer:
         if (model := self._record.model) is None or self.dataset is None:
             raise InputError("Saved or imported scores have no table behind them. Score the table.")
-        return SCORES[model.score].scorer(self.dataset, model)
+        return scorer_for(self.dataset, model)
 
     @contextmanager
     def _scoring(self, threads: int | None = None) -> Iterator[BatchScorer]:

@@ -49,6 +49,23 @@ class CacheRecord:
             return self.candidates
         return f"{self.candidates} Widen the choice with candidates={self.wider_candidates}."
 
+    @property
+    def imputed_cells(self) -> int:
+        """The number of blank cells that were taken as unknowns."""
+        if not (self.model and self.audit and self.model.missing == "impute"):
+            return 0
+        return sum(variable.blanks for variable in self.audit.variables)
+
+    @property
+    def blanks_note(self) -> str | None:
+        """What an answer that reads only the cache's scores has done about blanks."""
+        if not self.imputed_cells:
+            return None
+        return (
+            f"Scores are averaged over imputations of the blank cells ({self.imputed_cells:,}), "
+            "which is approximate. sample() draws the blanks along with the graph."
+        )
+
     def to_dict(self) -> dict[str, Any]:
         """Return the record as one level of plain JSON values. What is not known is None."""
         plain = dict.fromkeys([*_MODEL_KEYS, "ban", "retain", "tiers"])

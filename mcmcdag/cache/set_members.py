@@ -57,4 +57,7 @@ def _sum_is_fixed(members: tuple[str, ...], dataset: Dataset) -> bool:
     places = [dataset.names.index(name) for name in members]
     if any(len(dataset.levels[at]) != 2 for at in places):
         return True
-    return bool(np.any([dataset.columns[at] for at in places], axis=0).all())
+    marked = np.any([dataset.columns[at] for at in places], axis=0)
+    if dataset.blank is not None:
+        marked |= dataset.blank[places].any(axis=0)
+    return bool(marked.all())

@@ -119,7 +119,7 @@ VARIABLES = Section(
     option("--columns", "NAMES", "Use only these columns.", multiple=True),
     option("--exclude", "NAMES", "Leave out these columns.", multiple=True),
     option("--kinds", "NAME=KIND,...", f"Each one of {', '.join(KINDS)}.", multiple=True),
-    option("--missing", "RULE", "For blanks: drop the row (the default), level or error."),
+    option("--missing", "RULE", "For blanks: impute (the default), drop, level or error."),
     option("--interventions", "NAME", "The column that names what was set in each row."),
     option("--groups", "NAME", "The column that names each row's herd, site or subject, or none. "
            "By default a plain one is found."),

@@ -75,7 +75,7 @@ class RowCases:
         return {name: _ROLES[role] for role, name in self.names.items()}
 
     def keep(self, kept: np.ndarray) -> None:
-        """Go on with those of the rows in use that are `kept`."""
+        """Go on with those of the rows in use that `kept` marks or lists."""
         self.rows, self.counts = self.rows[kept], self.counts[kept]
         self.weights = None if self.weights is None else self.weights[kept]
         self.groups = None if self.groups is None else self.groups[kept]
@@ -124,8 +124,8 @@ class RowCases:
         weights, groups, group_count = self.counts, None, 0
         if "counts" in names:
             self.notes.append(
-                f"Column {names['counts']!r} counts the cases: {len(self.rows):,} rows stand for "
-                f"{cases:,} cases. To make it a variable, use counts=None."
+                f"Column {names['counts']!r} counts the cases: {len(np.unique(self.rows)):,} rows "
+                f"stand for {cases:,} cases. To make it a variable, use counts=None."
             )
         if self.weights is not None:
             weights = effective_weights(self.weights, self.counts)

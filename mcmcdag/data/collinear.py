@@ -11,11 +11,19 @@ _BLOCK_CELLS = 1 << 20
 
 
 def note_collinear(columns: list[Column]) -> None:
-    """Note each complete, varying column that is an exact linear function of earlier ones."""
+    """Note each varying column that is an exact linear function of earlier ones."""
     numeric = [column for column in columns if not column.kind.has_levels]
-    if not 1 < len(numeric) <= _MOST_COLUMNS or (rows := len(numeric[0].values)) < 3:
+    complete = ~np.any([column.blank for column in numeric], axis=0)
+    if numeric and complete.sum() < min(2 * len(numeric), len(complete)):
+        numeric = [column for column in numeric if not column.blank.any()]
+        complete[:] = True
+    used = slice(None) if complete.all() else complete
+    if (rows := int(complete.sum())) < 3:
         return
-    correlation = _correlation([column.values for column in numeric])
+    numeric = [each for each in numeric if each.values[used].min() < each.values[used].max()]
+    if not 1 < len(numeric) <= _MOST_COLUMNS:
+        return
+    correlation = _correlation([column.values[used] for column in numeric])
     # Row i of `inverse` whitens column i against the independent columns before it.
     inverse = np.zeros_like(correlation)
     rank = 0

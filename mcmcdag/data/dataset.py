@@ -1,5 +1,6 @@
 """A table as the models see it: one settled kind a column."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -35,6 +36,11 @@ class Dataset:
         Whether each kind was "declared", or inferred from "numbers" or from "labels".
     forms : tuple of Form
         How the default score models each variable. Empty until that score has read the table.
+    blank : numpy.ndarray, optional
+        Variable by row: the cells that were blank, where `columns` hold only imputed values.
+    imputations : tuple of numpy.ndarray
+        For each variable, imputation by blank; `columns` hold the first. Empty until a model has
+        drawn them, and `columns` then hold observed values at random.
     """
 
     names: tuple[str, ...]
@@ -48,6 +54,8 @@ class Dataset:
     known_traits: frozenset[str] = frozenset()
     origins: tuple[Origin, ...] = ()
     forms: tuple[Form, ...] = ()
+    blank: np.ndarray | None = None
+    imputations: tuple[np.ndarray, ...] = ()
 
     @property
     def rows(self) -> int:
@@ -64,8 +72,14 @@ class Dataset:
         """Return the rows at these positions, with the kinds, levels and forms of the whole."""
         used = round(self.cases(rows)) if self.audit.cases.counts else len(rows)
         cases = replace(self.audit.cases, copies=self.audit.cases.copies and 0)
+        blank, imputations = None, []
+        if self.blank is not None and self.blank[:, rows].any():
+            blank = np.ascontiguousarray(self.blank[:, rows])
+            imputations = [self.imputed(v, rows[blank[v]]) for v in range(len(self.imputations))]
         return replace(
             self,
+            blank=blank,
+            imputations=tuple(imputations),
             columns=tuple(column[rows] for column in self.columns),
             intervened=self.intervened[rows],
             audit=replace(self.audit, rows_read=used, rows_used=used, cases=cases),
@@ -83,10 +97,38 @@ class Dataset:
         def chosen(values: tuple[Any, ...]) -> tuple[Any, ...]:
             return values and tuple(values[at] for at in variables)
 
-        fields = ("names", "kinds", "levels", "columns", "origins", "forms")
+        fields = ("names", "kinds", "levels", "columns", "origins", "forms", "imputations")
         picked: dict[str, Any] = {name: chosen(getattr(self, name)) for name in fields}
+        picked["blank"] = None if self.blank is None else self.blank[variables]
         audit = replace(self.audit, variables=chosen(self.audit.variables))
         return replace(self, **picked, intervened=places[self.intervened], audit=audit)
+
+    def filled_with(self, fills: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
+        """Return the columns with these values in each one's blanks."""
+        assert self.blank is not None
+        columns = list(self.columns)
+        for variable in np.flatnonzero(self.blank.any(axis=1)).tolist():
+            columns[variable] = columns[variable].copy()
+            columns[variable][self.blank[variable]] = fills[variable]
+        return tuple(columns)
+
+    def with_imputations(self, imputations: Sequence[Sequence[np.ndarray]]) -> Self:
+        """Return the table with these imputations, each as `filled_with` takes it."""
+        by_variable = tuple(np.array(own) for own in zip(*imputations, strict=True))
+        return replace(self, columns=self.filled_with(imputations[0]), imputations=by_variable)
+
+    def completions(self) -> Iterator[Self]:
+        """Yield each imputation as a table without blanks."""
+        for fills in zip(*self.imputations, strict=True):
+            yield replace(self, columns=self.filled_with(fills), blank=None, imputations=())
+
+    def imputed(self, variable: int, rows: np.ndarray) -> np.ndarray:
+        """Return a variable's values, imputation by row."""
+        assert self.blank is not None
+        blank, fills = self.blank[variable], self.imputations[variable]
+        values = np.tile(self.columns[variable][rows], (len(fills), 1))
+        values[:, blank[rows]] = fills[:, np.cumsum(blank)[rows[blank[rows]]] - 1]
+        return values
 
 
 def standard_deviation(column: np.ndarray, weights: np.ndarray | None = None) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mcmcdag.data.audit import Audit, ColumnAudit, listed
+from mcmcdag.data.blanks import fill_provisionally, nearly_blank, one_case_a_row
 from mcmcdag.data.cases import CaseOptions, read_cases
 from mcmcdag.data.collinear import note_collinear
 from mcmcdag.data.column import Column, settle_column
@@ -25,7 +26,7 @@ from mcmcdag.data.suspect import note_suspect_numbers
 from mcmcdag.errors import InputError, check_choice, unknown_name
 from mcmcdag.graph.names import as_names
 
-MissingRule = Literal["drop", "level", "error"]
+MissingRule = Literal["impute", "drop", "level", "error"]
 
 
 def prepare_dataset(
@@ -33,7 +34,7 @@ def prepare_dataset(
     *,
     columns: Iterable[Any] | None = None,
     kinds: Mapping[Any, str] | None = None,
-    missing: str = "drop",
+    missing: str = "impute",
     interventions: Any = None,
     keep: Iterable[Any] = (),
     named: Iterable[str] = (),
@@ -50,8 +51,8 @@ def prepare_dataset(
         The columns to consider, in this order. By default all.
     kinds : mapping, optional
         The kind of any column, in place of the one that its values suggest.
-    missing : {"drop", "level", "error"}
-        What to do about blank cells.
+    missing : {"impute", "drop", "level", "error"}
+        What to do about blank cells. Those to be imputed are marked in the dataset's `blank`.
     interventions : str, optional
         The column that names the variable that was set by experiment in each row.
     keep : list
@@ -100,7 +101,7 @@ def prepare_dataset(
     # One column is enough only for a caller that asks for just that one.
     fewest = 1 if chosen == needed else 2
 
-    usable = _sift(settled, required, left_out, missing, fewest)
+    usable = _sift(settled, required, left_out, missing, fewest, rows.counts)
     check_headings(usable)
     note_suspect_numbers(usable, rows.rows)
     traits = rows.fill_traits(usable, missing)
@@ -112,7 +113,8 @@ def prepare_dataset(
         rows.keep(complete)
         for column in usable:
             _keep_rows(column, complete)
-        usable = _sift(usable, required, left_out, missing, fewest, " in the complete rows")
+        where = " in the complete rows"
+        usable = _sift(usable, required, left_out, missing, fewest, rows.counts, where)
         if missing == "level":
             notes.append(
                 "Rows with a blank number were dropped: only categories have a blank level."
@@ -121,6 +123,7 @@ def prepare_dataset(
     names = [column.name for column in usable]
     set_in = np.full(len(frame), -1) if target is None else intervened_rows(target, frame, names)
     rows.drop_copies(usable, set_in)
+    one_case_a_row(usable, rows)
     intervened = set_in[rows.rows]
     weights, groups, case_audit = rows.settle()
     note_collinear(usable)
@@ -130,6 +133,10 @@ def prepare_dataset(
         note_likely_interventions(usable)
     else:
         notes.append(describe_interventions(target, intervened, usable, rows.counts))
+    blank = None
+    if any(column.blank.any() for column in usable):
+        blank, note = fill_provisionally(usable, groups)
+        notes.append(note)
     variables = tuple(
         ColumnAudit(c.name, c.kind.name, tuple(c.levels), blanks[c.name], tuple(c.notes))
         for c in usable
@@ -153,6 +160,7 @@ def prepare_dataset(
         groups,
         known_traits=frozenset(traits),
         origins=tuple("declared" if c.name in declared else c.origin for c in usable),
+        blank=blank,
     )
 
 
@@ -180,12 +188,13 @@ def _sift(
     left_out: dict[str, str],
     missing: str,
     fewest: int,
+    counts: np.ndarray,
     where: str = "",
 ) -> list[Column]:
     """Return the columns that can be variables, and enter the others in `left_out`."""
     usable = []
     for column in columns:
-        reason, can_keep = _objection(column, missing, where)
+        reason, can_keep = _objection(column, missing, counts, where)
         if reason is None:
             usable.append(column)
         elif column.name not in required:
@@ -209,7 +218,9 @@ def _sift(
     return usable
 
 
-def _objection(column: Column, missing: str, where: str) -> tuple[str | None, bool]:
+def _objection(
+    column: Column, missing: str, counts: np.ndarray, where: str
+) -> tuple[str | None, bool]:
     """Return the reason against a column, if any, and whether it could be used all the same."""
     blank = column.blank
     if blank.all():
@@ -222,6 +233,8 @@ def _objection(column: Column, missing: str, where: str) -> tuple[str | None, bo
         value = column.levels[filled[0]] if categorical else filled[0].item()
         aside = ", or blank: see missing='level'" * bool(categorical and blank.any())
         return f"constant{where} (always {value!r}{aside})", categorical
+    if missing == "impute" and (reason := nearly_blank(column, counts)):
+        return reason, True
     if re.fullmatch(r"Unnamed: \d+(\.\d+)?", column.name) and not where:
         return "has no name, like a saved index", True
     return None, True

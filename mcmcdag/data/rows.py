@@ -84,9 +84,11 @@ def make_blanks_a_level(column: Column) -> None:
 
 
 def complete_rows(columns: list[Column], missing: str, counts: np.ndarray) -> np.ndarray:
-    """Return which rows have a value in every column. Refuse to lose over half of the `counts`."""
+    """Return the rows that `missing` keeps. Refuse to lose over half of the `counts`."""
     rows = int(counts.sum())
     complete, blanks = np.ones(len(counts), dtype=bool), {}
+    if missing == "impute":
+        return complete
     for column in columns:
         if (blank := column.blank).any():
             complete &= ~blank
@@ -100,7 +102,7 @@ def complete_rows(columns: list[Column], missing: str, counts: np.ndarray) -> np
         raise InputError(
             f"{dropped:,} of {rows:,} rows have blank cells, the first being data row "
             f"{complete.argmin() + 1}. Blanks by column: {blame}. Fill them in, or use "
-            "missing='drop' or missing='level'."
+            "missing='impute', 'drop' or 'level'."
         )
     as_level = (
         "use missing='level' to make blanks a level of each categorical column"
@@ -109,6 +111,6 @@ def complete_rows(columns: list[Column], missing: str, counts: np.ndarray) -> np
     )
     raise InputError(
         f"Over half of the rows ({dropped:,} of {rows:,}) have missing values and would be "
-        f"dropped. Blanks by column: {blame}. Leave out the worst with columns=, fill them in, "
-        f"or {as_level}."
+        f"dropped. Blanks by column: {blame}. Use missing='impute', leave out the worst with "
+        f"columns=, or {as_level}."
     )

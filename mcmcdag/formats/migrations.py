@@ -42,7 +42,7 @@ def _from_version_1(kind: str, metadata: dict[str, Any]) -> None:
         record |= {"groups": None, "counts": None, "weights": None, "drop_copies": False}
         record |= {"grown": False, "unfinished": []}
         if kind == "posterior":
-            metadata["settings"]["parents_supported"] = None
+            metadata["settings"] |= {"parents_supported": None, "blanks_interval": None}
         elif "prior" in metadata:
             metadata |= {"negligible": None, "parents_supported": None}
     if audit := (record or metadata).get("audit"):

@@ -16,11 +16,11 @@ from mcmcdag.mcmc.moves.mc3 import MEMO_SLOTS, Memo, try_mc3
 from mcmcdag.mcmc.moves.redraw import FORWARD, redraw
 from mcmcdag.mcmc.moves.reorder import LANES, Tables, draw_orders, log_order_fit, plan_reorder
 from mcmcdag.mcmc.moves.rev import log_edge_ratio, plan_rev
-from mcmcdag.mcmc.random import accepts, uniform
 from mcmcdag.mcmc.state import Graph, Proposal, Reach, set_family, toggle_family
 from mcmcdag.mcmc.sums import Scan
 from mcmcdag.mcmc.target import Target
 from mcmcdag.mcmc.tempering import Tarjan, swap_components
+from mcmcdag.streams import accepts, uniform
 
 MOVES = ("mc3", "rev", "mbr", "block", "reorder")
 _MC3, _REV, _MBR, _BLOCK, _REORDER = range(len(MOVES))
@@ -92,7 +92,7 @@ class SegmentResult(NamedTuple):
     jumps: np.ndarray
 
 
-class _Workspace(NamedTuple):
+class Workspace(NamedTuple):
     """The arrays that the moves work in, since kernels allocate none."""
 
     children: np.ndarray
@@ -113,10 +113,19 @@ def new_chain(families: np.ndarray, stream: np.ndarray) -> Chain:
 
 def run_segment(target: Target, chain: Chain, segment: Segment) -> SegmentResult:
     """Advance a copy of `chain`."""
+    workspace, result = open_segment(target, chain, segment, len(chain.families))
+    advance(target, segment, workspace, result)
+    return result
+
+
+def open_segment(
+    target: Target, chain: Chain, segment: Segment, rungs: int
+) -> tuple[Workspace, SegmentResult]:
+    """Allocate room for so many graphs, and a result that holds a copy of `chain`."""
     chain = Chain(*(_unshared(array.shape, array.dtype, array) for array in chain))
-    rungs, nodes = chain.families.shape
+    nodes = chain.families.shape[1]
     words, longest = (nodes + 63) // 64, np.diff(target.lists.starts[:: nodes + 1]).max()
-    workspace = _Workspace(
+    workspace = Workspace(
         _unshared((rungs, nodes, words)),
         _unshared((rungs, 1)),
         Proposal(_unshared((2, nodes)), _unshared((2, nodes)), _unshared((nodes,), np.int32)),
@@ -134,8 +143,7 @@ def run_segment(target: Target, chain: Chain, segment: Segment) -> SegmentResult
     )
     noted = segment.stop // segment.thin - segment.start // segment.thin
     result = SegmentResult(chain, np.empty((noted, nodes), np.int32), np.empty(noted, np.int8))
-    _advance(target, segment, workspace, result)
-    return result
+    return workspace, result
 
 
 def _unshared(
@@ -159,7 +167,7 @@ def power_at(step: int, interval: int, cooling: int, initial_power: float, final
 def _take_steps(
     target: Target,
     segment: Segment,
-    workspace: _Workspace,
+    workspace: Workspace,
     chain: Chain,
     rung: int,
     steps: int,
@@ -224,9 +232,8 @@ def _take_steps(
 
 
 @kernel(allocates=False)
-def _advance(
-    target: Target, segment: Segment, workspace: _Workspace, result: SegmentResult
-) -> None:
+def advance(target: Target, segment: Segment, workspace: Workspace, result: SegmentResult) -> None:
+    """Take the steps of `segment` in ``result.chain``. The workspace must hold no edges."""
     chain = result.chain
     rungs, nodes = chain.families.shape
     for rung in range(rungs):

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmcdag.jit import kernel, unsigned
-from mcmcdag.mcmc.random import accepts, uniform
 from mcmcdag.mcmc.state import contains
 from mcmcdag.mcmc.target import STRETCH_BITS, Lists
+from mcmcdag.streams import accepts, uniform
 
 # The scan ends when the bound on what is left is at most this share of the sum so far.
 _TAIL_SHARE = 0.05

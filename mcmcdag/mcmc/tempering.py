@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmcdag.jit import kernel
-from mcmcdag.mcmc.random import accepts
 from mcmcdag.mcmc.state import Graph, set_family
 from mcmcdag.mcmc.target import Target
+from mcmcdag.streams import accepts
 
 _UNSEEN = -1
 _LOWEST_RATE = 0.15

@@ -17,8 +17,10 @@ from mcmcdag.data.kinds import KindName
 from mcmcdag.data.prepare import MissingRule, named_frame, prepare_dataset
 from mcmcdag.errors import ConvergenceWarning, InputError, check_choice, check_count, check_positive
 from mcmcdag.graph.dag import DAG
+from mcmcdag.imputation.pilot import impute_given
+from mcmcdag.imputation.pooled_fits import pooled_fit
 from mcmcdag.models.flexible.reading import with_forms
-from mcmcdag.models.registry import DEFAULT_NAMES, SCORE_NAMES, SCORES, ScoreName, read_for_score
+from mcmcdag.models.registry import DEFAULT_NAMES, SCORE_NAMES, SCORES, ScoreName
 from mcmcdag.models.regression_fit import RegressionFit
 from mcmcdag.models.scorer import Fitter, without_orders
 from mcmcdag.models.scores.flexible_fit import FlexibleFitter
@@ -36,6 +38,8 @@ from mcmcdag.network.states import checked_values, coded, known_nodes
 from mcmcdag.posterior.graphs import family_rows, flat_choices, graph_labels
 from mcmcdag.posterior.posterior import Posterior
 from mcmcdag.posterior.record import Draws
+
+_GRAPHS_TO_IMPUTE_UNDER = 50
 
 
 class _Options(TypedDict, total=False):
@@ -102,7 +106,7 @@ def fit(
     draws : int
         How many pairs of a graph and its parameters an average takes.
     seed : int, optional
-        Settles those parameters. The default is the seed of the run.
+        Settles those parameters, and the imputation of blanks. The default is the seed of the run.
 
     Returns
     -------
@@ -127,7 +131,7 @@ def fit(
                     f"The run took its interventions from the column {interventions!r}, which this "
                     "table lacks. Keep that column, with 'none' in the rows without one."
                 )
-    missing, nodes = missing or "drop", source.nodes
+    missing, nodes = missing or "impute", source.nodes
     if score is not None:
         default_score = score in DEFAULT_NAMES
     elif run:
@@ -155,11 +159,16 @@ def fit(
         len(levels) > 2 and (kind.is_ordered or origin == "numbers")
         for kind, origin, levels in zip(dataset.kinds, dataset.origins, dataset.levels, strict=True)
     )
-    name, dataset = (name, with_forms(dataset)) if ranked else read_for_score(name, dataset)
     if ess is None:
         ess = run.ess if run else float(isinstance(source, Posterior) or score is not None)
     ess = 0 if ess == 0 else check_positive("ess", ess)
     standardize = True if standardize is None else standardize
+    if isinstance(source, Posterior):
+        seed = source.settings["seed"] if seed is None else seed
+    seed = check_count("seed", seed or 0)
+    name, read = impute_given(dataset, name, ess or 1.0, standardize, _graphs_of(source), seed)
+    dataset = replace(dataset, columns=read.columns, imputations=read.imputations)
+    dataset = with_forms(dataset) if ranked else read
     model = ModelSpec.of(dataset, name, ess, standardize, missing, interventions)
     fitter = SCORES[name].fitter(dataset, model)
     if pseudo_counts is not None:
@@ -211,6 +220,18 @@ def _as_in_run(cases: CaseOptions, run: ModelSpec, frame: pd.DataFrame) -> CaseO
     return cases._replace(**taken, drop_copies=copies)  # type: ignore[arg-type]
 
 
+def _graphs_of(source: DAG | Posterior) -> np.ndarray:
+    """Return the graphs to impute blanks under, each with a padded row of parents a node."""
+    if isinstance(source, Posterior):
+        drawn = flat_choices(source.draws)
+        spread = drawn[:: max(len(drawn) // _GRAPHS_TO_IMPUTE_UNDER, 1)]
+        return source.draws.families.parents[family_rows(source.draws, spread)]
+    place = {node: at for at, node in enumerate(source.nodes)}
+    parents = [sorted(place[parent] for parent in source.parents(node)) for node in source.nodes]
+    width = max(1, *map(len, parents))
+    return np.array([[own + [-1] * (width - len(own)) for own in parents]], np.int16)
+
+
 def _choose_score(
     dataset: Dataset, score: str | None, run: ModelSpec | None, ess: Any, pseudo_counts: Any
 ) -> str:
@@ -259,7 +280,7 @@ def _fit_family(
     """Return the posterior of a family's parameters, and the distribution at its centre."""
     node, states, column = dataset.names[child], dataset.levels[child], dataset.columns[child]
     axes = {dataset.names[each]: dataset.levels[each] for each in parents}
-    found = fitter.fit(child, parents)
+    found = pooled_fit(fitter.fit(child, parents), dataset, child, parents)
     if isinstance(found, TableFit):
         unseen, ordered = ~found.counts.any(axis=-1), dataset.kinds[child].is_ordered
         counts = found.counts + found.prior
@@ -303,7 +324,7 @@ def _spread_draws(graphs: Draws, count: int) -> np.ndarray:
 
 
 def _average(
-    post: Posterior, dataset: Dataset, fitter: Fitter, draws: int, seed: int | None
+    post: Posterior, dataset: Dataset, fitter: Fitter, draws: int, seed: int
 ) -> AveragedNetwork:
     """Fit each distinct family once, and draw its parameters for each graph that has it."""
     if post.settings["heating"] != 1:
@@ -312,7 +333,6 @@ def _average(
             "Use fit(post.reweighted(), data), or sample without heating."
         )
     draws = check_count("draws", draws, 2)
-    seed = check_count("seed", post.settings["seed"] if seed is None else seed)
     if not post.converged:
         warnings.warn(
             "The run did not converge, so answers averaged over its graphs may be wrong. "

@@ -61,7 +61,7 @@ class Run:
         thin, burn_in, precision, max_time, moves (name to share), temperatures (number of
         rungs), heating, heating_steps and start; also version, seconds, stopped ("finished",
         "max_time", "interrupted" or "workers_lost"), families_kept and pruning_bound (the most mass
-        that pruning can have lost).
+        that pruning can have lost), and blanks_interval (the steps between draws of any blanks).
     cache : CacheRecord
         What was sampled.
     move_names : tuple of str

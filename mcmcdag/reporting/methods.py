@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from mcmcdag.cache.record import CacheRecord
 from mcmcdag.data.audit import CaseAudit, listed
 from mcmcdag.data.kinds import CONTINUOUS, KINDS
+from mcmcdag.imputation.augmentation import EXACT_SCORES
 from mcmcdag.models.registry import SCORES
 from mcmcdag.posterior.posterior import Posterior
 
@@ -31,7 +32,8 @@ _STARTS = {
 def methods_paragraph(post: Posterior) -> str:
     """Describe the data, the target, the sampler and the verdict, with the seed and version."""
     record = post.run.cache
-    parts = _data(record), _model(post), _constraints(record, post.nodes), _run(post), _checks(post)
+    target = _data(record), _model(post), _constraints(record, post.nodes)
+    parts = *target, _run(post), _blanks(post), _checks(post)
     return " ".join(sentence for part in parts for sentence in part)
 
 
@@ -168,6 +170,24 @@ def _run(post: Posterior) -> Iterator[str]:
             f"The chains sampled the posterior raised to the power {settings['heating']:g}, "
             "without correction, so the figures are not posterior probabilities."
         )
+
+
+def _blanks(post: Posterior) -> Iterator[str]:
+    record = post.run.cache
+    if not record.imputed_cells or record.model is None:
+        return
+    yield (
+        f"Missing values ({_counted(record.imputed_cells, 'cell')}) were assumed to be missing at "
+        "random, and no row was dropped for them."
+    )
+    if not (interval := post.settings["blanks_interval"]):
+        yield "Scores were averaged over imputations, which leaves out the doubt between those."
+        return
+    model = "" if record.model.score in EXACT_SCORES else ", under a model close to the score's"
+    yield (
+        f"The chains redrew them every {_counted(interval, 'step')}, given the graph and the rest "
+        f"of each row{model} (data augmentation), so the Monte Carlo errors cover them too."
+    )
 
 
 def _checks(post: Posterior) -> Iterator[str]:

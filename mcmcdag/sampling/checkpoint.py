@@ -12,6 +12,7 @@ from mcmcdag.errors import InputError
 from mcmcdag.formats.files import PathLike, as_path, reserved
 from mcmcdag.formats.netcdf import Stored, read_netcdf, write_netcdf
 from mcmcdag.mcmc.chain import Chain
+from mcmcdag.mcmc.joint import JointState
 from mcmcdag.sampling.options import Options
 from mcmcdag.sampling.problem import Problem
 from mcmcdag.sampling.run_state import RunState, Trace
@@ -35,8 +36,13 @@ _AXES = {
     "graphs": ("chain", "draw", "node"),
     "jumps": ("chain", "draw"),
 }
+_JOINT_AXES = {
+    "joint_families": ("chain", "node"),
+    "joint_fills": ("chain", "fill"),
+    "joint_stream": ("chain", "stream_word"),
+}
 # Saved as rows of the cache, which do not depend on what pruning keeps.
-_GRAPHS = ("chain_families", "linked", "graphs")
+_GRAPHS = ("chain_families", "linked", "graphs", "joint_families")
 _REMEDY = "Repeat the original call, or give another checkpoint path."
 
 
@@ -84,10 +90,11 @@ class Checkpoint:
         """Return the saved state, if there is one."""
         if self._saved is None:
             return None
-        arrays = {name: self._saved.groups["run"][name].to_numpy() for name in _AXES}
-        for name in _GRAPHS:
+        arrays = {name: self._saved.groups["run"][name].to_numpy() for name in _axes(problem)}
+        for name in arrays.keys() & _GRAPHS:
             arrays[name] = np.searchsorted(problem.kept, arrays[name]).astype(np.int32)
         chains = zip(*(arrays[f"chain_{field}"] for field in Chain._fields), strict=True)
+        joint = [arrays[name] for name in _JOINT_AXES if name in arrays]
         return RunState(
             **{field: self._saved.metadata[name] for field, name in _COUNTERS.items()},
             chains=tuple(Chain(*fields) for fields in chains),
@@ -97,6 +104,7 @@ class Checkpoint:
             graphs=(arrays["graphs"],),
             jumps=(arrays["jumps"],),
             trace=Trace(*(arrays[f"trace_{field}"] for field in Trace._fields)),
+            joint=tuple(JointState(*fields) for fields in zip(*joint, strict=True)),
         )
 
     def save(self, problem: Problem, state: RunState) -> None:
@@ -116,11 +124,14 @@ class Checkpoint:
             "graphs": state.graphs[0],
             "jumps": state.jumps[0],
         }
-        for name in _GRAPHS:
+        arrays |= dict(
+            zip(_JOINT_AXES, map(np.stack, zip(*state.joint, strict=True)), strict=False)
+        )
+        for name in arrays.keys() & _GRAPHS:
             arrays[name] = problem.kept.astype(np.int32)[arrays[name]]
         metadata = {name: getattr(state, field) for field, name in _COUNTERS.items()}
         metadata |= {"fingerprint": self._fingerprint, "options": problem.options.plain()}
-        group = xr.Dataset({name: (axes, arrays[name]) for name, axes in _AXES.items()})
+        group = xr.Dataset({name: (axes, arrays[name]) for name, axes in _axes(problem).items()})
         try:
             write_netcdf(self.path, Stored("checkpoint", metadata, {"run": group}))
             self.exists = True
@@ -128,6 +139,10 @@ class Checkpoint:
             if not self._warned:
                 self._warned = True
                 warnings.warn(f"{error} The run goes on, and will try again.", stacklevel=1)
+
+
+def _axes(problem: Problem) -> dict[str, tuple[str, ...]]:
+    return _AXES | _JOINT_AXES if problem.blanks else _AXES
 
 
 @contextmanager

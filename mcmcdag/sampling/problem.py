@@ -11,8 +11,10 @@ from mcmcdag.deadline import check_time
 from mcmcdag.errors import InputError
 from mcmcdag.graph.dag import DAG
 from mcmcdag.mcmc.chain import MOVES
+from mcmcdag.mcmc.joint import JointTarget
 from mcmcdag.mcmc.target import Target, build_target
 from mcmcdag.posterior.record import Draws
+from mcmcdag.sampling.blanks import joint_target
 from mcmcdag.sampling.options import Options
 from mcmcdag.search.common import undominated
 from mcmcdag.search.hill_climb import hill_climb
@@ -46,6 +48,10 @@ class Problem:
         The cumulative probabilities of the moves, as `Segment` takes them.
     sweep : int
         The steps in which each node is offered about one new parent set.
+    blanks : JointTarget or None
+        What the chains need to draw the table's blanks too.
+    imputations : numpy.ndarray or None
+        The completions that they start from.
     """
 
     options: Options
@@ -62,6 +68,8 @@ class Problem:
     score_range: float
     shares: np.ndarray
     sweep: int
+    blanks: JointTarget | None
+    imputations: np.ndarray | None
 
     def starting_graphs(self, rungs: int, generator: np.random.Generator) -> np.ndarray:
         """Return a graph for each rung of one chain. Hot rungs always start at random."""
@@ -127,7 +135,8 @@ def prepare(cache: ScoreCache, options: Options) -> Problem:
     _check_time_left(cache, 0.4)
     # With single-edge steps a chain may need a light set as a stepping stone, so all stay.
     bound = min(options.precision, 0.01) / 10 if options.redraws_freely else 0.0
-    kept = prune(cache.families, heated, cores, bound)
+    # Pooled scores are only near the truth, so a set must be twice as far behind to be dropped.
+    kept = prune(cache.families, heated / 2 if cache.augmentation else heated, cores, bound)
     kept = np.union1d(kept, optimum if start is None else [optimum, start])
     families = cache.families.select(kept)
     cores, whole = np.searchsorted(kept, cores[kept]), np.arange(len(kept))
@@ -142,6 +151,11 @@ def prepare(cache: ScoreCache, options: Options) -> Problem:
     firsts = families.offsets[:-1]
     spans = np.maximum.reduceat(target.gains, firsts) - np.minimum.reduceat(target.gains, firsts)
     single_edge = options.moves.get("mc3", 0.0)
+    # MC3 tries one of a node's possible parents; the other moves redraw about three nodes.
+    sweep = max(round(nodes / (single_edge / nodes + 3 * (1 - single_edge))), 1)
+    blanks = None
+    if cache.augmentation:
+        blanks = joint_target(cache.augmentation, families, cache.scores[kept], sweep)
     return Problem(
         options=options,
         nodes=cache.nodes,
@@ -156,8 +170,9 @@ def prepare(cache: ScoreCache, options: Options) -> Problem:
         pruning_bound=bound,
         score_range=max(float(spans.max()), 1.0),
         shares=_shares(options.moves),
-        # MC3 tries one of a node's possible parents; the other moves redraw about three nodes.
-        sweep=max(round(nodes / (single_edge / nodes + 3 * (1 - single_edge))), 1),
+        sweep=sweep,
+        blanks=blanks,
+        imputations=cache.augmentation.imputations if cache.augmentation else None,
     )
 
 

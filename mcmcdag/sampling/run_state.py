@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mcmcdag.mcmc.chain import Chain, SegmentResult
+from mcmcdag.mcmc.joint import JointState
 
 COOLING, TUNING, SAMPLING, FINISHED = "cooling", "tuning", "sampling", "finished"
 
@@ -49,6 +50,8 @@ class RunState:
         What was noted in this stage, in pieces that are each chain by draw.
     trace : Trace
         What was noted in earlier stages.
+    joint : tuple of JointState
+        For a table with blanks, each chain's graph and completion.
     """
 
     stage: str
@@ -66,6 +69,7 @@ class RunState:
     graphs: tuple[np.ndarray, ...]
     jumps: tuple[np.ndarray, ...]
     trace: Trace
+    joint: tuple[JointState, ...] = ()
 
     @property
     def draws(self) -> int:
@@ -78,12 +82,14 @@ class RunState:
         offered, traded = np.moveaxis(np.array([chain.swaps for chain in self.chains]), -1, 0)
         return np.divide(traded, offered, out=np.ones_like(offered), where=offered > 0)
 
-    def after(self, steps: int, results: list[SegmentResult]) -> Self:
+    def after(self, steps: int, outcomes: list[tuple[SegmentResult, JointState | None]]) -> Self:
         """Return the state after each chain has run a segment."""
+        results = [result for result, _ in outcomes]
         return replace(
             self,
             step=self.step + steps,
             chains=tuple(result.chain for result in results),
+            joint=tuple(joint for _, joint in outcomes if joint),
             graphs=(*self.graphs, np.stack([result.graphs for result in results])),
             jumps=(*self.jumps, np.stack([result.jumps for result in results])),
         )

@@ -1,12 +1,14 @@
 """Driving the chains in short segments, under a clock, a progress bar and a checkpoint."""
 
 import math
+from itertools import zip_longest
 from typing import Any
 
 from mcmcdag.deadline import Deadline, OutOfTimeError, under
 from mcmcdag.interrupts import Shield
 from mcmcdag.jit import clock
 from mcmcdag.mcmc.chain import Chain, Segment, SegmentResult, run_segment
+from mcmcdag.mcmc.joint import JointState, JointTarget, run_joint_segment
 from mcmcdag.mcmc.target import Target
 from mcmcdag.remote import WorkersLostError
 from mcmcdag.sampling.checkpoint import Checkpoint
@@ -105,8 +107,8 @@ class Runner:
     def _first_draws(self, state: RunState) -> RunState:
         """Take a few draws here, whatever has become of the time and of any executor."""
         state = skip_burn_in(self.problem, state)
-        targets = self.problem.target, self.problem.cooling_target
-        with under(), Workers(targets, self.workers.threads) as self.workers:
+        shared = self.problem.target, self.problem.cooling_target, self.problem.blanks
+        with under(), Workers(shared, self.workers.threads) as self.workers:
             # Four draws are the fewest that can be judged.
             end = clock() + _LOCAL_SEGMENT_SECONDS
             while state.step < state.stop and (state.draws < 4 or clock() < end):
@@ -138,7 +140,8 @@ class Runner:
         steps = max(int(self._steps_a_second * min(seconds, seconds_left)), 1)
         segment = next_segment(self.problem, state, min(steps, state.stop - state.step))
         began = clock()
-        results = list(self.workers.map(_run_task, [(chain, segment) for chain in state.chains]))
+        tasks = [(*pair, segment) for pair in zip_longest(state.chains, state.joint)]
+        results = list(self.workers.map(_run_task, tasks))
         steps = segment.stop - segment.start
         if steps >= self.problem.sweep or state.step + steps < state.stop:
             self._steps_a_second = max(steps / max(clock() - began, 1e-4), self.problem.sweep)
@@ -152,7 +155,12 @@ class Runner:
         self._next_save = clock() + max(_CHECKPOINT_SECONDS, 10 * self._saving_seconds)
 
 
-def _run_task(targets: tuple[Target, Target], task: tuple[Chain, Segment]) -> SegmentResult:
-    chain, segment = task
-    target, cooling_target = targets
-    return run_segment(cooling_target if segment.cooling else target, chain, segment)
+def _run_task(
+    shared: tuple[Target, Target, JointTarget | None],
+    task: tuple[Chain, JointState | None, Segment],
+) -> tuple[SegmentResult, JointState | None]:
+    chain, joint, segment = task
+    target, cooling_target, blanks = shared
+    if blanks and joint and not segment.cooling:
+        return run_joint_segment(target, blanks, chain, joint, segment)
+    return run_segment(cooling_target if segment.cooling else target, chain, segment), joint

@@ -147,8 +147,9 @@ def sample(
         binding_limits = _binding_limits(cache, max_time)
         problem = prepare(cache, options)
         state = (store.saved_state(problem) if store else None) or initial_state(problem)
+        shared = problem.target, problem.cooling_target, problem.blanks
         with (
-            Workers((problem.target, problem.cooling_target), threads, executor) as workers,
+            Workers(shared, threads, executor) as workers,
             progress_bar(progress, "sampling", None, unit=" steps", unit_scale=True) as bar,
         ):
             runner = Runner(problem, state, workers, bar, store)
@@ -213,6 +214,7 @@ def _record(problem: Problem, state: RunState, cache: ScoreCache, ending: dict[s
         "version": __version__,
         "families_kept": len(problem.kept),
         "pruning_bound": problem.pruning_bound,
+        "blanks_interval": problem.blanks.interval if problem.blanks else None,
     }
     return Run(
         settings=options.plain() | settled | ending,

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from mcmcdag.mcmc.chain import Segment, new_chain, power_at
+from mcmcdag.mcmc.joint import JointState
 from mcmcdag.mcmc.moves.block import link_nodes
 from mcmcdag.mcmc.moves.reorder import LANES, USUAL_MAX_REORDER
 from mcmcdag.mcmc.tempering import respace
@@ -46,11 +47,15 @@ def initial_state(problem: Problem) -> RunState:
     ladder = np.maximum(
         _RUNG_RATIO ** np.arange(rungs), np.geomspace(1, _lowest_power(problem), rungs)
     )
-    chains = []
+    chains, joint = [], list[JointState]()
     for seed in np.random.SeedSequence(options.seed).spawn(options.chains):
         generator = np.random.default_rng(seed)
         graphs = problem.starting_graphs(rungs, generator)
         chains.append(new_chain(graphs, generator.bit_generator.random_raw(1)))
+        if problem.imputations is not None:
+            fills = problem.imputations[len(joint) % len(problem.imputations)]
+            stream = generator.bit_generator.random_raw(1)
+            joint.append(JointState(chains[-1].families[0].copy(), fills, stream))
     cooling = cooling_steps(problem)
     logger.info("Stage cooling begins, with the ladder %s.", ladder.round(4))
     nothing = np.empty((options.chains, 0), np.int8)
@@ -70,6 +75,7 @@ def initial_state(problem: Problem) -> RunState:
         graphs=(np.empty((options.chains, 0, len(problem.nodes)), np.int32),),
         jumps=(nothing,),
         trace=Trace(np.empty(0, np.int64), np.empty(0), nothing.astype(float), nothing),
+        joint=tuple(joint),
     )
 
 
@@ -98,7 +104,7 @@ def next_stage(problem: Problem, state: RunState) -> tuple[RunState, Convergence
         check = check_convergence(problem, state)
         return _after_sampling(problem, state, check), check
     if state.stage == COOLING:
-        state = _first_chain_at_optimum(problem, state)
+        state = _joint_at_first_rung(_first_chain_at_optimum(problem, state))
     elif state.step >= _TUNING * problem.sweep and len(state.ladder) > 1:
         rates = state.swap_rates.mean(axis=0)
         state = replace(state, ladder=respace(state.ladder, rates))
@@ -113,6 +119,7 @@ def next_stage(problem: Problem, state: RunState) -> tuple[RunState, Convergence
 
 def skip_burn_in(problem: Problem, state: RunState) -> RunState:
     """Cut the burn-in short, for a few draws from a run that must end before it has any."""
+    state = _joint_at_first_rung(state) if state.stage == COOLING else state
     return _begin(problem, state.joined(), SAMPLING, 16 * problem.sweep, problem.sweep)
 
 
@@ -145,6 +152,13 @@ def _first_chain_at_optimum(problem: Problem, state: RunState) -> RunState:
     first, *others = state.chains
     families = np.vstack([problem.optimum, first.families[1:]])
     return replace(state, chains=(new_chain(families, first.stream), *others))
+
+
+def _joint_at_first_rung(state: RunState) -> RunState:
+    """Give each completion its ladder's graph: blanks are not drawn during the cool-down."""
+    pairs = zip(state.joint, state.chains, strict=False)
+    joint = tuple(own._replace(families=chain.families[0].copy()) for own, chain in pairs)
+    return replace(state, joint=joint)
 
 
 def _tune(problem: Problem, state: RunState) -> RunState:

@@ -29,6 +29,8 @@ class ScoredDAG(DAG):
         The most by which another DAG could beat `score`: infinite for a heuristic search.
     proven : bool
         No DAG that the cache allows is better.
+    note : str or None
+        What was done about the table's blanks, if it has any.
     """
 
     def __init__(self, cache: ScoreCache, rows: np.ndarray, gap: float = np.inf) -> None:
@@ -36,12 +38,14 @@ class ScoredDAG(DAG):
         self.score = float(cache.log_weights[rows].sum())
         self.gap = float(gap)
         self.proven = self.gap == 0
+        self.note = cache.record.blanks_note
 
     def __repr__(self) -> str:
         status = "proven optimal" if self.proven else "not proven optimal"
         if 0 < self.gap < np.inf:
             status += f", gap {self.gap:.3g}"
-        return f"DAG({self.to_string()}, score {self.score:.2f}, {status})"
+        heading = f"DAG({self.to_string()}, score {self.score:.2f}, {status})"
+        return f"{heading}\n{self.note}" if self.note else heading
 
 
 def as_cache(source: CacheOrTable) -> ScoreCache:

@@ -40,11 +40,14 @@ class ExactPosterior:
         The variables.
     log_evidence : float
         The log of the sum over DAGs of exp(score + log prior).
+    note : str or None
+        What was done about the table's blanks, if it has any.
     """
 
     nodes: tuple[str, ...]
     log_evidence: float
     _edges: np.ndarray
+    note: str | None = None
 
     def edge_probabilities(self) -> pd.DataFrame:
         """Return the probability of each edge, with parents as rows."""
@@ -52,7 +55,8 @@ class ExactPosterior:
         return pd.DataFrame(self._edges, index=names, columns=names, copy=True)
 
     def __repr__(self) -> str:
-        return f"ExactPosterior({len(self.nodes)} nodes, log evidence {self.log_evidence:.4f})"
+        heading = f"ExactPosterior({len(self.nodes)} nodes, log evidence {self.log_evidence:.4f})"
+        return f"{heading}\n{self.note}" if self.note else heading
 
 
 class _Scaled(NamedTuple):
@@ -110,7 +114,7 @@ def exact_posterior(cache: CacheOrTable, *, progress: bool | None = None) -> Exa
     if cache.audit is not None:
         edges[cache.audit.inside_sets(cache.nodes)] = 0
     log_evidence = shift + np.log(forward[-1, -1]) + scales[-1, -1] * np.log(2)
-    return ExactPosterior(cache.nodes, float(log_evidence), edges)
+    return ExactPosterior(cache.nodes, float(log_evidence), edges, cache.record.blanks_note)
 
 
 def _family_sums(cache: ScoreCache) -> tuple[_Scaled, float]:

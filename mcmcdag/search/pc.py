@@ -1,18 +1,25 @@
 """Structure from independence tests: PC-stable (Colombo and Maathuis 2014)."""
 
 import functools
+import statistics
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, permutations
 from typing import Any
 
 from mcmcdag.data.audit import Audit, listed
 from mcmcdag.data.cases import CaseOptions
+from mcmcdag.data.dataset import Dataset
+from mcmcdag.data.kinds import CONTINUOUS
 from mcmcdag.data.prepare import prepare_dataset
 from mcmcdag.data.read import TableLike
 from mcmcdag.errors import InputError, check_count, check_positive
 from mcmcdag.graph.equivalence import CPDAG
+from mcmcdag.imputation.pilot import impute
 from mcmcdag.search.independence import Test, fisher_z, g_squared
+
+_IMPUTATIONS = 9
+_BLANKS_NOTE = f"Each test gave its median p-value over {_IMPUTATIONS} imputations of the blanks."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,7 +36,8 @@ class AuditedCPDAG(CPDAG):
 
     def __repr__(self) -> str:
         sets = (f"Links inside a set are not shown: {listed(names)}." for names in self.audit.sets)
-        return "\n".join([super().__repr__(), *sets])
+        blanks = [note for note in self.audit.notes if note == _BLANKS_NOTE]
+        return "\n".join([super().__repr__(), *sets, *blanks])
 
 
 def pc(
@@ -39,7 +47,7 @@ def pc(
     max_given: int | None = None,
     columns: Iterable[Any] | None = None,
     kinds: Mapping[Any, str] | None = None,
-    missing: str = "drop",
+    missing: str = "impute",
     counts: Any = "auto",
     weights: Any = None,
 ) -> AuditedCPDAG:
@@ -58,6 +66,7 @@ def pc(
         The most variables to condition on. The default has no limit.
     columns, kinds, missing, counts, weights
         As for `score_cache`. The tests take the cases as independent, so there are no groups.
+        With blanks, a test gives its median p-value over imputations.
 
     Returns
     -------
@@ -78,7 +87,9 @@ def pc(
             f"pc needs all columns categorical or all continuous, but {named}. "
             "Declare them in kinds, or use hill_climb() or sample(), which take mixed tables."
         )
-    test = (g_squared if all(labelled) else fisher_z)(table)
+    test, audit = _test_of(table, all(labelled)), table.audit
+    if table.blank is not None:
+        audit = replace(audit, notes=(*audit.notes, _BLANKS_NOTE))
     # Working in the order of the names settles ties, and rounding, alike for any column order.
     places = sorted(range(len(table.names)), key=table.names.__getitem__)
 
@@ -101,8 +112,20 @@ def pc(
         names,
         tuple((names[u], names[v]) for u, v in sorted(directed)),
         tuple((names[u], names[v]) for u, v in sorted(map(sorted, undirected))),
-        table.audit,
+        audit,
     )
+
+
+def _test_of(table: Dataset, labelled: bool) -> Test:
+    """Return the test that suits the table, pooled over imputations if it has blanks."""
+    plain = g_squared if labelled else fisher_z
+    if table.blank is None:
+        return plain(table)
+    if not labelled:
+        table = replace(table, kinds=(CONTINUOUS,) * len(table.names))
+    table = impute(table, "bdeu" if labelled else "bge", 1.0, True, _IMPUTATIONS)[1]
+    tests = [plain(each) for each in table.completions()]
+    return lambda x, y, given: statistics.median(test(x, y, given) for test in tests)
 
 
 def learn_pattern(

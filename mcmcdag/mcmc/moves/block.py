@@ -11,8 +11,8 @@ import numpy as np
 
 from mcmcdag.jit import kernel
 from mcmcdag.mcmc.moves.redraw import BACKWARD, FORWARD
-from mcmcdag.mcmc.random import below, shuffle
 from mcmcdag.mcmc.state import Proposal
+from mcmcdag.streams import below, shuffle
 
 LARGEST_BLOCK = 6
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from mcmcdag.jit import kernel, lowest_bit
 from mcmcdag.mcmc.moves.redraw import BACKWARD, FORWARD
-from mcmcdag.mcmc.random import below, shuffle
 from mcmcdag.mcmc.state import Graph, Proposal
+from mcmcdag.streams import below, shuffle
 
 
 @kernel(inline=True)

@@ -11,7 +11,6 @@ import numpy as np
 
 from mcmcdag.cache.families import toggle_parent
 from mcmcdag.jit import kernel, unsigned
-from mcmcdag.mcmc.random import accepts, below
 from mcmcdag.mcmc.state import (
     Graph,
     Proposal,
@@ -22,6 +21,7 @@ from mcmcdag.mcmc.state import (
     toggle_edge,
 )
 from mcmcdag.mcmc.target import Target
+from mcmcdag.streams import accepts, below
 
 MEMO_SLOTS = 1 << 13
 

@@ -16,10 +16,10 @@ import numpy as np
 from mcmcdag.jit import kernel, lowest_bit, unsigned
 from mcmcdag.mcmc.moves.block import Links, grow_block
 from mcmcdag.mcmc.moves.redraw import BACKWARD, FORWARD, toggle_families
-from mcmcdag.mcmc.random import below, uniform
 from mcmcdag.mcmc.state import Graph, Proposal, Reach, reach_descendants
 from mcmcdag.mcmc.sums import blocked_mask, next_unmasked
 from mcmcdag.mcmc.target import Target
+from mcmcdag.streams import below, uniform
 
 # The most nodes in a block: one row of a table, and a whole number of vector registers.
 LANES = 16

@@ -10,8 +10,8 @@ import numpy as np
 
 from mcmcdag.jit import kernel
 from mcmcdag.mcmc.moves.redraw import BACKWARD, FORWARD
-from mcmcdag.mcmc.random import below
 from mcmcdag.mcmc.state import Graph, Proposal
+from mcmcdag.streams import below
 
 
 @kernel(inline=True)

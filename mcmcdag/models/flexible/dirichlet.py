@@ -12,8 +12,8 @@ import numpy as np
 
 from mcmcdag.models.counting import cell_sums, pack_columns, table_sizes
 
-_POWER = 0.3
-_ROWS_A_CELL = 4
+PSEUDO_COUNT_POWER = 0.3
+ROWS_A_CELL = 4
 
 
 class JointTables:
@@ -42,8 +42,8 @@ class JointTables:
         size = np.searchsorted(sizes, cells)
         # In sparse tables the prior's total stays fixed. If it went on growing, a table would gain
         # from any further column, and sets of seven or more unrelated parents would win.
-        filled = np.minimum(sizes, max(rows / _ROWS_A_CELL, 1))
-        alphas = (self._ess / filled) ** _POWER * filled / sizes
+        filled = np.minimum(sizes, max(rows / ROWS_A_CELL, 1))
+        alphas = (self._ess / filled) ** PSEUDO_COUNT_POWER * filled / sizes
         terms = cell_sums(self.columns, used, sets, alphas[size], self._weight)[0]
         terms += (betaln(alphas * sizes, rows) - math.lgamma(rows))[size]
         # A table with more cells than rows predicts even chances without having to learn them.

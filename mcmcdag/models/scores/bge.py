@@ -20,7 +20,7 @@ from mcmcdag.models.scorer import Score, SetScorer, set_size
 from mcmcdag.models.spec import ModelSpec
 from mcmcdag.models.terms import Terms
 
-_PRIOR_SCATTER = 0.5
+PRIOR_SCATTER = 0.5
 _DESCRIPTION = "BGe (Kuipers, Moffa and Heckerman 2014)"
 
 
@@ -70,7 +70,7 @@ class BGeScorer(SetScorer):
                 math.lgamma((rows + size + 2) / 2)
                 - math.lgamma((size + 2) / 2)
                 - (rows * math.log(math.pi) + math.log(rows + 1)) / 2
-                + (2 * size + 1) / 2 * math.log(_PRIOR_SCATTER)
+                + (2 * size + 1) / 2 * math.log(PRIOR_SCATTER)
             )
         terms = np.empty(len(sets))
         factor = np.empty((sets.shape[1], sets.shape[1] + 1))
@@ -112,7 +112,7 @@ class BGeFitter:
         freedom = rows + size + 2
         # This factors the posterior scatter without forming it, which would round the prior away
         # where large columns are collinear.
-        prior_rows = math.sqrt(_PRIOR_SCATTER) * np.eye(size)
+        prior_rows = math.sqrt(PRIOR_SCATTER) * np.eye(size)
         factor = np.asarray(np.linalg.qr(np.vstack([np.vstack(scaled).T, prior_rows]), mode="r"))
         inverse = np.linalg.inv(factor[:-1, :-1])
         precision = rows / factor[-1, -1] ** 2
@@ -141,7 +141,7 @@ def _fill_terms(
         while row > 0 and shared < size and sets[row, shared] == sets[row - 1, shared]:
             shared += 1
         for i in range(shared, size):
-            pivot = scatter[sets[row, i], sets[row, i]] + _PRIOR_SCATTER
+            pivot = scatter[sets[row, i], sets[row, i]] + PRIOR_SCATTER
             for j in range(i):
                 entry = scatter[sets[row, j], sets[row, i]]
                 for k in range(j):
@@ -149,7 +149,7 @@ def _fill_terms(
                 factor[i, j] = entry / factor[j, j]
                 pivot -= factor[i, j] ** 2
             # No true pivot is below the prior's, but rounding on collinear columns can be.
-            pivot = max(pivot, _PRIOR_SCATTER)
+            pivot = max(pivot, PRIOR_SCATTER)
             factor[i, i] = math.sqrt(pivot)
             factor[i, -1] = math.log(pivot) + (factor[i - 1, -1] if i > 0 else 0.0)
         terms[row] = constants[size] - (rows + size + 2) / 2 * factor[size - 1, -1] if size else 0.0

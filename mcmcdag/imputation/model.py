@@ -1,0 +1,204 @@
+"""The model under which blanks are drawn, as the arrays that kernels read.
+
+A family's likelihood has two parts. A node with levels has a *table* given its parents with
+levels. Everything else is a Gaussian regression among *columns*: a number is one column, or three
+if it acts through a curve, and levels are indicators. Column 0 holds ones.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mcmcdag.jit import kernel
+
+# How a node's blanks are drawn: as a level of its table, as one of the values that were observed,
+# or as real numbers in each of its columns.
+LEVEL, OBSERVED_VALUE, REAL = range(3)
+# How a table is scored.
+BDEU, K2, BDS, BIC, AIC, QUOTIENT = range(6)
+MOST_CELLS = 2**16
+
+
+class RowModel(NamedTuple):
+    """All that stays fixed while blanks are drawn.
+
+    Attributes
+    ----------
+    drawn_as, levels : numpy.ndarray
+        For each node, how it is drawn, and the number of levels or observed values that it has.
+    column_starts, responses : numpy.ndarray
+        Node ``v`` owns the columns from ``column_starts[v]`` to the next start. The first
+        ``responses[v]`` of them depend on its parents, and the rest are functions of those.
+    units : numpy.ndarray
+        For each column, the value of an indicator that is on, or the spread of a number.
+    blank_starts, blank_rows : numpy.ndarray
+        The rows in which each node is blank.
+    value_starts, value_columns, value_log_weights, is_rare : numpy.ndarray
+        For each level or observed value of each node: what the columns of a number then hold; its
+        log frequency; and whether it is rare.
+    commonest : numpy.ndarray
+        The commonest of those for each node.
+    regimes, row_weights : numpy.ndarray
+        Node ``v``'s family counts each row ``row_weights[regimes[v]]`` times: never, if ``v`` was
+        set by experiment. Nodes that were never set share regime 0.
+    table_score, ess, ess_power, prior_cells : int, float, float, float
+        How tables are scored. A quotient score's pseudo-count is that of BDeu to `ess_power`, and
+        the prior's total stops growing at `prior_cells`.
+    most_cells : int
+        The size past which a table takes no further parent.
+    prior_scatter : float
+        The prior of the regressions, as in BGe.
+    """
+
+    drawn_as: np.ndarray
+    levels: np.ndarray
+    column_starts: np.ndarray
+    responses: np.ndarray
+    units: np.ndarray
+    blank_starts: np.ndarray
+    blank_rows: np.ndarray
+    value_starts: np.ndarray
+    value_columns: np.ndarray
+    value_log_weights: np.ndarray
+    is_rare: np.ndarray
+    commonest: np.ndarray
+    regimes: np.ndarray
+    row_weights: np.ndarray
+    table_score: int
+    ess: float
+    ess_power: float
+    prior_cells: float
+    most_cells: int
+    prior_scatter: float
+
+
+class Completion(NamedTuple):
+    """A table with every blank filled: int32 `codes`, node by row, and `values`, column by row."""
+
+    codes: np.ndarray
+    values: np.ndarray
+
+
+class Layout(NamedTuple):
+    """One family a node, and a spare one to score, arranged by `arrange_family`.
+
+    Attributes
+    ----------
+    parents, columns : numpy.ndarray
+        The parents, those in the table first. The ones, their columns, and the child's responses.
+    sizes : numpy.ndarray
+        The figures that `TABLE_PARENTS` and the names beside it pick.
+    """
+
+    parents: np.ndarray
+    columns: np.ndarray
+    sizes: np.ndarray
+
+
+TABLE_PARENTS, PARENTS, CELLS, TABLE_COLUMNS, PARENT_COLUMNS, COLUMNS = range(6)
+
+
+class Scratch(NamedTuple):
+    """The arrays that scoring and drawing work in. Tables have a place a family of `layout`.
+
+    Attributes
+    ----------
+    layout : Layout
+    counts, totals, occupied : numpy.ndarray
+        The rows in each cell and each configuration of parents, and how many of those occur.
+    priors, cells : numpy.ndarray
+        The prior's count in a cell and in a configuration, and the cell of each row.
+    version : numpy.ndarray
+        Counts the completions so far.
+    scatter, scatter_tags : numpy.ndarray
+        Products of columns, for regime 0 and for another, with when and for which they were found.
+    factor : numpy.ndarray
+        Room for a Cholesky factor and its inverse.
+    regressions : numpy.ndarray
+        For each response, the coefficients that give its standardised residual: under the whole
+        family, and under the parents in the table alone.
+    terms, residuals, powers, tables, chances : numpy.ndarray
+        Room for the regressions and the tables that bear on one node, and for each level's weight.
+    """
+
+    layout: Layout
+    counts: np.ndarray
+    totals: np.ndarray
+    occupied: np.ndarray
+    priors: np.ndarray
+    cells: np.ndarray
+    version: np.ndarray
+    scatter: np.ndarray
+    scatter_tags: np.ndarray
+    factor: np.ndarray
+    regressions: np.ndarray
+    terms: np.ndarray
+    residuals: np.ndarray
+    powers: np.ndarray
+    tables: np.ndarray
+    chances: np.ndarray
+
+
+def new_scratch(model: RowModel, most_parents: int) -> Scratch:
+    """Allocate room for families of up to `most_parents` parents."""
+    nodes, rows, columns = len(model.levels), model.row_weights.shape[1], len(model.units)
+    widest = 1 + int(np.sort(np.diff(model.column_starts))[-most_parents - 1 :].sum())
+    levels = int(model.levels[model.drawn_as == LEVEL].max(initial=0))
+    cells = max(model.most_cells, levels) if levels else 0
+    layout = Layout(
+        np.empty((nodes + 1, most_parents), np.int64),
+        np.empty((nodes + 1, widest), np.int64),
+        np.empty((nodes + 1, COLUMNS + 1), np.int64),
+    )
+    return Scratch(
+        layout=layout,
+        counts=np.empty((nodes + 1, cells)),
+        totals=np.empty((nodes + 1, cells)),
+        occupied=np.empty(nodes + 1, np.int64),
+        priors=np.empty((nodes, 2)),
+        cells=np.empty((nodes + 1, rows if levels else 0), np.int32),
+        version=np.ones(1, np.int64),
+        scatter=np.empty((2, columns, columns)),
+        scatter_tags=np.zeros((2, columns, columns), np.int64),
+        factor=np.empty((2, widest, widest)),
+        regressions=np.empty((2, columns, widest)),
+        terms=np.empty((2 * columns, 4), np.int64),
+        residuals=np.empty(2 * columns),
+        powers=np.empty(2 * columns),
+        tables=np.empty((nodes, 2), np.int64),
+        chances=np.empty(levels),
+    )
+
+
+@kernel(allocates=False)
+def arrange_family(
+    model: RowModel, layout: Layout, slot: int, child: int, parents: np.ndarray
+) -> None:
+    """Lay out in `slot` the family of `child` with this padded row of parents."""
+    sizes, starts = layout.sizes[slot], model.column_starts
+    layout.columns[slot, 0] = 0
+    count, width = 0, 1
+    for in_table in (True, False):
+        cells = model.levels[child] if model.drawn_as[child] == LEVEL else 0
+        for parent in parents:
+            if parent < 0:
+                break
+            larger = cells * model.levels[parent]
+            fits = model.drawn_as[parent] == LEVEL and 0 < larger <= model.most_cells
+            if fits:
+                cells = larger
+            if fits == in_table:
+                layout.parents[slot, count] = parent
+                count += 1
+                for column in range(starts[parent], starts[parent + 1]):
+                    layout.columns[slot, width] = column
+                    width += 1
+        if in_table:
+            sizes[TABLE_PARENTS], sizes[TABLE_COLUMNS], sizes[CELLS] = count, width, cells
+    sizes[PARENTS], sizes[PARENT_COLUMNS] = count, width
+    # Where the table holds every parent, the regressions would cancel.
+    if sizes[CELLS] == 0 or width > sizes[TABLE_COLUMNS]:
+        for response in range(model.responses[child]):
+            layout.columns[slot, width] = starts[child] + response
+            width += 1
+    sizes[COLUMNS] = width

@@ -1,0 +1,160 @@
+"""Imputing a table several times over, under graphs that are learnt along the way or are given."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mcmcdag.data.dataset import Dataset
+from mcmcdag.data.forms import Form
+from mcmcdag.data.kinds import CATEGORICAL
+from mcmcdag.deadline import check_time
+from mcmcdag.imputation.coding import TABLE_SCORES, Coder, choose_codings
+from mcmcdag.imputation.gibbs import draw_blanks
+from mcmcdag.imputation.model import MOST_CELLS, new_scratch
+from mcmcdag.imputation.structure import step_graph
+from mcmcdag.models.registry import read_for_score
+
+_MOST_PARENTS, _CANDIDATES = 8, 40
+# The power of each round of steps, as a graph is first annealed and then sampled.
+_ANNEALING = (0.02, 0.04, 0.08, 0.15, 0.3, 0.6, 1.0, 1.0, 1.0, 1.0)
+_SAMPLING, _FITTING = (1.0,) * 2, (1.0,) * 4
+# The imputations that scores are pooled over; and those of a fit, as many as the cells allow.
+_POOLED, _FITTED, _FITTED_CELLS = 6, (10, 50), 10**7
+# What each row counts for while a richer graph is sought.
+_BOOST = 4.0
+_SETTLING_ROUNDS = 3
+_ROWS_A_CELL, _FEWEST_CELLS = 5, 32
+# A curve needs this many distinct values and rows.
+_CURVE_VALUES, _CURVE_ROWS = 5, 60
+
+
+def impute(
+    data: Dataset, score: str, ess: float, standardize: bool, count: int = _POOLED
+) -> tuple[str, Dataset]:
+    """Do as `read_for_score`, and impute any blanks under graphs that are learnt from the table."""
+    score, settled = read_for_score(score, data)
+    if data.blank is None:
+        return score, settled
+    chain = _Chain(_with_every_curve(_with_tables(settled, data)), score, ess, standardize, seed=0)
+    chain.advance(_ANNEALING)
+    # The forms of the columns depend on the completion, which depends on them in turn.
+    for _ in range(2):
+        chain.data = read_for_score(score, replace(data, columns=chain.data.columns))[1]
+        chain.advance(_ANNEALING[4:])
+    imputations = [chain.advance(_SAMPLING) for _ in range(count // 2)]
+    # Imputing without a link understates it, and imputing with it overstates it. So the other half
+    # start from a richer graph, and a link in doubt gets the mean of the two.
+    chain.advance(_SAMPLING * 3, boost=_BOOST)
+    chain.advance(_SAMPLING)
+    imputations += [chain.advance(_SAMPLING) for _ in range(count - count // 2)]
+    return score, chain.data.with_imputations(imputations)
+
+
+def impute_given(
+    data: Dataset, score: str, ess: float, standardize: bool, graphs: np.ndarray, seed: int
+) -> tuple[str, Dataset]:
+    """Do as `read_for_score`, and impute any blanks under `graphs`, taken evenly.
+
+    `graphs` is int16: graph by node by a padded row of parents.
+    """
+    score, settled = read_for_score(score, data)
+    if data.blank is None:
+        return score, settled
+    chain = _Chain(_with_every_curve(settled), score, ess, standardize, seed)
+    for _ in range(2):
+        for _ in range(_SETTLING_ROUNDS):
+            chain.advance(_FITTING, graphs[0])
+        settled = read_for_score(score, replace(data, columns=chain.data.columns))[1]
+        chain.data = _with_every_curve(settled)
+    count = np.clip(_FITTED_CELLS // data.blank.size, *_FITTED)
+    picked = graphs[(2 * np.arange(count) + 1) * len(graphs) // (2 * count)]
+    return score, settled.with_imputations([chain.advance(_FITTING, graph) for graph in picked])
+
+
+def _with_tables(settled: Dataset, data: Dataset) -> Dataset:
+    """Take as categories the columns that may be, since a scale would hide their interactions."""
+    forms = zip(settled.forms, data.kinds, strict=False)
+    return replace(
+        settled, forms=tuple(Form(0) if kind == CATEGORICAL else form for form, kind in forms)
+    )
+
+
+def _with_every_curve(data: Dataset) -> Dataset:
+    """Allow a curve wherever one could be seen: an imputation without it would hide it."""
+    forms: list[Form] = []
+    for form, column in zip(data.forms, data.columns, strict=False):
+        varied = data.rows >= _CURVE_ROWS and len(np.unique(column)) >= _CURVE_VALUES
+        forms.append(replace(form, degree=3) if form.is_ordered and varied else form)
+    return replace(data, forms=tuple(forms))
+
+
+class _Chain:
+    """A completed table and a graph, which are redrawn in turn."""
+
+    def __init__(self, data: Dataset, score: str, ess: float, standardize: bool, seed: int) -> None:
+        assert data.blank is not None
+        self.data, self._score, self._ess, self._standardize = data, score, ess, standardize
+        self._generator = np.random.default_rng(seed)
+        self._stream = self._generator.bit_generator.random_raw(1)
+        self._graph = np.full((len(data.names), _MOST_PARENTS + 1), -1, np.int16)
+        # A column forgets its last completion at the rate of its share of observed cells.
+        self._passes = math.ceil(1 / max(1 - data.blank.mean(axis=1).max(), 0.05))
+
+    def advance(
+        self, powers: Sequence[float], given: np.ndarray | None = None, boost: float = 1.0
+    ) -> list[np.ndarray]:
+        """Run a round for each of `powers`, and return what the blanks then hold.
+
+        Unless a graph is `given`, each round steps the chain's own, counting rows `boost` times.
+        """
+        data, graph = self.data, self._graph if given is None else given
+        codings = choose_codings(data, self._score, self._standardize)
+        small_tables = max(
+            int(data.cases()) // (1 if given is None else _ROWS_A_CELL), _FEWEST_CELLS
+        )
+        small_tables = min(small_tables, MOST_CELLS)
+        if data.groups is not None:
+            # A table would mistake what differs between groups for a link.
+            small_tables = 1
+        most_cells = None if self._score in TABLE_SCORES else small_tables
+        coder = Coder(data, codings, self._score, self._ess, most_cells)
+        model, completion = coder.model, coder.encode(data.columns)
+        scratch = new_scratch(model, graph.shape[1])
+        if given is None:
+            boosted = model._replace(row_weights=boost * model.row_weights)
+            pairs = _candidate_pairs(coder, completion.codes, completion.values)
+        for power in powers:
+            check_time("Imputing")
+            if given is None:
+                order, cost = self._generator.permutation(pairs), math.log(len(graph))
+                step_graph(boosted, completion, scratch, graph, order, cost, power, self._stream)
+                scratch.version[0] += 1
+            # Imputing under the needless edges of a hot graph would make them look real.
+            for _ in range(self._passes if power == 1 else 0):
+                draw_blanks(model, completion, scratch, graph, self._stream)
+        fills = coder.decode(completion)
+        self.data = replace(data, columns=data.filled_with(fills))
+        return fills
+
+
+def _candidate_pairs(coder: Coder, codes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """List the edges to try. In a wide table, those from each node's closest correlates."""
+    nodes, starts = len(codes), coder.model.column_starts
+    if nodes <= _CANDIDATES:
+        return np.argwhere(~np.eye(nodes, dtype=bool)).copy()
+    if starts[-1] == 1:
+        terms = [own == np.arange(1, min(own.max() + 1, 4))[:, None] for own in codes]
+    else:
+        terms = np.split(values[1:], starts[1:-1] - 1)
+    owners = np.repeat(np.arange(nodes), [len(own) for own in terms])
+    centred = np.vstack(terms).astype(np.float32)
+    centred -= centred.mean(axis=1, keepdims=True)
+    centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-30
+    closeness = np.zeros((nodes, nodes), np.float32)
+    np.maximum.at(closeness, (owners[:, None], owners), np.abs(centred @ centred.T))
+    np.fill_diagonal(closeness, -1)
+    close = np.zeros((nodes, nodes), bool)
+    np.put_along_axis(close, np.argsort(-closeness, kind="stable")[:, : _CANDIDATES // 2], True, 1)
+    return np.argwhere(close | close.T).copy()

@@ -1,0 +1,115 @@
+"""The parameters of a family, combined over a table's imputations by Rubin's (1987) rules."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mcmcdag.data.dataset import Dataset
+from mcmcdag.models.regression_fit import LogDensity, RegressionFit
+from mcmcdag.models.tables import TableFit
+
+# The step of the numerical gradient, in standard errors.
+_STEP = 1e-3
+_MOST_HALVINGS = 20
+
+
+def pooled_fit(
+    fit: TableFit | RegressionFit, data: Dataset, child: int, parents: Sequence[int]
+) -> TableFit | RegressionFit:
+    """Extend a fit to the columns of `data`, which are its first imputation, to all of them."""
+    members = [*parents, child]
+    if data.blank is None or not data.blank[members].any():
+        return fit
+    rows = np.flatnonzero(data.blank[members].any(axis=0) & (data.intervened != child))
+    values = [data.imputed(member, rows) for member in members]
+    weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
+    if isinstance(fit, TableFit):
+        return _pooled_table(fit, values, weights)
+    return _pooled_regression(
+        fit, values, weights, rows - np.cumsum(data.intervened == child)[rows]
+    )
+
+
+def _pooled_table(fit: TableFit, values: list[np.ndarray], weights: np.ndarray) -> TableFit:
+    """Average the counts, and discount them until their posterior is as wide as it should be."""
+    shape, size = fit.counts.shape, fit.counts.size
+    cells = np.ravel_multi_index(values, shape)
+
+    def tally(own: np.ndarray) -> np.ndarray:
+        return np.bincount(own, weights, size).reshape(shape)
+
+    imputed = sum(map(tally, cells)) / len(cells)
+    counts = (fit.counts - tally(cells[0])).clip(0) + imputed
+    shares = TableFit(counts, fit.prior).mean()
+    between = np.zeros(shape[:-1])
+    for own in cells:
+        change = tally(own) - imputed
+        between += np.square(change - shares * change.sum(axis=-1, keepdims=True)).sum(axis=-1)
+    within = (counts + fit.prior).sum(axis=-1) * (shares * (1 - shares)).sum(axis=-1)
+    kept = 1 / (1 + _rubin_factor(len(cells)) * between / np.maximum(within, 1e-12))
+    return TableFit(counts * kept[..., None], fit.prior * kept[..., None])
+
+
+def _pooled_regression(
+    fit: RegressionFit, values: list[np.ndarray], weights: np.ndarray, places: np.ndarray
+) -> RegressionFit:
+    """Keep the first fit's form, and reach each other imputation's mode by a step of Newton's.
+
+    Steps are in standard errors, where the curvature is the identity. Only rows with a blank differ
+    between imputations; `places` are theirs among the rows that were fitted.
+    """
+    effects = fit.group_effects
+
+    def log_likelihoods(step: np.ndarray, imputations: slice | list[int]) -> np.ndarray:
+        coefficients, dispersion = _unpacked(fit, fit.mode + fit.root @ step)
+        *parents, own = (each[imputations] for each in values)
+        predictors = fit.terms.predictors(parents, coefficients)
+        if effects.sd:
+            predictors = [a + b[places] for a, b in zip(predictors, effects.offsets, strict=True)]
+        return fit.response.log_density(own, predictors, dispersion) @ weights
+
+    axes, every = _STEP * np.eye(fit.root.shape[1]), slice(None)
+    slopes = np.array([log_likelihoods(a, every) - log_likelihoods(-a, every) for a in axes]).T
+    steps = np.nan_to_num((slopes - slopes[:1]) / (2 * _STEP), posinf=0, neginf=0)
+    at_mode = log_likelihoods(0 * steps[0], every)
+    for imputation, step in enumerate(steps):
+        # Where a parent all but settles the child, the curvature is tiny and the step far too long.
+        for _ in range(_MOST_HALVINGS if step @ step > len(step) else 0):
+            first, own = log_likelihoods(step, [0, imputation])
+            if own - first - (at_mode[imputation] - at_mode[0]) >= step @ step / 2:
+                break
+            step /= 2
+    shifts = steps @ fit.root.T
+    spread = (shifts - shifts.mean(axis=0)) * math.sqrt(_rubin_factor(len(steps)))
+    root = np.linalg.qr(np.vstack([fit.root.T, spread])).R.T
+    coefficients, dispersion = _unpacked(fit, fit.mode + shifts.mean(axis=0))
+
+    def widened(wider: np.ndarray) -> LogDensity | None:
+        """Give a skewed posterior the shape of the first imputation's, on the wider axes."""
+        narrow = np.linalg.qr(fit.root[: len(wider)].T).R
+        signs = np.sign(narrow.diagonal() * wider.diagonal())
+        return fit.log_posterior(narrow * signs[:, None]) if fit.log_posterior else None
+
+    return replace(
+        fit,
+        coefficients=coefficients,
+        dispersion=dispersion,
+        root=root,
+        log_posterior=widened if fit.log_posterior else None,
+    )
+
+
+def _unpacked(
+    fit: RegressionFit, point: np.ndarray
+) -> tuple[np.ndarray, float | np.ndarray | None]:
+    coefficients = point[: fit.coefficients.size].reshape(fit.coefficients.shape)
+    if fit.dispersion is None:
+        return coefficients, None
+    return coefficients, np.exp(point[coefficients.size :]).reshape(np.shape(fit.dispersion))[()]
+
+
+def _rubin_factor(count: int) -> float:
+    """Return what turns a sum of squares over imputations into the variance that they add."""
+    return (1 + 1 / count) / (count - 1)

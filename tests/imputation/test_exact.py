@@ -1,0 +1,162 @@
+"""The chains against the posterior summed over every graph and every completion."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import gammaln, multigammaln, softmax, xlogy
+
+import mcmcdag as md
+from tests.mcmc.harness import enumerate_posterior, misfit, sample_quietly
+
+NODES = tuple("abc")
+FAMILIES = [
+    (node, parents)
+    for node in NODES
+    for size in range(3)
+    for parents in itertools.combinations([other for other in NODES if other != node], size)
+]
+GRAPHS = list(enumerate_posterior(dict.fromkeys(FAMILIES, 0.0)))
+LEVELS = {"a": 2, "b": 3, "c": 2}
+
+
+def categories():
+    columns = {"a": "0000?11?11110", "b": "00?001?222?10", "c": "0?00111111?00"}
+    return pd.DataFrame({node: list(cells) for node, cells in columns.items()}).replace("?", None)
+
+
+def numbers():
+    return pd.DataFrame(
+        {
+            "a": [np.nan, -1.0, 0.3, 0.8, -0.2, 0.1, 1.9, -0.6],
+            "b": [3.1, -0.7, 0.9, 0.2, np.nan, -0.4, np.nan, -0.5],
+            "c": [2.0, -0.1, 0.6, -0.3, -1.8, 0.2, 1.1, 0.4],
+        }
+    )
+
+
+def completions(table, values_of):
+    """Every completion, with an axis a blank and then rows and columns; and each blank's node."""
+    cells = np.argwhere(table.isna().to_numpy())
+    grids = np.meshgrid(*(values_of(NODES[column]) for _, column in cells), indexing="ij")
+    filled = np.tile(table.astype(float).to_numpy(), (*grids[0].shape, 1, 1))
+    for (row, column), grid in zip(cells, grids, strict=True):
+        filled[..., row, column] = grid
+    return filled, [NODES[column] for _, column in cells]
+
+
+def table_score(score, filled, node, parents):
+    members = [*parents, node]
+    sizes = [LEVELS[each] for each in members]
+    codes = [filled[..., NODES.index(each)].astype(int) for each in members]
+    counts = np.eye(np.prod(sizes))[np.ravel_multi_index(codes, sizes)].sum(axis=-2)
+    counts = counts.reshape(*counts.shape[:-1], -1, sizes[-1])
+    totals = counts.sum(axis=-1, keepdims=True)
+    if score in ("bic", "aic"):
+        cost = 1 if score == "aic" else np.log(filled.shape[-2]) / 2
+        fit = xlogy(counts, counts / totals.clip(1)).sum(axis=(-1, -2))
+        return fit - cost * counts.shape[-2] * (sizes[-1] - 1)
+    seen = (totals > 0).sum(axis=-2, keepdims=True)
+    alpha = {"bdeu": 1 / np.prod(sizes), "k2": 1.0, "bds": 1 / (seen * sizes[-1])}[score]
+    by_cell = (gammaln(counts + alpha) - gammaln(alpha)).sum(axis=(-1, -2))
+    return by_cell - (gammaln(totals + sizes[-1] * alpha) - gammaln(sizes[-1] * alpha)).sum(
+        (-1, -2)
+    )
+
+
+def bge_score(filled, node, parents):
+    """The normal-Wishart evidence, with its mean at zero."""
+
+    def evidence(members):
+        x, k = filled[..., [NODES.index(each) for each in members]], len(members)
+        if not k:
+            return 0.0
+        n, mean = x.shape[-2], x.mean(axis=-2, keepdims=True)
+        scatter = (x - mean).swapaxes(-1, -2) @ (x - mean)
+        scatter += n / (n + 1) * mean.swapaxes(-1, -2) @ mean + np.eye(k) / 2
+        return (
+            multigammaln((n + k + 2) / 2, k)
+            - multigammaln((k + 2) / 2, k)
+            - k / 2 * (n * np.log(np.pi) + np.log(n + 1) + (k + 2) * np.log(2))
+            - (n + k + 2) / 2 * np.linalg.slogdet(scatter)[1]
+        )
+
+    return evidence([*parents, node]) - evidence(parents)
+
+
+def posteriors(local, owners):
+    """The true posterior, and what a sampler that imputes from the parents alone settles to."""
+    own = {
+        node: np.array(
+            [local(node, tuple(p for p in NODES if (p, node) in graph)) for graph in GRAPHS]
+        )
+        for node in NODES
+    }
+    joint = sum(own.values())
+    axes = tuple(range(1, joint.ndim))
+    true = wrong = softmax(joint)
+    given_table = softmax(joint, axis=0)
+    given_parents = [softmax(own[node], axis=axis) for axis, node in zip(axes, owners, strict=True)]
+    for _ in range(60):
+        for axis, chances in zip(axes, given_parents, strict=True):
+            wrong = wrong.sum(axis=axis, keepdims=True) * chances
+        wrong = wrong.sum(axis=0) * given_table
+    return (dict(zip(GRAPHS, each.sum(axis=axes), strict=True)) for each in (true, wrong))
+
+
+def check(cache, true, wrong, **options):
+    post = sample_quietly(cache, seed=1, draws=10_000, thin=10, **options)
+    assert misfit(post, true) < 1
+    assert misfit(post, wrong) > 1
+
+
+@pytest.mark.parametrize("score", ["bdeu", "k2", "bds", "bic", "aic"])
+def test_tables_match_enumeration(score):
+    filled, owners = completions(categories(), lambda node: range(LEVELS[node]))
+    laws = posteriors(lambda *family: table_score(score, filled, *family), owners)
+    check(md.score_cache(categories(), score=score, prior="uniform"), *laws)
+
+
+@pytest.mark.parametrize("options", [{}, {"temperatures": 1, "moves": {"mc3": 1}}])
+def test_bge_matches_quadrature(options):
+    table = numbers()
+    grid = np.linspace(-7, 7, 36)
+    filled, owners = completions((table - table.mean()) / table.std(), lambda _: grid)
+    known = {family: bge_score(filled, *family) for family in FAMILIES}
+    laws = posteriors(lambda *family: known[family], owners)
+    check(md.score_cache(table, score="bge", prior="uniform"), *laws, **options)
+
+
+@pytest.mark.parametrize("score", ["bdeu", "bge"])
+def test_a_node_that_was_set_ignores_its_parents_in_that_row(score):
+    table = categories() if score == "bdeu" else numbers()
+    was_set = np.isin(np.arange(len(table)), [0, 3, 5])
+    if score == "bdeu":
+        filled, owners = completions(table, lambda node: range(LEVELS[node]))
+    else:
+        grid = np.linspace(-7, 7, 36)
+        filled, owners = completions((table - table.mean()) / table.std(), lambda _: grid)
+
+    def local(node, parents, experiments):
+        rows = filled[..., ~was_set, :] if experiments and node == "b" else filled
+        return (
+            bge_score(rows, node, parents)
+            if score == "bge"
+            else table_score(score, rows, node, parents)
+        )
+
+    laws = []
+    for experiments in (True, False):
+        known = {family: local(*family, experiments) for family in FAMILIES}
+        laws.append(next(posteriors(lambda *family, known=known: known[family], owners)))
+    table["set"] = np.where(was_set, "b", "none")
+    check(md.score_cache(table, score=score, prior="uniform", interventions="set"), *laws)
+
+
+def test_reweighting_a_heated_run_gives_the_posterior():
+    filled, owners = completions(categories(), lambda node: range(LEVELS[node]))
+    true, wrong = posteriors(lambda *family: table_score("bdeu", filled, *family), owners)
+    cache = md.score_cache(categories(), score="bdeu", prior="uniform")
+    post = sample_quietly(cache, seed=1, draws=10_000, thin=10, heating=0.7).reweighted()
+    assert misfit(post, true) < 1 < misfit(post, wrong)

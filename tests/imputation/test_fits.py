@@ -1,0 +1,95 @@
+"""Fits of tables with blanks, against answers that are known in closed form."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mcmcdag as md
+from mcmcdag.data.prepare import prepare_dataset
+from mcmcdag.imputation.pilot import impute_given
+from mcmcdag.imputation.pooled_fits import pooled_fit
+from mcmcdag.models.registry import SCORES
+from mcmcdag.models.spec import ModelSpec
+from tests.mcmc.harness import sample_quietly
+
+EDGE = md.DAG([("x", "y")])
+
+
+def line(seed, rows=800):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=rows)
+    return pd.DataFrame({"x": x, "y": x + rng.normal(size=rows)}), rng
+
+
+def slope(table, **options):
+    return md.fit(EDGE, table, **options).cpd("y").to_frame().loc["x"]
+
+
+@pytest.mark.parametrize("score", ["flexible", "mlik", "bge"])
+def test_blanks_in_the_child_alone_add_nothing_and_so_leave_the_error_as_it_was(score):
+    table, rng = line(0)
+    table.loc[rng.random(len(table)) < 0.5, "y"] = np.nan
+    imputed, dropped = slope(table, score=score), slope(table, score=score, missing="drop")
+    assert imputed["estimate"] == pytest.approx(dropped["estimate"], abs=dropped["se"] / 2)
+    # Taking imputed values for data would give 0.71 of it.
+    assert imputed["se"] == pytest.approx(dropped["se"], rel=0.18)
+
+
+@pytest.mark.parametrize("score", ["flexible", "mlik"])
+def test_blanks_that_depend_on_the_outcome_leave_the_slope_right(score):
+    table, rng = line(1, 3000)
+    table.loc[table["y"] + rng.normal(0, 0.7, len(table)) > 0.3, "x"] = np.nan
+    imputed, dropped = slope(table, score=score), slope(table, score=score, missing="drop")
+    assert abs(imputed["estimate"] - 1) < 3 * imputed["se"]
+    assert abs(dropped["estimate"] - 1) > 3 * dropped["se"]
+
+
+def test_a_table_reaches_the_maximum_likelihood_of_a_monotone_pattern():
+    rng = np.random.default_rng(0)
+    y = rng.random(4000) < 0.4
+    x = rng.random(4000) < np.where(y, 0.8, 0.3)
+    table = pd.DataFrame({"x": x, "y": y}).astype(float)
+    table.loc[y & (rng.random(4000) < 0.6), "x"] = np.nan
+    joint = table.groupby("y")["x"].mean() * table["y"].value_counts(normalize=True)
+    answers = {
+        rule: md.fit(EDGE, table, missing=rule).query("y", {"x": 1})[1]
+        for rule in ("impute", "drop")
+    }
+    assert answers["impute"] == pytest.approx(joint[1] / joint.sum(), abs=0.005)
+    assert answers["drop"] < answers["impute"] - 0.1
+
+
+def pooled(table, score):
+    graphs = np.array([[[-1], [0]]], np.int16)
+    _, data = impute_given(prepare_dataset(table), score, 1.0, True, graphs, 0)
+    model = ModelSpec.of(data, score, 1.0, True, "impute", None)
+    fits = [SCORES[score].fitter(each, model).fit(1, [0]) for each in data.completions()]
+    return pooled_fit(fits[0], data, 1, [0]), fits
+
+
+def test_one_newton_step_agrees_with_fitting_each_imputation():
+    table, rng = line(2)
+    table["y"] = table["y"] > 0.5
+    found, fits = pooled(table.astype(float).mask(rng.random(table.shape) < 0.2), "mlik")
+    modes = np.array([fit.mode for fit in fits])
+    within = np.mean([np.square(fit.root).sum(axis=1) for fit in fits], axis=0)
+    errors = np.sqrt(within + (1 + 1 / len(fits)) * modes.var(axis=0, ddof=1))
+    assert (np.abs(found.mode - modes.mean(axis=0)) < 0.15 * errors).all()
+    np.testing.assert_allclose(np.linalg.norm(found.root, axis=1), errors, rtol=0.1)
+
+
+def test_a_table_counts_about_as_many_rows_as_were_seen():
+    table, rng = line(3, 2000)
+    table = (table > 0).astype(float)
+    table.loc[rng.random(len(table)) < 0.5, "y"] = np.nan
+    assert pooled(table, "bdeu")[0].counts.sum() == pytest.approx(table["y"].count(), rel=0.25)
+
+
+def test_an_average_uses_every_row_and_repeats_itself():
+    table, rng = line(4)
+    table = table.mask(rng.random(table.shape) < 0.4)
+    cache = md.score_cache(table, retain=[("x", "y")])
+    post = sample_quietly(cache, seed=0, precision=0.05)
+    first, second = (md.fit(post, table) for _ in range(2))
+    assert first.audit.rows_used == len(table)
+    pd.testing.assert_frame_equal(first.coefficients(), second.coefficients())
