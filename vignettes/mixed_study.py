@@ -65,7 +65,7 @@ data.head()
 # age, so those have no parents. Housing and vaccination come before health.
 #
 # The audit shows what was done with the table: the running number is left out, the two spellings
-# are merged, and the rows without a weight are dropped.
+# are merged, and the missing weights are imputed.
 
 # %%
 cache = md.score_cache(

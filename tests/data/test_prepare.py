@@ -186,9 +186,13 @@ def with_cell(values, cell):
         (NOISE[1], {"columns": ["x", "Group"]}, "Did you mean 'group'"),
         (NOISE[1], {"columns": "x"}, "only one column"),
         (NOISE[1], {"columns": ["x", "size"], "keep": ["group"]}, "not among the chosen"),
-        (NOISE[1], {"missing": "impute"}, "'drop', 'level', 'error'"),
+        (NOISE[1], {"missing": "mean"}, "'impute', 'drop', 'level', 'error'"),
         (with_cell(NOISE[1], np.nan), {"missing": "error"}, r"data row 7.*'x' \(1\)"),
-        (cycle("u", "v", None, None, None), {}, r"72 of 120.*'x' \(72\).*missing='level'"),
+        (
+            cycle("u", "v", None, None, None),
+            {"missing": "drop"},
+            r"72 of 120.*'x' \(72\).*missing='level'",
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -218,7 +222,7 @@ def test_blanks_drop_whole_rows_and_the_frame_is_untouched():
     frame = beside(cycle("u", "v", None, "u"), dose=with_cell(NOISE[1], np.nan))
     frame.loc[0, "size"], frame.loc[6, "group"] = np.nan, "rare"
     before = frame.copy()
-    table, audit = with_audit(frame)
+    table, audit = with_audit(frame, missing="drop")
     assert labels(table) == frame.dropna().to_numpy().T.tolist()
     assert table.levels[1] == ("a", "b")
     assert audit.columns["blanks"].tolist() == [30, 0, 1, 1]
@@ -233,7 +237,10 @@ def test_the_table_shares_no_memory_with_the_frame():
 
 def test_a_column_made_constant_by_dropping_is_left_out():
     frame = beside(cycle("f", "f", "m"), pregnant=cycle("yes", "no", None))
-    assert "constant in the complete rows" in prepare_dataset(frame).audit.left_out["x"]
+    assert (
+        "constant in the complete rows"
+        in prepare_dataset(frame, missing="drop").audit.left_out["x"]
+    )
 
 
 def test_blanks_as_a_level():
@@ -254,7 +261,7 @@ def test_collinear_columns_are_noted():
 def test_interventions():
     frame = beside(NOISE[1], other=NOISE[2], set=cycle("size", None, "none", " X", "other", "size"))
     frame.loc[0, "x"] = np.nan
-    table, audit = with_audit(frame, columns=["size", "x"], interventions="set")
+    table, audit = with_audit(frame, columns=["size", "x"], interventions="set", missing="drop")
     assert table.names == ("size", "x")
     assert table.intervened.tolist() == cycle(0, -1, -1, 1, -1, 0)[1:]
     assert "size (39), x (20)" in audit.notes[0]
@@ -305,7 +312,7 @@ def test_every_outside_table_comes_through(shared):
 def test_titanic(shared):
     table, audit = with_audit(shared / "data" / "titanic.csv")
     assert list(audit.left_out) == ["PassengerId", "Name", "Ticket", "Cabin"]
-    assert (audit.rows_read, table.rows) == (891, 712)
+    assert (audit.rows_read, table.rows) == (891, 891)
 
 
 def test_sachs(shared):

@@ -137,7 +137,7 @@ def test_na_values_replace_the_usual_words(read):
     prepared = prepare_dataset(table)
     audit = prepared.audit
     assert prepared.levels == (("EU", "NA"), (1, 2))
-    assert audit.notes == ("Taken as missing: '?', '-999'.",)
+    assert audit.notes[0] == "Taken as missing: '?', '-999'."
 
 
 def test_names_are_opaque(read):
@@ -288,7 +288,7 @@ def test_rows_that_are_no_observations(read, table, at, line, cell):
 
 def test_a_column_added_after_reading_follows_the_same_rules(read):
     text, added = CLEAN.to_csv(index=False), ["a", "b", "NA"] * 20
-    assert prepare_dataset(read(text).assign(x=added)).audit.rows_used == 40
+    assert prepare_dataset(read(text).assign(x=added), missing="drop").audit.rows_used == 40
     assert prepare_dataset(read(text, na_values=[]).assign(x=added)).audit.rows_used == 60
 
 

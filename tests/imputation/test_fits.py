@@ -29,19 +29,30 @@ def slope(table, **options):
 def test_blanks_in_the_child_alone_add_nothing_and_so_leave_the_error_as_it_was(score):
     table, rng = line(0)
     table.loc[rng.random(len(table)) < 0.5, "y"] = np.nan
-    imputed, dropped = slope(table, score=score), slope(table, score=score, missing="drop")
+    imputed, dropped = slope(table, score=score), slope(table.dropna(), score=score)
     assert imputed["estimate"] == pytest.approx(dropped["estimate"], abs=dropped["se"] / 2)
     # Taking imputed values for data would give 0.71 of it.
     assert imputed["se"] == pytest.approx(dropped["se"], rel=0.18)
 
 
-@pytest.mark.parametrize("score", ["flexible", "mlik"])
+@pytest.mark.parametrize("score", ["bge", "mlik"])
 def test_blanks_that_depend_on_the_outcome_leave_the_slope_right(score):
     table, rng = line(1, 3000)
     table.loc[table["y"] + rng.normal(0, 0.7, len(table)) > 0.3, "x"] = np.nan
     imputed, dropped = slope(table, score=score), slope(table, score=score, missing="drop")
     assert abs(imputed["estimate"] - 1) < 3 * imputed["se"]
     assert abs(dropped["estimate"] - 1) > 3 * dropped["se"]
+
+
+def test_the_default_fit_undoes_most_of_that_bias_with_observed_values_alone():
+    table, rng = line(1, 3000)
+    table.loc[table["y"] + rng.normal(0, 0.7, len(table)) > 0.3, "x"] = np.nan
+    errors = {}
+    for rule in ("impute", "drop"):
+        node = md.fit(EDGE, table, missing=rule).cpd("y")
+        x = np.array([-1.0, 0.0, 1.0])
+        errors[rule] = np.abs(node.moments({"x": x})[0] - x).max()
+    assert errors["impute"] < errors["drop"] / 4
 
 
 def test_a_table_reaches_the_maximum_likelihood_of_a_monotone_pattern():

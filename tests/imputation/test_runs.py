@@ -81,7 +81,7 @@ def test_selective_blanks_invent_no_link_though_dropping_rows_does():
 def test_a_curve_survives_imputation():
     rng = np.random.default_rng(0)
     x = rng.uniform(-2, 2, 1500)
-    table = pd.DataFrame({"x": x, "y": x**2, "z": x**2}) + rng.normal(0, 0.5, (1500, 3)) * [0, 1, 1]
+    table = pd.DataFrame({"x": x, "y": x**2, "z": x**2}) + rng.normal(size=(1500, 3)) * [0, 1, 1]
     found = links(sample_quietly(holed(table, 0.15), seed=0, **SHORT))
     assert found == {frozenset("xy"), frozenset("xz")}
 
@@ -92,6 +92,26 @@ def test_a_link_between_rare_findings_survives_under_mlik():
     table = pd.DataFrame({"a": first, "b": np.roll(first, 1), "c": rng.random(1500) < 0.5})
     cache = md.score_cache(holed(table.astype(int), 0.2), score="mlik")
     assert links(sample_quietly(cache, seed=0, **SHORT)) == {frozenset("ab")}
+
+
+def test_blanks_do_not_turn_what_herds_share_into_links():
+    rng = np.random.default_rng(0)
+    herd = np.arange(800) // 40
+    shared = rng.normal(size=20)[herd]
+    table = pd.DataFrame({name: shared + rng.normal(size=800) for name in "abc"})
+    table["c"] += table["a"] - shared
+    table = holed(table, 0.2).assign(herd=herd)
+    cache = md.score_cache(table, groups="herd")
+    assert links(sample_quietly(cache, seed=0, **SHORT)) == {frozenset("ac")}
+    assert md.fit("[a][b][c|a]", table, groups="herd").audit.rows_used == 800
+
+
+def test_mostly_zero_columns_gain_no_links():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame((rng.random((1000, 4)) < 0.05) * rng.lognormal(2, 1, (1000, 4)))
+    for name in "abcd":
+        table[name] = np.where(rng.permutation(1000) < 6, "yes", "no")
+    assert not links(sample_quietly(holed(table, 0.12), seed=0, **SHORT))
 
 
 def test_a_table_without_blanks_never_meets_the_joint_chain(monkeypatch):

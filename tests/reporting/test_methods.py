@@ -78,6 +78,7 @@ def test_a_constrained_mixed_study():
         tiers=[["smoke"], ["lung", "bronc"]],
         prior=md.EdgePrior(pd.DataFrame([[1]], ["lung"], ["dysp"]), 2),
         score="mlik",
+        missing="drop",
         interventions="set",
         candidates={"dysp": ["lung", "bronc"]},
     )
