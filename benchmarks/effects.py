@@ -18,6 +18,13 @@ import mcmcdag as md
 from benchmarks.common import shared, show
 
 NODES = 8
+ACTS_THROUGH = {"skewed": np.log, "plateau": np.tanh, "threshold": lambda x: np.maximum(x, 0)}
+# The kinds of node in each sort of network, and how many such networks are tried.
+NETWORKS = {
+    "Gaussian": (["normal"], 80),
+    "mixed": (["binary", "binary", "count", "normal"], 20),
+    "curved": (list(ACTS_THROUGH), 10),
+}
 
 
 class World:
@@ -28,7 +35,7 @@ class World:
         self.slopes = edges * rng.normal(0, 0.5, edges.shape)
         self.kinds, self.offsets = rng.choice(kinds, NODES), rng.choice([0, -1, -2], NODES)
         self.joined = np.linalg.inv(np.eye(NODES) - edges) - np.eye(NODES) > 0.5
-        self.moments = {}
+        self.moments, self.scales = {}, {}
 
     def simulate(self, rows, seed, do=None):
         """Return the columns. The first call settles how each is scaled as a parent."""
@@ -43,9 +50,12 @@ class World:
                 value = 1.0 * rng.poisson(np.exp(1.5 + 0.5 * push.clip(-4, 4)))
             else:
                 value = push + rng.normal(size=rows)
-            spread = 0.5 if kind == "binary" else value.std()
-            mean, spread = self.moments.setdefault(node, (value.mean(), spread))
-            scaled[:, node] = (value - mean) / spread
+                value = np.exp(0.6 * value) if kind == "skewed" else value
+            self.moments.setdefault(node, (value.mean(), value.std()))
+            acting = ACTS_THROUGH.get(kind, np.asarray)(value)
+            spread = 0.5 if kind == "binary" else acting.std()
+            mean, spread = self.scales.setdefault(node, (acting.mean(), spread))
+            scaled[:, node] = (acting - mean) / spread
             columns.append(value)
         return columns
 
@@ -53,7 +63,7 @@ class World:
         """No and yes, or about one standard deviation around the mean."""
         mean, spread = self.moments[node]
         ends = mean + np.array([-0.5, 0.5]) * spread
-        return {"binary": [0, 1], "count": ends.round(), "normal": ends}[self.kinds[node]]
+        return {"binary": [0, 1], "count": ends.round()}.get(self.kinds[node], ends)
 
 
 def trials(kinds, rows, ordered, seed):
@@ -107,11 +117,11 @@ def least_squares(data, cause, outcome, adjusted, level=0.9):
     return slopes[0] + error * np.array(stats.t.interval(level, freedom))
 
 
-def coverage(repeats=40):
-    worlds = {"Gaussian": ["normal"], "mixed": ["binary", "binary", "count", "normal"]}
+def coverage():
     results = []
-    for name, ordered, rows in itertools.product(worlds, (True, False), (100, 1000)):
-        records = [r for seed in range(repeats) for r in trials(worlds[name], rows, ordered, seed)]
+    for name, ordered, rows in itertools.product(NETWORKS, (True, False), (100, 1000)):
+        kinds, repeats = NETWORKS[name]
+        records = [r for seed in range(repeats) for r in trials(kinds, rows, ordered, seed)]
         methods = dict(list(pd.DataFrame(records).groupby("method")))
         ours = methods["mcmcdag"]
         # The effects of one world are not independent.
