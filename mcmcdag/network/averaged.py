@@ -168,7 +168,8 @@ class AveragedNetwork(Directed):
     ) -> Outcomes:
         ensemble, generator = self._ensemble, np.random.default_rng(asked.seed)
         cause, outcome = self.nodes[trial.cause], self.nodes[trial.outcome]
-        notes = [f"Probability of no effect: {self._no_path(cause, outcome):.3f}."]
+        no_path = self._no_path(cause, outcome)
+        notes = [f"Probability of no effect: {no_path:.3f}, the share of graphs without a path."]
         chosen, omitted = self._with_subgroup(trial, notes), None
         if self.residuals is None:
             notes.append(

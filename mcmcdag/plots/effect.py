@@ -60,7 +60,9 @@ def effect(result: Effect) -> Figure:
         panels[-1].set_xscale("log")
         narrow = edges[-1] / edges[0] < 5
         ticks = (1.0, 2.0, 5.0) if edges[-1] / edges[0] < 500 else (1.0,)
-        panels[-1].xaxis.set_major_locator(MaxNLocator(6) if narrow else LogLocator(subs=ticks))
+        panels[-1].xaxis.set_major_locator(
+            MaxNLocator(6, steps=[1, 2, 5, 10]) if narrow else LogLocator(subs=ticks)
+        )
         panels[-1].xaxis.set_major_formatter("{x:g}")
         panels[-1].xaxis.minorticks_off()
     style.legend_below(figure, panels[0], 2)
