@@ -21,7 +21,7 @@ NODES = 8
 ACTS_THROUGH = {"skewed": np.log, "plateau": np.tanh, "threshold": lambda x: np.maximum(x, 0)}
 # The kinds of node in each sort of network, and how many such networks are tried.
 NETWORKS = {
-    "Gaussian": (["normal"], 80),
+    "Gaussian": (["normal"], 50),
     "mixed": (["binary", "binary", "count", "normal"], 20),
     "curved": (list(ACTS_THROUGH), 10),
 }
