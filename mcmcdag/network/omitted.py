@@ -89,7 +89,7 @@ class _Regressions:
     """
 
     def __init__(self, residuals: Residuals, ensemble: Ensemble, trial: Trial) -> None:
-        self._ensemble, self._trial = ensemble, trial
+        self._residuals, self._ensemble, self._trial = residuals, ensemble, trial
         self._widths = [width(states) for states in ensemble.states]
         outputs = [width(len(cpd.states)) for cpd in ensemble.cpds]
         self.columns, self._outputs = places(self._widths), places(outputs)
@@ -129,8 +129,9 @@ class _Regressions:
             influence[at[:, None], parents] += slopes.T @ carried
             through = responses[used[:, None], parents]
             found = sums.crossed[outputs] @ weights[used] - unfitted @ through
-            centre[at] += found.swapaxes(1, 2) @ carried
-            across = _root(variances[used] - through.swapaxes(1, 2) @ inverse @ through)
+            scale, widening = self._residuals.for_blanks(self._trial.cause, node)
+            centre[at] += scale * found.swapaxes(1, 2) @ carried
+            across = widening * _root(variances[used] - through.swapaxes(1, 2) @ inverse @ through)
             normal = rng.standard_normal((len(at), across.shape[-1], self._widths[node]))
             noise[at] += across @ normal @ _root(self._covariance(family, len(parents))).T @ carried
         # Student's t, since the residuals' spread is itself estimated.

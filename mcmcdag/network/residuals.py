@@ -17,7 +17,9 @@ from mcmcdag.network.regression_table import RegressionTable
 # The most numbers in the encoded table, in the sums for all rows, and in those of all subgroups.
 _MOST_CELLS, _MOST_SUMS, _MOST_SUBGROUP_SUMS = 2**27, 2**24, 2**20
 _CELLS_A_BLOCK = 2**22
-FEWEST_SUBGROUP_ROWS = 20
+_FEWEST_SUBGROUP_ROWS = 20
+_MOST_IMPUTATIONS = 5
+_BY_VARIABLE = ("centres", "scales", "observed")
 ALL, BETWEEN = "all", "between groups"
 
 
@@ -57,11 +59,14 @@ class Residuals:
         groups' means, and `subgroup_key` names those of the rows at one level of a variable.
     centres, scales : numpy.ndarray
         What standardises each numeric variable.
+    observed : numpy.ndarray
+        The share of each variable's cells that were not blank.
     """
 
     sums: dict[str, Sums]
     centres: np.ndarray
     scales: np.ndarray
+    observed: np.ndarray
 
     @classmethod
     def of(cls, data: Dataset, cpds: Sequence[CPD | Regression]) -> Self | None:
@@ -72,10 +77,25 @@ class Residuals:
             return None
         centres = np.array([column.mean() for column in data.columns])
         scales = np.array([standard_deviation(column) for column in data.columns])
-        found = cls({}, centres, scales)
-        views = dict(_views(data, _MOST_SUBGROUP_SUMS // max(size, 1)))
-        found.sums.update(found._summed(data, cpds, views))
+        observed = np.ones(len(centres)) if data.blank is None else 1 - data.blank.mean(axis=1)
+        found, most = cls({}, centres, scales, observed), _MOST_SUBGROUP_SUMS // max(size, 1)
+        tables = (
+            itertools.islice(data.completions(), _MOST_IMPUTATIONS) if data.imputations else [data]
+        )
+        parts = [found._summed(table, cpds, dict(_views(table, most))) for table in tables]
+        for key in parts[0]:
+            fields = zip(*(part[key] for part in parts if key in part), strict=True)
+            found.sums[key] = Sums(*(np.asarray(sum(own) / len(own)) for own in fields))
         return found
+
+    def for_blanks(self, cause: int, node: int) -> tuple[float, float]:
+        """Return the factors for a residual's coefficient on the cause, and for its error.
+
+        Blanks were imputed under graphs that lack this relation, so only the rows in which both
+        were observed show it. The others add a little noise.
+        """
+        both = self.observed[cause] * self.observed[node]
+        return 1 / both, np.sqrt(both + (1 - both) / _MOST_IMPUTATIONS) / both
 
     def encoded(self, node: int, states: int, values: np.ndarray) -> np.ndarray:
         """Return a node's columns at these values, column by value."""
@@ -133,16 +153,12 @@ class Residuals:
 
     def _to_stored(self, arrays: FlatArrays) -> dict[str, Any]:
         sums = {key: list(map(arrays.put, own)) for key, own in self.sums.items()}
-        return {
-            "sums": sums,
-            "centres": arrays.put(self.centres),
-            "scales": arrays.put(self.scales),
-        }
+        return {"sums": sums} | {name: arrays.put(getattr(self, name)) for name in _BY_VARIABLE}
 
     @classmethod
     def _from_stored(cls, entry: dict[str, Any], arrays: FlatArrays) -> Self:
         sums = {key: Sums(*map(arrays.get, own)) for key, own in entry["sums"].items()}
-        return cls(sums, arrays.get(entry["centres"]), arrays.get(entry["scales"]))
+        return cls(sums, *(arrays.get(entry[name]) for name in _BY_VARIABLE))
 
 
 def width(states: int) -> int:
@@ -201,6 +217,6 @@ def _views(data: Dataset, most_subgroups: int) -> Iterator[tuple[str, _View]]:
         most_subgroups -= len(data.levels[node])
         for state in range(len(data.levels[node]) if most_subgroups >= 0 else 0):
             rows = np.flatnonzero(data.columns[node] == state)
-            if (total := weights[rows].sum()) >= FEWEST_SUBGROUP_ROWS:
+            if (total := weights[rows].sum()) >= _FEWEST_SUBGROUP_ROWS:
                 picked = functools.partial(np.take, indices=rows, axis=1)
                 yield subgroup_key(node, state), _View(picked, weights[rows], total - 1)

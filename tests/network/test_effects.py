@@ -223,6 +223,19 @@ def test_counted_rows_and_herds():
     assert_like(average.effect("t", "y"), *least_squares(data.groupby("herd").mean(), "t", "y", []))
 
 
+@pytest.mark.parametrize("column", ["x", "y"])
+def test_blanks_neither_shrink_a_weak_effect_nor_narrow_its_interval(column):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(2000, 2)), columns=["x", "y"])
+    data.loc[:799, column] = np.nan
+    slope, error = least_squares(data.dropna(), "x", "y", [])
+    data["y"] += (3 * error - slope) * data["x"].fillna(0)
+    effect = averaged("", data, missing="impute").effect("x", "y")
+    # Five imputations leave noise of about a third of a standard error.
+    assert effect.value == pytest.approx(3 * error, abs=0.9 * error)
+    assert 1 < effect.draws.std().item() / error < 1.2
+
+
 def test_a_saved_network_gives_the_same_effects_and_holds_no_rows(tmp_path):
     sizes = []
     for rows, fit in itertools.product((400, 8000), (averaged, md.fit)):
