@@ -51,7 +51,9 @@ def chained_imputation(table, generator, rounds=5, donors=5):
 def answers(table, seed, score, rivals):
     """Yield each method's name and edge probabilities."""
     cache = md.score_cache(table, score=score)
-    yield "impute", md.sample(cache, seed=seed, precision=0.03).edge_probabilities()
+    # A short run of fixed length settles which side of 0.5 and 0.9 nearly every link is on.
+    post = md.sample(cache, seed=seed, draws=256, thin=15, burn_in=600)
+    yield "impute", post.edge_probabilities()
     yield "averaged scores", md.exact_posterior(cache).edge_probabilities()
     if rivals:
         yield "rows dropped", exact(table.dropna(), score=score)

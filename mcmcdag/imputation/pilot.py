@@ -24,6 +24,8 @@ _SAMPLING, _FITTING = (1.0,) * 2, (1.0,) * 4
 _POOLED, _FITTED, _FITTED_CELLS = 6, (10, 50), 10**7
 # What each row counts for while a richer graph is sought.
 _BOOST = 4.0
+# Under these shares of blanks, imputations hardly differ, and each costs a scoring of every set.
+_FEW_IN_TABLE, _FEW_IN_COLUMN, _POOLED_IF_FEW = 0.02, 0.1, 2
 _SETTLING_ROUNDS = 3
 _ROWS_A_CELL, _FEWEST_CELLS = 5, 32
 # A curve needs this many distinct values and rows.
@@ -31,7 +33,7 @@ _CURVE_VALUES, _CURVE_ROWS = 5, 60
 
 
 def impute(
-    data: Dataset, score: str, ess: float, standardize: bool, count: int = _POOLED
+    data: Dataset, score: str, ess: float, standardize: bool, count: int | None = None
 ) -> tuple[str, Dataset]:
     """Do as `read_for_score`, and impute any blanks under graphs that are learnt from the table."""
     score, settled = read_for_score(score, data)
@@ -39,6 +41,9 @@ def impute(
         return score, settled
     chain = _Chain(_with_every_curve(_with_tables(settled, data)), score, ess, standardize, seed=0)
     chain.advance(_ANNEALING)
+    shares = data.blank.mean(axis=1)
+    few = shares.mean() < _FEW_IN_TABLE and shares.max() < _FEW_IN_COLUMN
+    count = count or (_POOLED_IF_FEW if few else _POOLED)
     # The forms of the columns depend on the completion, which depends on them in turn.
     for _ in range(2):
         chain.data = read_for_score(score, replace(data, columns=chain.data.columns))[1]

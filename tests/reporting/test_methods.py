@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import mcmcdag as md
-from mcmcdag.cache.build import SCORES
 from mcmcdag.datasets import asia
 from mcmcdag.mcmc.chain import MOVES
+from mcmcdag.models.registry import SCORES
 from mcmcdag.reporting.methods import methods_paragraph
 
 pytestmark = pytest.mark.filterwarnings("ignore::mcmcdag.ConvergenceWarning")
