@@ -7,6 +7,8 @@ from mcmcdag import datasets
 from mcmcdag.cache.build import score_cache
 from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.cache.priors import EdgePrior
+from mcmcdag.checks.fit import check_fit
+from mcmcdag.checks.stability import stability
 from mcmcdag.data.read import read_table
 from mcmcdag.errors import ConvergenceWarning, InputError
 from mcmcdag.graph.compare import compare
@@ -45,6 +47,7 @@ __all__ = [
     "__version__",
     "all_dags",
     "best_dag",
+    "check_fit",
     "compare",
     "datasets",
     "exact_posterior",
@@ -59,6 +62,7 @@ __all__ = [
     "report",
     "sample",
     "score_cache",
+    "stability",
 ]
 
 

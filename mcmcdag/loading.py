@@ -3,6 +3,7 @@
 import re
 
 from mcmcdag.cache.cache import ScoreCache
+from mcmcdag.checks.firmness import Stability
 from mcmcdag.errors import InputError
 from mcmcdag.formats.files import PathLike, read_bytes
 from mcmcdag.formats.netcdf import is_netcdf, read_netcdf
@@ -13,8 +14,8 @@ from mcmcdag.posterior.posterior import Posterior
 _JKL = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\n]*+)*+\d++[ \t]*+[\r\n]")
 
 
-def load(path: PathLike) -> ScoreCache | Posterior | reading.Network:
-    """Open a saved score cache, posterior or network. Nothing in the file is ever run.
+def load(path: PathLike) -> ScoreCache | Posterior | Stability | reading.Network:
+    """Open a saved score cache, posterior, stability or network. Nothing in the file is ever run.
 
     Parameters
     ----------
@@ -24,7 +25,7 @@ def load(path: PathLike) -> ScoreCache | Posterior | reading.Network:
 
     Returns
     -------
-    ScoreCache, Posterior or a network
+    ScoreCache, Posterior, Stability or a network
         Whatever the file holds. A `UserWarning` names any part of it that a network has no place
         for, such as the rewards of a PomdpX model.
     """
@@ -36,6 +37,8 @@ def load(path: PathLike) -> ScoreCache | Posterior | reading.Network:
     stored = read_netcdf(path)
     if stored.kind == "checkpoint":
         raise InputError(f"{path} is a checkpoint. Resume it with sample(..., checkpoint=path).")
+    if stored.kind == "stability":
+        return Stability.from_stored(stored)
     if stored.kind == "network":
         return reading.from_stored(stored)
     return (Posterior if stored.kind == "posterior" else ScoreCache).from_stored(stored)

@@ -8,6 +8,7 @@ from typing import assert_type
 import pandas as pd
 
 import mcmcdag as md
+from mcmcdag.checks.firmness import Stability
 from mcmcdag.network.averaged import AveragedNetwork
 from mcmcdag.network.effect import Effect
 from mcmcdag.network.inference.distribution import Distribution
@@ -22,7 +23,12 @@ def study(data: pd.DataFrame) -> None:
     assert_type(post.consensus(), md.DAG)
     assert_type(
         md.load("saved.nc"),
-        md.ScoreCache | md.Posterior | md.BayesianNetwork | md.MarkovNetwork | AveragedNetwork,
+        md.ScoreCache
+        | md.Posterior
+        | Stability
+        | md.BayesianNetwork
+        | md.MarkovNetwork
+        | AveragedNetwork,
     )
 
 

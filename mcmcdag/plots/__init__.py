@@ -4,6 +4,7 @@ from mcmcdag.plots.agreement import convergence
 from mcmcdag.plots.chains import autocorrelation, heating, trace
 from mcmcdag.plots.diagram import dag
 from mcmcdag.plots.effect import effect
+from mcmcdag.plots.fit import fit
 from mcmcdag.plots.frequencies import diversity, edges
 from mcmcdag.plots.sweep import sweep
 
@@ -14,6 +15,7 @@ __all__ = [
     "diversity",
     "edges",
     "effect",
+    "fit",
     "heating",
     "sweep",
     "trace",

@@ -5,7 +5,7 @@ and each layer is ordered and placed by the mean position of its neighbours. Len
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 
 import networkx as nx
 import numpy as np
@@ -16,11 +16,18 @@ _SWEEPS = 12
 
 
 def layered(
-    boxes: np.ndarray, edges: Sequence[tuple[int, int]], labelled: bool
+    boxes: np.ndarray,
+    edges: Sequence[tuple[int, int]],
+    labelled: bool,
+    rows: Sequence[Sequence[int]] = (),
 ) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Return the centre of each box, and the points that each edge passes. Layers run downwards."""
-    depths = _depths(edges)
-    graph, paths = nx.Graph(), []
+    """Return the centre of each box, and the points that each edge passes. Layers run downwards.
+
+    Each of any `rows` of boxes lies below the one before.
+    """
+    depths = _depths(_downwards(edges, rows) if rows else edges)
+    depths = {node: 0 for row in rows for node in row} | depths
+    graph, paths = nx.empty_graph(depths), []
     for first, last in edges:
         step = 1 if depths[last] > depths[first] else -1
         path = [first]
@@ -29,19 +36,31 @@ def layered(
             depths[path[-1]] = depth
         paths.append([*path, last])
         nx.add_path(graph, paths[-1])
-    sizes = np.vstack([boxes, np.zeros((len(depths), 2))])
+    sizes = np.vstack([boxes, np.tile([_GAP * labelled, 0], (len(depths), 1))])
     layers: list[list[int]] = [[] for _ in range(max(depths.values()) + 1)]
     for node in nx.dfs_preorder_nodes(graph):
         layers[depths[node]].append(node)
     centres = np.zeros_like(sizes)
     centres[:, 0] = _places(graph, _ordered(graph, layers), sizes[:, 0])
     # Long edges need room to cross.
-    reach = max(abs(centres[u, 0] - centres[v, 0]) for u, v in graph.edges)
+    reach = max((abs(centres[u, 0] - centres[v, 0]) for u, v in graph.edges), default=0)
     gap = max(_LABELLED_LAYER_GAP if labelled else _LAYER_GAP, reach / 6)
     height = boxes[:, 1].max()
     for depth, layer in enumerate(layers):
         centres[layer, 1] = (len(layers) - depth) * (height + gap) - gap - height / 2
     return centres[: len(boxes)], [_course(centres[path], sizes[path], height) for path in paths]
+
+
+def _downwards(
+    edges: Sequence[tuple[int, int]], rows: Sequence[Sequence[int]]
+) -> list[tuple[int, int]]:
+    """Join each row to the next, and add the edges, turning any that would close a cycle."""
+    graph = nx.empty_graph({node for edge in edges for node in edge}, nx.DiGraph)
+    for upper, lower in pairwise(rows):
+        graph.add_edges_from(product(upper, lower))
+    for first, last in edges:
+        graph.add_edge(*((last, first) if nx.has_path(graph, last, first) else (first, last)))
+    return list(graph.edges)
 
 
 def _depths(edges: Sequence[tuple[int, int]]) -> dict[int, int]:
@@ -92,7 +111,7 @@ def _places(graph: nx.Graph, layers: list[list[int]], widths: np.ndarray) -> np.
     for sweep in range(2 * _SWEEPS):
         for layer in layers[::-1] if sweep % 2 else layers:
             packed = np.cumsum(widths[layer] + _GAP) - widths[layer] / 2
-            wanted = np.array([places[list(graph[node])].mean() for node in layer])
+            wanted = np.array([places[list(graph[node]) or [node]].mean() for node in layer])
             places[layer] = packed + isotonic_regression(wanted - packed).x
     return places - (places - widths / 2)[list(graph)].min()
 

@@ -15,7 +15,7 @@ from mcmcdag.datasets import asia
 from tests.posterior.made import from_picks, from_shares, graphs, sparse
 
 pytestmark = pytest.mark.filterwarnings("error")
-OF_A_RUN = [name for name in plots.__all__ if name not in ("effect", "sweep")]
+OF_A_RUN = [name for name in plots.__all__ if name not in ("effect", "fit", "sweep")]
 
 NAMES = ["$x$", "_a", "<b>", "年龄", r"$\bad{$", "0", 'say "no"', "a+b"]
 every_plot = pytest.mark.parametrize("name", OF_A_RUN)

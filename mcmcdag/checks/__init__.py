@@ -1,0 +1,1 @@
+"""Checks of a run against its data: which findings hold, and which nodes fit badly."""
