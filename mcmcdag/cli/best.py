@@ -13,7 +13,7 @@ from mcmcdag.cli.cluster import open_workers
 from mcmcdag.cli.folder import Folder
 from mcmcdag.cli.program import UntrustedResultError
 from mcmcdag.cli.spreadsheet import spreadsheet_text
-from mcmcdag.cli.target import build_cache
+from mcmcdag.cli.target import open_study
 from mcmcdag.cli.timing import PICTURE_SECONDS, command_limit, leaving_time
 
 
@@ -37,7 +37,7 @@ def best(table: Path, out: Path | None, max_time: float | None, **values: Any) -
     with folder.opened(values["overwrite"], inputs=inputs) if folder else nullcontext() as results:
         with command_limit(max_time):
             with open_workers(values) as workers:
-                cache = build_cache(table, values, workers)
+                cache = open_study(table, values, workers).cache
             with leaving_time(PICTURE_SECONDS if results else 0):
                 dag = md.best_dag(cache, max_time=max_time or 600)
         if results:

@@ -8,10 +8,12 @@ import click
 
 import mcmcdag as md
 from mcmcdag.cli import options
-from mcmcdag.cli.folder import Folder
+from mcmcdag.cli.findings import Request, examine, findings_text
+from mcmcdag.cli.folder import DRAWS, Folder
 from mcmcdag.cli.program import UntrustedResultError
 from mcmcdag.cli.results import result_names, write_results
 from mcmcdag.cli.spreadsheet import spreadsheet_text
+from mcmcdag.cli.target import Study
 from mcmcdag.datasets import ASIA, asia
 
 _FOLDER = "mcmcdag-demo"
@@ -34,15 +36,17 @@ def demo(out: Path | None, seed: int, **values: Any) -> None:
         results.write("asia.csv", spreadsheet_text(data))
         cache = md.score_cache(data)
         post = md.sample(cache, seed=seed)
-        exact = write_results(post, cache, results, plot_format, "The asia network")
+        results.write(DRAWS, post)
+        findings = examine(post, Study(cache, data, 0.0), Request(), {})
+        exact = write_results(findings, cache, results, plot_format, "The asia network")
     optimum, truth = md.best_dag(cache), md.DAG.from_string(ASIA)
-    print(post.summary(), "\nGraphs, with score plus log prior:", sep="\n")
+    print(post.summary(), findings_text(findings), "Graphs, with score plus log prior:", sep="\n\n")
     for label, dag in (("Exact optimum", optimum), ("Best draw", post.best), ("True graph", truth)):
         print(f"  {label}: {cache.score(dag) + cache.log_prior(dag):.2f}\n    {dag.to_string()}")
     if exact:
         gap = (exact.edge_probabilities() - post.edge_probabilities()).abs().max(axis=None)
         print(f"Largest difference from the exact edge probabilities: {gap:.3f}")
-    print(f"\nWrote asia.csv, edges.csv, posterior.nc, the plots and {folder.path / 'report.html'}")
+    print(f"\nWrote {folder.path / 'report.html'}, and beside it asia.csv and the other results.")
     print("For your own table: mcmcdag sample TABLE --out DIR")
     if not post.converged:
         raise UntrustedResultError("The run has NOT converged.")

@@ -21,7 +21,10 @@ from mcmcdag.posterior.posterior import Posterior
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-DRAWS, REPORT = "posterior.nc", "report.html"
+    from mcmcdag.checks.firmness import Stability
+    from mcmcdag.network.averaged import AveragedNetwork
+
+DRAWS, NETWORK, REPORT = "posterior.nc", "network.nc", "report.html"
 _PICTURES = ".png", ".pdf", ".svg"
 # The report ends with a comment that says who wrote the folder's files, and their digests.
 _RECEIPT = b"\n<!-- mcmcdag checksums "
@@ -97,16 +100,24 @@ class Results:
         self._folder, self._files = folder, files
         self._written: list[str] = []
 
-    def write(self, name: str, content: str | Figure | Posterior) -> None:
-        """Write text, a figure or a posterior."""
+    def write(self, name: str, content: str | bytes | Figure | Posterior) -> None:
+        """Write text, bytes, a figure or a posterior."""
         with explained("write", self._folder.path / name):
             staged = self._files.path(name)
             if isinstance(content, str):
                 staged.write_bytes(content.encode(errors="backslashreplace"))
+            elif isinstance(content, bytes):
+                staged.write_bytes(content)
             elif isinstance(content, Posterior):
                 self._write_draws(content, staged)
             else:
                 content.savefig(staged)
+        self._written.append(name)
+
+    def save(self, name: str, result: AveragedNetwork | Stability) -> None:
+        """Write a result that has a `save`."""
+        with explained("write", self._folder.path / name):
+            _save(result, self._files.path(name))
         self._written.append(name)
 
     def commit(self) -> None:
@@ -150,11 +161,7 @@ class Results:
     def _write_draws(self, post: Posterior, staged: Path) -> None:
         with shielded() as shield:
             shield.drops = math.inf
-            try:
-                post.save(staged)
-            except InputError as error:
-                # Its message would name the hidden file.
-                raise error.__cause__ or error from None
+            _save(post, staged)
             shield.drops = 2
             shield.notice = lambda: _say("Finishing. Keep pressing Ctrl-C to save only the draws.")
 
@@ -190,6 +197,14 @@ def created(folder: Path) -> Iterator[None]:
             for each in made:
                 each.rmdir()
         raise
+
+
+def _save(result: Posterior | AveragedNetwork | Stability, staged: Path) -> None:
+    try:
+        result.save(staged)
+    except InputError as error:
+        # Its message would name the hidden file.
+        raise error.__cause__ or error from None
 
 
 def _stamp(name: str, content: bytes) -> bytes:

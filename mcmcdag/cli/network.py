@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 import mcmcdag as md
+from mcmcdag.cli.folder import NETWORK
 from mcmcdag.cli.names import split_list
 from mcmcdag.cli.program import UntrustedResultError
 from mcmcdag.data.levels import is_blank
@@ -25,15 +26,16 @@ def note(text: object) -> None:
 
 
 def open_network(path: Path) -> Network:
-    """Load a network, and pass on any notice of what the file holds beyond it."""
+    """Load a network, or that of a folder of results. Pass on any notice of what else it holds."""
+    path = path / NETWORK if path.is_dir() else path
     with warnings.catch_warnings(record=True) as notices:
         warnings.simplefilter("always", UserWarning)
         network = md.load(path)
     if not isinstance(network, Network):
-        raise InputError(
-            f"{path} holds a {type(network).__name__}, not a network. Fit one in Python, as in "
-            "md.fit(post, data).save('network.nc')."
-        )
+        remedy = f"Fit one in Python, as in md.fit(post, data).save('{NETWORK}')."
+        if path.with_name(NETWORK).is_file() and path.name != NETWORK:
+            remedy = f"Give {path.with_name(NETWORK)}."
+        raise InputError(f"{path} holds a {type(network).__name__}, not a network. {remedy}")
     for notice in notices:
         note(notice.message)
     return network

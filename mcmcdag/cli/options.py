@@ -165,6 +165,12 @@ CHAINS = Section(
     option("--start", None, "Where chains begin.",
            type=click.Choice(["random", "empty", "hill_climb"])),
 )
+FINDINGS = Section(
+    "Findings",
+    _pair("--effect", "CAUSE OUTCOME", "Add the total effect of the first on the second."),
+    option("--stability/--no-stability", None, "Rerun on halves of the rows and under nearby "
+           "models. Default: if that takes under two minutes."),
+)
 WORKERS = Section(
     "Where it runs",
     option("--threads", "N", "Default: every core.", type=POSITIVE_COUNT),

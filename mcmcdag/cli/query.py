@@ -41,7 +41,8 @@ def query(
 ) -> None:
     """Print the distributions of nodes in a saved network.
 
-    NETWORK is a BIF, XMLBIF, XBN, ProbModelXML or PomdpX file, or a network saved as .nc.
+    NETWORK is a BIF, XMLBIF, XBN, ProbModelXML or PomdpX file, a network saved as .nc, or the
+    output folder of mcmcdag sample.
     TARGETS are nodes: by default, all that are neither observed nor set.
     """
     given = PRECISION.given(values)

@@ -12,7 +12,7 @@ from mcmcdag.cli.cluster import open_workers
 from mcmcdag.cli.folder import Folder
 from mcmcdag.cli.program import UntrustedResultError
 from mcmcdag.cli.spreadsheet import spreadsheet_text
-from mcmcdag.cli.target import build_cache
+from mcmcdag.cli.target import open_study
 from mcmcdag.cli.timing import PICTURE_SECONDS, command_limit, leaving_time
 from mcmcdag.sampling.sweep import HIGHEST_DEFAULT
 
@@ -30,7 +30,7 @@ def sweep(table: Path, out: Path | None, **values: Any) -> None:
     inputs = table, values["beliefs"]
     with folder.opened(values["overwrite"], inputs=inputs) if folder else nullcontext() as results:
         with command_limit(values["max_time"]), open_workers(values) as workers:
-            cache = build_cache(table, values, workers, HIGHEST_DEFAULT)
+            cache = open_study(table, values, workers, HIGHEST_DEFAULT).cache
             with leaving_time(PICTURE_SECONDS if results else 0):
                 result = md.parent_limit_sweep(cache, **options.STOPPING.given(values), **workers)
         if results:

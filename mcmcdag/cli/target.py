@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -15,29 +15,39 @@ from mcmcdag.data.read import read_table
 from mcmcdag.errors import InputError, check_count
 from mcmcdag.formats.files import read_bytes
 from mcmcdag.formats.netcdf import SIGNATURE
+from mcmcdag.jit import clock
 from mcmcdag.loading import load
 
 _WITHOUT_RESCORING = {"prior", "beliefs", "belief_strength", "max_parents", "no_parents"}
 _AS_GIVEN = ("score", "ess", "standardize", "missing", "interventions")
 
 
-def build_cache(
+class Study(NamedTuple):
+    """The scores, any table behind them, and the seconds that they took."""
+
+    cache: ScoreCache
+    table: pd.DataFrame | None
+    seconds: float
+
+
+def open_study(
     path: Path,
     values: Mapping[str, Any],
     workers: Mapping[str, Any],
     usual_limit: int | str = "auto",
-) -> ScoreCache:
+) -> Study:
     """Score a table, or open saved scores, and print the audit."""
     reading, given = READING.given(values), VARIABLES.given(values) | MODEL.given(values)
     # A pipe can be read only once, so only a plain file is looked into.
     saved = path.is_file() and read_bytes(path, len(SIGNATURE)) == SIGNATURE
     if saved or path.suffix.lower() == ".jkl":
-        cache = _saved_cache(path, reading | given)
+        study = Study(_saved_cache(path, reading | given), None, 0.0)
     else:
-        frame = _read(path, reading)
+        frame, began = _read(path, reading), clock()
         cache = score_cache(frame, **_scoring_options(frame, given, usual_limit), **workers)
-    print(cache.audit or cache, end="\n\n", flush=True)
-    return cache
+        study = Study(cache, frame, clock() - began)
+    print(study.cache.audit or study.cache, end="\n\n", flush=True)
+    return study
 
 
 def _read(path: Path, reading: dict[str, Any]) -> pd.DataFrame:

@@ -1,69 +1,131 @@
-"""The report's table of edges, and its comparison with the optimum."""
+"""What the report opens with: the links, the effects asked for, the variables and their fit."""
 
-from typing import NamedTuple
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mcmcdag.graph.compare import Comparison, compare
-from mcmcdag.graph.dag import DAG
+from mcmcdag.checks.claims import FRAGILE
+from mcmcdag.checks.firmness import Stability, claims_of
+from mcmcdag.checks.fit import FitCheck, check_fit
+from mcmcdag.checks.sizes import link_sizes
+from mcmcdag.data.audit import listed
+from mcmcdag.data.prepare import named_frame
+from mcmcdag.data.read import TableLike
+from mcmcdag.errors import ConvergenceWarning, InputError
+from mcmcdag.graph.names import as_edges
+from mcmcdag.network.averaged import AveragedNetwork
+from mcmcdag.network.effect import Effect
+from mcmcdag.network.fitting import fit
+from mcmcdag.posterior.graphs import family_rows, flat_choices
 from mcmcdag.posterior.posterior import Posterior
-from mcmcdag.search.exact import ExactPosterior
+from mcmcdag.reporting.variables import describe_variables
 
-# A browser sorts this many rows at once. A large run sees a hundred thousand edges.
-MOST_ROWS = 2000
-_MOST_DOUBTFUL = 200
-_SAME_SCORE = 1e-6
+# An average takes the most of these draws that should be fitted within the time, or else the last.
+_DRAWS, _FITTING_SECONDS = (1000, 500, 200), 30.0
 
 
-class EdgeRows(NamedTuple):
-    """The edges shown, how many are not, and the highest probability among those."""
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """A run, and all that is known of it beside its draws.
 
-    shown: pd.DataFrame
-    hidden: int
-    likeliest_hidden: float
-    largest_gap: float | None
+    Attributes
+    ----------
+    post, stability, network, effects, fit
+        The results of the calls that bear those names, as far as they were made.
+    descriptions : dict
+        Each variable's values in a few words, if the table is at hand.
+    omissions : tuple of str
+        What was not done, and why.
+    """
+
+    post: Posterior
+    stability: Stability | None = None
+    network: AveragedNetwork | None = None
+    effects: tuple[Effect, ...] = ()
+    fit: FitCheck | None = None
+    descriptions: dict[str, str] = field(default_factory=dict)
+    omissions: tuple[str, ...] = ()
+
+    @cached_property
+    def sizes(self) -> pd.DataFrame | None:
+        """The sign and size of each edge."""
+        return None if self.network is None else link_sizes(self.post, self.network)
+
+    @cached_property
+    def links(self) -> pd.DataFrame:
+        """Every link, with what may be claimed of it, and its size in the likelier direction."""
+        links = claims_of(self.post, self.stability)
+        return links if self.sizes is None else links.join(self.sizes, on=["a", "b"])
+
+    def doubts(self, effect: Effect) -> list[str]:
+        """Say what the checks hold against an effect, which its own interval does not know of."""
+        ends, doubts = {effect.cause, effect.outcome}, []
+        links = self.links[self.links["direction"] == FRAGILE]
+        links = links[(links["a"] == effect.cause) | (links["b"] == effect.cause)]
+        if len(links):
+            arrows = [f"{a} → {b}" for a, b in zip(links["a"], links["b"], strict=True)]
+            doubts.append(f"It takes for granted directions that proved fragile: {listed(arrows)}.")
+        if poor := [node for node in (self.fit.poor if self.fit else ()) if node in ends]:
+            doubts.append(f"The model describes {' and '.join(poor)} badly.")
+        return doubts
 
 
-class OptimumCheck(NamedTuple):
-    """The best graph known, the chains and the share of draws at its score, and the consensus."""
-
-    dag: DAG
-    score: float
-    chains: int
-    share: float
-    consensus: Comparison
-    class_distance: int
-
-
-def edge_rows(post: Posterior, exact: ExactPosterior | None) -> EdgeRows:
-    """Choose the likeliest edges and those most in doubt, and add their links' figures."""
-    table = post.edge_table()
-    edges = list(zip(table["parent"], table["child"], strict=True))
-    worst, doubtful = set(post.verdict.doubtful[:_MOST_DOUBTFUL]), set(post.verdict.doubtful)
-    links = {}
-    for link in post.link_table().itertuples():
-        links[link.a, link.b] = link.probability, link.compelled_forward
-        links[link.b, link.a] = link.probability, link.compelled_backward
-    table[["link", "compelled"]] = np.reshape([links[edge] for edge in edges], (-1, 2))
-    table["doubtful"] = [edge in doubtful for edge in edges]
-    gap = None
-    if exact is not None:
-        truth = exact.edge_probabilities()
-        table["exact"] = [truth.at[edge] for edge in edges]
-        gap = float((truth - post.edge_probabilities()).abs().max(axis=None))
-    shown = np.array([at < MOST_ROWS or edge in worst for at, edge in enumerate(edges)], bool)
-    rest = table["probability"].to_numpy()[~shown]
-    return EdgeRows(table[shown], len(rest), rest.max(initial=0), gap)
+def gather_findings(
+    post: Posterior,
+    data: TableLike | None = None,
+    stability: Stability | None = None,
+    network: AveragedNetwork | None = None,
+    effects: Iterable[Any] = (),
+) -> Findings:
+    """Work out what the arguments of `report` allow."""
+    claims_of(post, stability)  # Refuses another run's stability before the slow steps.
+    frame = None if data is None else named_frame(data)
+    if network is None and frame is not None and post.settings["heating"] == 1:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            network = fit(post, frame, draws=plan_average(post)[0])
+    asked = [effects] if isinstance(effects, Effect) else effects
+    found = tuple(each if isinstance(each, Effect) else _effect(network, each) for each in asked)
+    if frame is None or network is None:
+        return Findings(post, stability, network, found)
+    check = check_fit(network, frame, interventions=post.model and post.model.interventions)
+    return Findings(post, stability, network, found, check, describe_variables(network, frame))
 
 
-def against_optimum(post: Posterior) -> OptimumCheck:
-    """Compare the draws with the optimum, or with a draw that beats an unproven one."""
-    scores, dag, score = post.scores, post.optimum, post.optimum_score
-    if scores.max() > score + _SAME_SCORE:
-        dag, score = post.best, float(scores.max())
-    reached = scores >= score - _SAME_SCORE
-    chains = int(reached.any(axis=1).sum())
-    graphs = post.consensus(), dag
-    classes = compare(*(graph.cpdag(fixed=post.intervened) for graph in graphs))
-    return OptimumCheck(dag, score, chains, reached.mean(), compare(*graphs), classes.hamming)
+def plan_average(post: Posterior) -> tuple[int, float]:
+    """Choose how many draws to average, and guess, without a clock, the seconds that they take."""
+    choices, rows = flat_choices(post.draws), post.audit.rows_used if post.audit else 0
+    for draws in _DRAWS:
+        spread = choices[:: max(len(choices) // draws, 1)]
+        seconds = len(np.unique(family_rows(post.draws, spread))) * (0.005 + 5e-6 * rows)
+        if seconds <= _FITTING_SECONDS:
+            break
+    return draws, seconds
+
+
+def effect_table(effects: Iterable[Effect]) -> pd.DataFrame:
+    """Return a row for each contrast of each effect."""
+    return pd.concat(
+        effect.to_frame()
+        .rename_axis(["change", "measure"])
+        .reset_index()
+        .assign(
+            cause=effect.cause,
+            outcome=effect.outcome,
+            probability_of_no_path=effect.probability_of_no_effect,
+            notes=" ".join(filter(None, [effect.caution, *effect.notes])),
+        )
+        .set_index(["cause", "outcome"])
+        for effect in effects
+    ).reset_index()
+
+
+def _effect(network: AveragedNetwork | None, pair: Any) -> Effect:
+    ((cause, outcome),) = as_edges("effects", [pair])
+    if network is None:
+        raise InputError("An effect needs data= or network=, and a run that was not heated.")
+    return network.effect(cause, outcome)

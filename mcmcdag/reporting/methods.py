@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from mcmcdag.cache.record import CacheRecord
+from mcmcdag.checks.firmness import FIRM_ABOVE
 from mcmcdag.data.audit import CaseAudit, listed
 from mcmcdag.data.kinds import CONTINUOUS, KINDS
 from mcmcdag.imputation.augmentation import EXACT_SCORES
 from mcmcdag.models.registry import SCORES
 from mcmcdag.posterior.posterior import Posterior
+from mcmcdag.reporting.findings import Findings
 
 _PRIORS = {
     "uniform": "was uniform",
@@ -35,6 +37,33 @@ def methods_paragraph(post: Posterior) -> str:
     target = _data(record), _model(post), _constraints(record, post.nodes)
     parts = *target, _run(post), _blanks(post), _checks(post)
     return " ".join(sentence for part in parts for sentence in part)
+
+
+def checks_paragraph(findings: Findings) -> str:
+    """Describe what was done after the run: sizes, effects, stability and the check of fit."""
+    sentences = [
+        "We called a link probable if its posterior probability was at least 0.9, and a direction "
+        "probable if it was as likely and was compelled in most of the graphs that had it."
+    ]
+    if stability := findings.stability:
+        sentences.append(
+            f"We repeated the analysis on {stability.halves} random halves of the {stability.unit} "
+            f"(seed {stability.seed}), and on all of them with "
+            f"each of these changes: {_joined(stability.models)}. A probable link was firm if its "
+            f"probability was above {FIRM_ABOVE['link']}, both on average over the halves and "
+            f"under each change; for a direction, above {FIRM_ABOVE['direction']}."
+        )
+    if network := findings.network:
+        sentences.append(
+            f"Sizes{' and effects' if findings.effects else ''} were averaged over "
+            f"{len(network.picks):,} posterior draws of a graph and its parameters."
+        )
+    if findings.fit:
+        sentences.append(
+            "We checked each variable's distribution, given its likeliest parents, with randomised "
+            "quantile residuals (Dunn and Smyth 1996)."
+        )
+    return " ".join(sentences)
 
 
 def _data(record: CacheRecord) -> Iterator[str]:
@@ -206,8 +235,7 @@ def _checks(post: Posterior) -> Iterator[str]:
     if held_back := [f"{node} ({why})" for node, why in post.held_back.items()]:
         yield f"The parents of some variables were held back: {listed(held_back, 10)}."
     yield (
-        "The consensus graph joins the pairs that were linked in at least half of the draws, "
-        "in their likelier direction unless that would close a cycle."
+        "The graph that is shown joins the pairs that were linked in at least half of the draws."
     )
 
 

@@ -2,38 +2,46 @@
 
 from __future__ import annotations
 
-import base64
-import io
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib import resources
 from typing import TYPE_CHECKING, Any
 
 import jinja2
 
+from mcmcdag.checks.firmness import FIRM_ABOVE, Stability
+from mcmcdag.data.read import TableLike
 from mcmcdag.errors import InputError
 from mcmcdag.formats.files import PathLike, replacing
+from mcmcdag.network.averaged import AveragedNetwork
+from mcmcdag.network.effect import Effect
 from mcmcdag.posterior.posterior import Posterior
-from mcmcdag.reporting.findings import against_optimum, edge_rows
-from mcmcdag.reporting.methods import methods_paragraph
+from mcmcdag.reporting.findings import Findings, gather_findings
+from mcmcdag.reporting.methods import checks_paragraph, methods_paragraph
+from mcmcdag.reporting.pictures import Picture, draw_figures
+from mcmcdag.reporting.sampler import against_optimum, edge_rows
+from mcmcdag.reporting.variables import significant
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from mcmcdag.search.exact import ExactPosterior
 
 TITLE = "Bayesian network structure"
-FIGURES = ("dag", "edges", "diversity", "convergence", "trace", "autocorrelation", "heating")
-# Figures are made for print, and their text is small on a screen.
-_PIXELS_AN_INCH = 120
 
 
 def report(
-    post: Posterior, path: PathLike, *, title: str = TITLE, exact: ExactPosterior | None = None
+    post: Posterior,
+    path: PathLike,
+    *,
+    data: TableLike | None = None,
+    stability: Stability | None = None,
+    effects: Iterable[tuple[Any, Any] | Effect] = (),
+    network: AveragedNetwork | None = None,
+    title: str = TITLE,
+    exact: ExactPosterior | None = None,
 ) -> None:
     """Write one self-contained HTML page about a run.
 
-    It has the verdict, the data audit, the consensus graph, a sortable table of edges, the
-    comparison with the optimum, the diversity and convergence plots, and a methods paragraph.
+    It opens with the findings: the graph, the links, any effects, and the variables. The sampler's
+    checks and a methods paragraph follow.
 
     Parameters
     ----------
@@ -41,6 +49,15 @@ def report(
         The run: fresh, loaded or reweighted.
     path : path
         The file to write, or to replace.
+    data : table or path, optional
+        The run's table. It adds each link's sign and size, a description of the variables, and the
+        check of their fit.
+    stability : Stability, optional
+        The result of ``stability(post, data)``. Without it, nothing is called firm.
+    effects : list, optional
+        Pairs of a cause and an outcome, or results of `effect`.
+    network : AveragedNetwork, optional
+        The result of ``fit(post, data)``, which spares fitting it again.
     title : str
         The page's heading.
     exact : ExactPosterior, optional
@@ -49,48 +66,44 @@ def report(
     if not isinstance(post, Posterior):
         raise InputError(f"report takes the result of sample(), not a {type(post).__name__}.")
     with replacing(path) as scratch:
-        page = render_page(post, draw_figures(post, exact), title, exact)
+        findings = gather_findings(post, data, stability, network, effects)
+        page = render_page(findings, draw_figures(findings, exact), title, exact)
         scratch.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
-def draw_figures(post: Posterior, exact: ExactPosterior | None) -> dict[str, Figure]:
-    """Draw each of `FIGURES`."""
-    from mcmcdag import plots
-
-    # First, since it is the one that checks `exact`.
-    figures = {"convergence": plots.convergence(post, exact)}
-    return figures | {name: getattr(plots, name)(post) for name in FIGURES if name not in figures}
-
-
 def render_page(
-    post: Posterior, figures: Mapping[str, Figure], title: str, exact: ExactPosterior | None
+    findings: Findings, pictures: Mapping[str, Picture], title: str, exact: ExactPosterior | None
 ) -> str:
     """Return the page as text."""
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.FunctionLoader(_template),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    return environment.from_string(source).render(
+    environment.filters |= {"significant": significant, "chance": _chance}
+    post = findings.post
+    return environment.get_template("page.html").render(
         title=title,
         post=post,
+        findings=findings,
+        firm_above=FIRM_ABOVE,
         summary=post.summary(),
-        consensus=post.consensus(),
         edges=edge_rows(post, exact),
         optimum=against_optimum(post),
         methods=methods_paragraph(post),
-        # A large graph must stay sharp when it is enlarged.
-        images={
-            name: _embedded(figure, "svg" if name == "dag" else "png")
-            for name, figure in figures.items()
-        },
+        methods_of_checks=checks_paragraph(findings),
+        pictures=pictures,
     )
 
 
-def _embedded(figure: Figure, kind: str) -> dict[str, Any]:
-    image = io.BytesIO()
-    figure.savefig(image, format=kind, dpi=figure.dpi)
-    media = "svg+xml" if kind == "svg" else kind
-    return {
-        "source": f"data:image/{media};base64,{base64.b64encode(image.getvalue()).decode()}",
-        "width": round(_PIXELS_AN_INCH * figure.get_figwidth()),
-    }
+def _template(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _chance(probability: float) -> str:
+    """Write a probability, never as a certainty."""
+    if 0.005 <= probability < 0.995:
+        return f"{probability:.2f}"
+    return "<0.01" if probability < 0.5 else ">0.99"

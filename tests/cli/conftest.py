@@ -46,7 +46,7 @@ def blank_plots(monkeypatch):
     """Spare the drawing where a test is about something else."""
     from matplotlib.figure import Figure
 
-    from mcmcdag.reporting.page import FIGURES
+    from mcmcdag.reporting.pictures import FIGURES, Picture
 
-    blanks = dict.fromkeys(FIGURES, Figure((0.1, 0.1)))
+    blanks = dict.fromkeys(FIGURES, Picture(Figure((0.1, 0.1))))
     monkeypatch.setattr("mcmcdag.cli.results.draw_figures", lambda *_: blanks)

@@ -25,10 +25,43 @@ def test_sample_writes_what_the_library_gives(run, table):
     files = contents("a/b")
     for plot in ("trace", "heating", "autocorrelation", "convergence", "edges", "diversity", "dag"):
         assert files.pop(f"{plot}.png").startswith(b"\x89PNG")
-    assert set(files) == {"edges.csv", "posterior.nc", "report.html"}
+    saved = {"posterior.nc", "network.nc", "stability.nc"}
+    assert set(files) == {"edges.csv", "links.csv", "fit.png", "report.html", *saved}
+    assert md.load("a/b/stability.nc").table.equals(md.stability(post, table).table)
     assert b"difference from the exact edge probabilities" in files["report.html"]
     assert result.stdout.count("400 of 400 rows used") == 1
     assert post.verdict.message[:40] in result.stdout
+
+
+def test_effects_and_queries_are_those_of_the_averaged_network(run, refused, table, blank_plots):
+    result = run("sample t.csv --out o --seed 3 --effect bronc dysp --no-parents bronc")
+    network = md.fit(md.load("o/posterior.nc"), table)
+    effect = network.effect("bronc", "dysp")
+    assert str(effect) in result.stdout
+    assert pd.read_csv("o/effects.csv")["effect"].tolist() == pytest.approx([effect.value])
+    answer = run("query o dysp --do bronc=yes").stdout
+    assert f"{network.query('dysp', do={'bronc': 'yes'})['yes']:.6g}" in answer
+    assert "network.nc" in refused("query o/posterior.nc dysp")
+
+    result = run("sample t.csv --out o --seed 3 --no-stability --overwrite")
+    assert "Stability was skipped" in result.stdout
+    assert not {"effects.csv", "stability.nc"} & set(contents("o"))
+
+
+def test_costly_stability_is_skipped_with_a_note_unless_asked_for(run, blank_plots, monkeypatch):
+    monkeypatch.setattr("mcmcdag.cli.findings._CHEAP_SECONDS", 0)
+    assert "Add --stability" in run("sample t.csv --out o --seed 1").stdout
+    assert b"Add --stability" in contents("o")["report.html"]
+    assert "Firm in 48 halves" in run("sample t.csv --out p --seed 1 --stability").stdout
+
+
+def test_a_failed_fit_loses_nothing_else(run, blank_plots, monkeypatch):
+    def refuse(*_, **__):
+        raise md.InputError("Too large.")
+
+    monkeypatch.setattr("mcmcdag.reporting.findings.fit", refuse)
+    assert "Too large." in run("sample t.csv --out o --seed 1 --effect smoke lung", 3).stdout
+    assert {"posterior.nc", "stability.nc", "report.html"} <= set(contents("o"))
 
 
 def test_an_unconverged_run_has_its_own_status_and_all_its_files(run, blank_plots):
@@ -112,6 +145,8 @@ def test_an_unwritable_folder_is_found_before_the_table_is_read(refused):
         ("sample t.csv --out o/p --moves rev=1", "mc3"),
         ("sample t.csv --out o/p --moves mc3=lots", "'lots'"),
         ("sample t.csv --out o/p --checkpoint t.csv/c.nc", "Cannot write"),
+        ("sample t.csv --out o/p --effect smok lung", "Did you mean 'smoke'"),
+        ("sample t.csv --out o/p --effect smoke lung --heating 0.5", "--reweight"),
         ("sample absent.csv --out o/p", "absent.csv"),
         ("sample . --out o/p", "Cannot read"),
         ("sample t.csv --ban 'smoke->lung' --out o", "two values"),

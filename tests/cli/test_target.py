@@ -14,12 +14,12 @@ from hypothesis import strategies as st
 import mcmcdag as md
 from mcmcdag.cli import main
 from mcmcdag.cli.names import Names
-from mcmcdag.cli.target import build_cache
+from mcmcdag.cli.target import open_study
 
 
 def built(line):
     values = main.commands["best"].make_context("best", shlex.split(line)).params
-    return build_cache(values["table"], values, {})
+    return open_study(values["table"], values, {}).cache
 
 
 def assert_same(found, wanted):

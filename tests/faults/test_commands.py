@@ -12,17 +12,18 @@ from matplotlib.figure import Figure
 
 import mcmcdag as md
 from mcmcdag.cli import main
-from mcmcdag.reporting.page import FIGURES
+from mcmcdag.reporting.pictures import FIGURES, Picture
 
 LINE = ["sample", "cache.nc", "--out", "out"]
 # The real command, which waits for a line of input once it has written the draws.
 PAUSING = """
     from matplotlib.figure import Figure
     from mcmcdag.cli import main, results
+    from mcmcdag.reporting.pictures import Picture
     def draw(*_):
         print("drawing", flush=True)
         input()
-        return dict.fromkeys(results.FIGURES, Figure((0.1, 0.1)))
+        return dict.fromkeys(results.FIGURES, Picture(Figure((0.1, 0.1))))
     results.draw_figures = draw
     main()
 """
@@ -35,7 +36,7 @@ def run(*options):
 @pytest.fixture
 def old(cache, post, contents, monkeypatch):
     """The folder's content after a first run, with a file of the user's own."""
-    blanks = dict.fromkeys(FIGURES, Figure((0.1, 0.1)))
+    blanks = dict.fromkeys(FIGURES, Picture(Figure((0.1, 0.1))))
     monkeypatch.setattr("mcmcdag.cli.results.draw_figures", lambda *_: blanks)
     cache.save("cache.nc")
     assert run("--seed", "1").exit_code == 0

@@ -11,8 +11,10 @@ from matplotlib.figure import Figure
 
 import mcmcdag as md
 from mcmcdag.datasets import asia
-from mcmcdag.reporting import findings
-from mcmcdag.reporting.page import FIGURES, render_page
+from mcmcdag.reporting import sampler
+from mcmcdag.reporting.findings import gather_findings
+from mcmcdag.reporting.page import render_page
+from mcmcdag.reporting.pictures import FIGURES, Picture
 
 pytestmark = pytest.mark.filterwarnings("ignore::mcmcdag.ConvergenceWarning")
 NAMES = ["<b>", "</script>", "{{ 7*7 }}", '"&amp;年龄', "<img src=x>"]
@@ -22,6 +24,7 @@ TABLE = asia(400)[["smoke", "lung", "bronc", "dysp", "xray"]]
 PROBE = """<script>
 addEventListener("load", () => {
   const table = document.getElementById("edge-table");
+  table.closest("details").open = true;
   const column = (at) => [...table.tBodies[0].rows].filter((row) => row.offsetHeight)
     .map((row) => row.cells[at].textContent);
   const sorted = (at) => (table.tHead.querySelectorAll("button")[at].click(), column(at));
@@ -31,6 +34,9 @@ addEventListener("load", () => {
     heading: document.querySelector("h1").textContent,
     injected: document.querySelectorAll("b, img:not(figure img)").length,
     widths: [...document.images].map((image) => image.naturalWidth),
+    clipped: [...document.querySelectorAll("table")].filter((each) =>
+      getComputedStyle(each.parentNode).overflow != "visible"
+      || each.getBoundingClientRect().right > document.documentElement.clientWidth).length,
     fetched: performance.getEntriesByType("resource").length,
   };
   const filter = document.getElementById("filter");
@@ -42,15 +48,18 @@ addEventListener("load", () => {
 </script>"""
 
 
+AWKWARD = TABLE.set_axis(NAMES, axis=1).replace("yes", "<b>yes").assign(**{"<b>id": range(400)})
+
+
 @pytest.fixture(scope="module")
 def awkward():
-    frame = TABLE.set_axis(NAMES, axis=1).replace("yes", "<b>yes").assign(**{"<b>id": range(400)})
-    return md.sample(md.score_cache(frame, ban=[(NAMES[1], NAMES[0])]), seed=1)
+    return md.sample(md.score_cache(AWKWARD, ban=[(NAMES[1], NAMES[0])]), seed=1)
 
 
-def text_of(post, exact=None):
+def text_of(post, exact=None, **more):
     """The page with empty pictures."""
-    return render_page(post, dict.fromkeys(FIGURES, Figure((0.1, 0.1))), "A title", exact)
+    blanks = dict.fromkeys(FIGURES, Picture(Figure((0.1, 0.1))))
+    return render_page(gather_findings(post, **more), blanks, "A title", exact)
 
 
 def verdict_of(page):
@@ -74,11 +83,13 @@ def in_chromium(path):
 
 
 def test_in_a_browser_names_stay_text_and_the_table_sorts(awkward, tmp_path):
-    md.report(awkward, tmp_path / "page.html", title="<b>Cats</title>")
+    more = {"data": AWKWARD, "stability": md.stability(awkward, AWKWARD), "effects": [NAMES[:2]]}
+    md.report(awkward, tmp_path / "page.html", title="<b>Cats</title>", **more)
     seen, table = in_chromium(tmp_path / "page.html"), awkward.edge_table()
     assert (seen["parents"], seen["children"]) == (list(table["parent"]), list(table["child"]))
     assert (seen["heading"], seen["injected"], seen["fetched"]) == ("<b>Cats</title>", 0, 0)
     assert len(seen["widths"]) == len(FIGURES)
+    assert seen["clipped"] == 0
     assert min(seen["widths"]) > 100
     assert seen["falling"] == [f"{value:.3f}" for value in table["probability"]]
     assert seen["rising"] == seen["falling"][::-1]
@@ -106,6 +117,7 @@ def test_only_a_converged_posterior_gets_the_green_verdict(awkward):
     short = text_of(md.sample(TABLE, draws=30, thin=1, seed=1))
     assert "doubted" in verdict_of(short)
     assert "NOT converged" in verdict_of(short)
+    assert short.index('id="verdict"') < short.index('id="findings"')
     assert '<tr class="doubtful">' in short
     heated = md.sample(TABLE, heating=0.8, seed=1)
     assert "doubted" in verdict_of(text_of(heated))
@@ -124,25 +136,57 @@ def test_imported_scores_no_edges_and_a_single_draw():
 def test_the_comparisons_with_exact_answers():
     cache = md.score_cache(TABLE)
     post, exact = md.sample(cache, seed=1), md.exact_posterior(cache)
-    check = findings.against_optimum(post)
+    check = sampler.against_optimum(post)
     scores = [score for score, _ in md.all_dags(cache)]
     assert check.score == pytest.approx(scores[0])
     mass = sum(math.exp(s - exact.log_evidence) for s in scores if s > scores[0] - 1e-6)
     assert abs(check.share - mass) < 4 * post.probability(post.scores > scores[0] - 1e-6).mcse
-    rows = findings.edge_rows(post, exact)
+    rows = sampler.edge_rows(post, exact)
     assert 0 < (rows.shown["probability"] - rows.shown["exact"]).abs().max() <= rows.largest_gap
     assert f"exact edge probabilities is {rows.largest_gap:.3f}" in text_of(post, exact)
 
 
 def test_a_long_table_keeps_the_likeliest_and_the_doubtful_edges(monkeypatch):
-    monkeypatch.setattr(findings, "MOST_ROWS", 2)
+    monkeypatch.setattr(sampler, "MOST_ROWS", 2)
     post = md.sample(TABLE, draws=200, seed=1)
-    rows, table = findings.edge_rows(post, None), post.edge_table()
+    rows, table = sampler.edge_rows(post, None), post.edge_table()
     shown = set(zip(rows.shown["parent"], rows.shown["child"], strict=True))
     likeliest = zip(table["parent"][:2], table["child"][:2], strict=True)
     assert shown == {*likeliest, *post.verdict.doubtful}
     assert rows.hidden == len(table) - len(shown) > 0
     assert f"Not listed: {rows.hidden} more edges" in text_of(post)
+
+
+def test_the_findings_come_first_with_the_figures_of_the_library():
+    post = md.sample(TABLE, seed=1)
+    network, stability = md.fit(post, TABLE, draws=100), md.stability(post, TABLE, halves=4)
+    page = text_of(
+        post, data=TABLE, network=network, stability=stability, effects=[("bronc", "dysp")]
+    )
+    sections = ["findings", "links", "effects", "variables", "fit", "sampling", "methods"]
+    assert re.findall('<h2 id="(.*?)"', page) == sections
+    assert page.index('id="sampling"') < page.index('id="verdict"')
+    link = stability.table.iloc[0]
+    size = network.coefficients().set_index(["parent", "child"]).at[(link.a, link.b), "size"]
+    first_row = re.search('id="link-table".*?<tbody>(.*?)</tr>', page, re.DOTALL)[1]
+    for shown in (
+        f"+{size:#.3g}",
+        "&gt;0.99",
+        '"firm">firm',
+        f'"{min(link.link_halves, link.link_models)}"',
+    ):
+        assert shown in first_row
+    assert f">{network.effect('bronc', 'dysp').value:#.3g}<" in page
+    assert f"yes: {TABLE['smoke'].eq('yes').mean():.0%}" in page
+    assert "Stability was not checked" not in page
+
+
+def test_without_the_checks_nothing_is_called_firm(awkward):
+    page = text_of(awkward).partition("</style>")[2]
+    assert "Stability was not checked" in page
+    assert "firm" not in page.lower()
+    with pytest.raises(md.InputError, match="needs data"):
+        text_of(awkward, effects=[NAMES[:2]])
 
 
 def test_bad_arguments(awkward, tmp_path):
