@@ -73,7 +73,8 @@ def test_declared_levels_constant_columns_and_lone_nodes_are_kept():
 
 def test_blanks_and_interventions():
     data = SMALL.assign(P=["a", None, "b", "b"], set=["none", "", "Y", "P"])
-    assert "3 rows (1 incomplete" in repr(md.fit("[P][Y|P]", data))
+    assert "3 rows (1 incomplete" in repr(md.fit("[P][Y|P]", data, missing="drop"))
+    assert "fitted to 4 rows" in repr(md.fit("[P][Y|P]", data))
     network = md.fit("[P][Y|P]", data, missing="level")
     assert network.predict(data, "Y").tolist() == list("uvuu")
     network = md.fit("[P][Y]", data.assign(P=SMALL["P"]), interventions="set")
