@@ -60,6 +60,8 @@ def _pooled_regression(
     Steps are in standard errors, where the curvature is the identity. Only rows with a blank differ
     between imputations; `places` are theirs among the rows that were fitted.
     """
+    if not fit.root.size:
+        return fit
     effects = fit.group_effects
 
     def log_likelihoods(step: np.ndarray, imputations: slice | list[int]) -> np.ndarray:

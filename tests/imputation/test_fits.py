@@ -104,3 +104,9 @@ def test_an_average_uses_every_row_and_repeats_itself():
     first, second = (md.fit(post, table) for _ in range(2))
     assert first.audit.rows_used == len(table)
     pd.testing.assert_frame_equal(first.coefficients(), second.coefficients())
+
+
+def test_a_child_with_one_level_has_nothing_to_pool():
+    table, rng = line(5, 100)
+    table = table.assign(y="always").mask(rng.random(table.shape) < 0.2)
+    assert md.fit(EDGE, table).query("y")["always"] == pytest.approx(1)
