@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from mcmcdag.checks.claims import FIRM, FRAGILE, PROBABLE, link_claims
+from mcmcdag.checks.claims import FIRM, FRAGILE, OPEN, PROBABLE, link_claims
 from mcmcdag.errors import InputError
 from mcmcdag.formats.files import PathLike
 from mcmcdag.formats.netcdf import Stored, write_netcdf
@@ -139,6 +139,8 @@ def claims_of(post: Posterior, stability: Stability | None) -> pd.DataFrame:
     """Return `link_claims`, with the words and the figures of any `stability` of this run."""
     claims = link_claims(post)
     if stability is None:
+        if not post.converged:  # Chains that are stuck are surest of directions.
+            claims["direction"] = claims["direction"].replace(PROBABLE, OPEN)
         return claims
     if not isinstance(stability, Stability):
         raise InputError(

@@ -127,10 +127,7 @@ def check_fit(
     for name in [*nodes, *filter(None, [interventions])]:
         if str(name) not in frame.columns:
             raise unknown_name(name, frame.columns, "column")
-    columns = {
-        node: coded_rows(frame[node], states, node, KINDS[model.kinds[node]].is_ordered)
-        for node, states in model.states.items()
-    }
+    columns = {node: coded_column(model, frame, node) for node in nodes}
     set_in = np.full(len(frame), -1)
     if interventions:
         set_in = intervened_rows(str(interventions), frame, nodes)
@@ -148,6 +145,20 @@ def check_fit(
             figures, residuals[cpd.node] = _check_node(cpd, values, own_groups, generator)
             found[cpd.node] |= figures
     return _judged(pd.DataFrame.from_dict(found, orient="index"), residuals)
+
+
+def coded_column(
+    model: AveragedNetwork | BayesianNetwork, frame: pd.DataFrame, node: str
+) -> np.ndarray:
+    """Code a node's cells. A label that was never fitted, as in a dropped row, counts as blank."""
+    cells, states = frame[node], model.states[node]
+    ordered, unknown = KINDS[model.kinds[node]].is_ordered, []
+    for label in cells.dropna().unique() if states else ():
+        try:
+            coded_rows(pd.Series([label]), states, node, ordered)
+        except InputError:
+            unknown.append(label)
+    return coded_rows(cells.mask(cells.isin(unknown)) if unknown else cells, states, node, ordered)
 
 
 def _likeliest_families(model: AveragedNetwork | BayesianNetwork) -> Sequence[CPD | Regression]:

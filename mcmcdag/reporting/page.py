@@ -19,7 +19,7 @@ from mcmcdag.reporting.findings import Findings, gather_findings
 from mcmcdag.reporting.methods import checks_paragraph, methods_paragraph
 from mcmcdag.reporting.pictures import Picture, draw_figures
 from mcmcdag.reporting.sampler import against_optimum, edge_rows
-from mcmcdag.reporting.variables import significant
+from mcmcdag.reporting.variables import shared_notes, significant
 
 if TYPE_CHECKING:
     from mcmcdag.search.exact import ExactPosterior
@@ -89,6 +89,7 @@ def render_page(
         post=post,
         findings=findings,
         firm_above=FIRM_ABOVE,
+        column_notes=shared_notes(post.audit),
         summary=post.summary(),
         edges=edge_rows(post, exact),
         optimum=against_optimum(post),

@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from mcmcdag.checks.fit import coded_column
+from mcmcdag.data.audit import Audit
 from mcmcdag.data.dataset import standard_deviation
-from mcmcdag.data.kinds import KINDS
 from mcmcdag.data.new_rows import number_values
 from mcmcdag.network.averaged import AveragedNetwork
-from mcmcdag.network.states import blank_cells, coded_rows
+from mcmcdag.network.states import blank_cells
 
 _MOST_LEVELS = 12
 
@@ -20,7 +21,7 @@ def describe_variables(network: AveragedNetwork, frame: pd.DataFrame) -> dict[st
             weights *= np.nan_to_num(number_values(frame[name], name))
     descriptions = {}
     for node, states in network.states.items():
-        values = coded_rows(frame[node], states, node, KINDS[network.kinds[node]].is_ordered)
+        values = coded_column(network, frame, node)
         seen = ~blank_cells(values) & (weights > 0)
         if states:
             descriptions[node] = _levels(
@@ -29,6 +30,15 @@ def describe_variables(network: AveragedNetwork, frame: pd.DataFrame) -> dict[st
         else:
             descriptions[node] = _numbers(values[seen], weights[seen])
     return descriptions
+
+
+def shared_notes(audit: Audit | None) -> dict[str, list[str]]:
+    """Return the variables to which each of the audit's notes on columns applies."""
+    names: dict[str, list[str]] = {}
+    for variable in audit.variables if audit else ():
+        for note in variable.notes:
+            names.setdefault(note, []).append(variable.name)
+    return names
 
 
 def significant(value: float) -> str:
@@ -42,10 +52,11 @@ def significant(value: float) -> str:
 def _levels(states: tuple, counts: np.ndarray) -> str:
     shown = np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])
     shares = counts / counts.sum()
-    parts = [f"{states[at]}: {shares[at]:.{1 if 0 < shares[at] < 0.01 else 0}%}" for at in shown]
+    decimals = ((shares > 0) & (shares < 0.01)).astype(int)
+    parts = [f"{states[at]}\xa0({shares[at]:.{decimals[at]}%})" for at in shown]
     if rest := len(states) - len(shown):
-        parts.append(f"{rest} rarer levels: {1 - shares[shown].sum():.0%}")
-    return "; ".join(parts)
+        parts.append(f"{rest} rarer levels ({1 - shares[shown].sum():.0%})")
+    return ", ".join(parts)
 
 
 def _numbers(values: np.ndarray, weights: np.ndarray) -> str:

@@ -68,6 +68,13 @@ def test_counts_are_cases():
     assert md.check_fit(network, table.assign(n=[100, 400, 400, 100])).poor == ["y"]
 
 
+def test_a_label_seen_only_in_dropped_rows_is_no_error():
+    table = study(0, faulty=False)[["x", "flag"]]
+    table.loc[0] = np.nan, "unsure"
+    found = md.check_fit(md.fit("[x][flag|x]", table, missing="drop"), table)
+    assert found.table["rows"].tolist() == [799, 799]
+
+
 def test_few_rows_and_bad_input():
     table = study(0, False, 12)[["x", "z"]]
     network = md.fit("[x][z|x]", table)

@@ -57,6 +57,10 @@ def test_a_fragile_arrow_loses_its_head_and_a_fragile_link_is_dashed():
     )
 
 
+def test_an_unconverged_run_claims_no_direction():
+    assert marks(md.plots.dag(from_shares("abc", {"ac bc": 9}, converged=False))) == (2, 0, 0)
+
+
 def test_signs_show():
     post = run(collider()[["a", "b", "c"]])
     figure = md.plots.dag(post, network=md.fit(post, collider(), draws=50))

@@ -177,7 +177,7 @@ def test_the_findings_come_first_with_the_figures_of_the_library():
     ):
         assert shown in first_row
     assert f">{network.effect('bronc', 'dysp').value:#.3g}<" in page
-    assert f"yes: {TABLE['smoke'].eq('yes').mean():.0%}" in page
+    assert f"yes\xa0({TABLE['smoke'].eq('yes').mean():.0%})" in page
     assert "Stability was not checked" not in page
 
 
