@@ -24,7 +24,8 @@ def client():
         yield client
 
 
-def test_dask_gives_the_local_scores_and_draws(client, cache):
+def test_dask_gives_the_local_scores_and_draws(client):
+    cache = md.score_cache(asia(2000))
     executor = client.get_executor(pure=False)
     scored = md.score_cache(asia(2000), executor=executor)
     np.testing.assert_array_equal(scored.scores, cache.scores)

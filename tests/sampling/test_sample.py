@@ -29,8 +29,8 @@ def test_the_default_run_matches_the_exact_posterior(cache):
     assert post.optimum_score == pytest.approx(md.best_dag(cache).score)
 
 
-def test_a_table_is_scored_with_the_defaults(cache):
-    options = {"draws": 50, "seed": 1}
+def test_a_table_is_scored_with_the_defaults():
+    cache, options = md.score_cache(asia(2000)), {"draws": 50, "seed": 1}
     assert list(sample_quietly(asia(2000), **options).dags) == list(
         sample_quietly(cache, **options).dags
     )

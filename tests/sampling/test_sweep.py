@@ -77,7 +77,7 @@ def test_a_limit_that_allows_every_graph_is_final():
 
 def test_noise_is_taken_for_neither_change_nor_sameness():
     frame = collider(1, others=4, rows=30)
-    options = {"limits": [3, 4], "tolerance": 0.01}
+    options = {"score": "bge", "limits": [3, 4], "tolerance": 0.01}
     assert md.parent_limit_sweep(frame, **options).limit == 3
     noisy = md.parent_limit_sweep(frame, method="sample", seed=1, precision=0.2, **options)
     assert (noisy.table["answer"][0], noisy.limit) == ("unclear", None)
