@@ -88,7 +88,7 @@ def links(names, seeds, rows, score, rivals):
 def seconds(table, seed, score):
     """The CPU time of the whole call, and whether it converged."""
     start = time.process_time()
-    post = md.sample(md.score_cache(table, score=score), seed=seed)
+    post = md.sample(md.score_cache(table, score=score), seed=seed, max_time=120)
     return time.process_time() - start, post.converged
 
 
