@@ -16,9 +16,9 @@ from mcmcdag.formats.netcdf import Stored, write_netcdf
 from mcmcdag.network.tabular import Tabular
 from mcmcdag.posterior.posterior import Posterior
 
-# A finding is firm if its mean probability over the halves, and its lowest under the nearby
-# models, are both above this. Hidden causes mislead about directions more than about links.
-FIRM_ABOVE = {"link": 0.7, "direction": 0.85}
+# A finding is firm if its mean probability over the halves, and its lowest under the nearby models,
+# are above these. Hidden causes mislead about directions more than about links.
+IN_HALVES, IN_MODELS = {"link": 0.7, "direction": 0.875}, 0.7
 _SHOWN = 0.5
 
 
@@ -122,7 +122,9 @@ def judge(post: Posterior, halves: np.ndarray, models: np.ndarray) -> pd.DataFra
         arrow_models=models[:, 0].min(axis=0),
     )
     for claim, figure in (("link", "link"), ("direction", "arrow")):
-        holds = table[[f"{figure}_halves", f"{figure}_models"]].min(axis=1) > FIRM_ABOVE[claim]
+        holds = table[f"{figure}_halves"].gt(IN_HALVES[claim]) & table[f"{figure}_models"].gt(
+            IN_MODELS
+        )
         probable = claims[claim] == PROBABLE
         table[claim] = np.select([probable & holds, probable], [FIRM, FRAGILE], claims[claim])
     return table

@@ -15,8 +15,9 @@ from mcmcdag.search.exact import exact_posterior
 # Up to here, exact sums cost less than even a short run.
 _MOST_EXACT_NODES = 14
 _PRECISION = 0.04
-# Up to here, the default score takes far less time than sampling does.
-_MOST_QUICK_CELLS = 50_000
+# Summed reruns save the sampling, whose time pays for further halves.
+_FEWEST_HALVES, _MOST_HALVES = 8, 48
+_SPARE_SECONDS, _CELL_SECONDS = 2.0, 2e-7
 # With fewer groups, a half of them could not show how groups differ.
 _FEWEST_GROUPS = 4
 _ESS_FACTOR = 4
@@ -63,11 +64,15 @@ def is_summed_exactly(cache: ScoreCache) -> bool:
 
 def affordable_halves(cache: ScoreCache) -> int:
     """Choose, without a clock, as many halves as cost no more than about ten runs."""
-    assert cache.dataset is not None and cache.record.model is not None
+    data = cache.dataset
+    assert data is not None
     if not is_summed_exactly(cache):
-        return 8
-    small = len(cache.nodes) <= 12 and cache.dataset.rows * len(cache.nodes) <= _MOST_QUICK_CELLS
-    return 48 if small and cache.record.model.score == "flexible" else 16
+        return _FEWEST_HALVES
+    size = int((cache.families.parents >= 0).sum(axis=1).mean())
+    seconds = len(cache) * cache._scorer.seconds_per_family(0, size)
+    seconds += _CELL_SECONDS * data.rows * len(cache.nodes)
+    seconds *= max(map(len, data.imputations), default=1)
+    return min(_FEWEST_HALVES * (1 + int(_SPARE_SECONDS / seconds / _FEWEST_HALVES)), _MOST_HALVES)
 
 
 def splits_groups(data: Dataset) -> bool:

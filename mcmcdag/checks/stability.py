@@ -45,7 +45,7 @@ def stability(
         beliefs and of `candidates`.
     halves : int, optional
         How many random halves to try. They come in pairs that share no row. The default is from 48
-        for a small table to 8 past 14 nodes.
+        for a small table to 8 for one that is slow to score.
     seed : int, optional
         Settles the halves and their draws. The default is the seed of the run.
     threads : int, optional

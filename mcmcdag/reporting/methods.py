@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from mcmcdag.cache.record import CacheRecord
-from mcmcdag.checks.firmness import FIRM_ABOVE
+from mcmcdag.checks.firmness import IN_HALVES, IN_MODELS
 from mcmcdag.data.audit import CaseAudit, listed
 from mcmcdag.data.kinds import CONTINUOUS, KINDS
 from mcmcdag.imputation.augmentation import EXACT_SCORES
@@ -50,8 +50,8 @@ def checks_paragraph(findings: Findings) -> str:
             f"We repeated the analysis on {stability.halves} random halves of the {stability.unit} "
             f"(seed {stability.seed}), and on all of them with "
             f"each of these changes: {_joined(stability.models)}. A probable link was firm if its "
-            f"probability was above {FIRM_ABOVE['link']}, both on average over the halves and "
-            f"under each change; for a direction, above {FIRM_ABOVE['direction']}."
+            f"probability was above {IN_MODELS} under each change, and above {IN_HALVES['link']} "
+            f"on average over the halves. A direction needed {IN_HALVES['direction']} there."
         )
     if network := findings.network:
         sentences.append(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from mcmcdag.checks.firmness import FIRM_ABOVE, Stability
+from mcmcdag.checks.firmness import IN_HALVES, IN_MODELS, Stability
 from mcmcdag.data.read import TableLike
 from mcmcdag.errors import InputError
 from mcmcdag.formats.files import PathLike, replacing
@@ -88,7 +88,8 @@ def render_page(
         title=title,
         post=post,
         findings=findings,
-        firm_above=FIRM_ABOVE,
+        in_halves=IN_HALVES,
+        in_models=IN_MODELS,
         column_notes=shared_notes(post.audit),
         summary=post.summary(),
         edges=edge_rows(post, exact),
