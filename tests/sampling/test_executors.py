@@ -43,7 +43,7 @@ def test_a_worker_killed_midway_changes_nothing(client, cache, monkeypatch):
         future = submit(function, *arguments)
         if function is not remote._run:
             return future
-        (_, segment), _ = arguments[2]
+        (*_, segment), _ = arguments[2]
         if segment.start > 10_000 and not killed:
             killed.append(victim)
             os.kill(victim, 9)
