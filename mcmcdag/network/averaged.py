@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from mcmcdag.data.audit import Audit, listed
+from mcmcdag.network.averaging import choice
 from mcmcdag.network.coefficients import edge_sizes
 from mcmcdag.network.contrast import Contrast, Outcomes, drawn_outcomes
 from mcmcdag.network.cpd import CPD
 from mcmcdag.network.directed import Directed, affected_subgroup
 from mcmcdag.network.directions import open_links
-from mcmcdag.network.ensemble import Ensemble, Trial
+from mcmcdag.network.ensemble import Ensemble, MeanTables, Trial
 from mcmcdag.network.flat_arrays import FlatArrays
 from mcmcdag.network.inference.contraction import check_size
 from mcmcdag.network.inference.question import Answer, Columns, Question
@@ -76,10 +77,10 @@ class AveragedNetwork(Directed):
     @cached_property
     def networks(self) -> list[BayesianNetwork]:
         """One network for each draw of a graph and its parameters."""
-        rows = [iter(own) for own in self.parameters]
+        draws, nodes = self.picks.shape
         return [
-            BayesianNetwork([self.cpds[at].with_parameters(next(rows[at])) for at in pick])
-            for pick in self.picks
+            BayesianNetwork([self._ensemble.distribution(draw, node) for node in range(nodes)])
+            for draw in range(draws)
         ]
 
     def coefficients(self, interval: float = 0.9) -> pd.DataFrame:
@@ -108,26 +109,17 @@ class AveragedNetwork(Directed):
         return Ensemble(self.nodes, self.cpds, self.picks, self.parameters)
 
     @cached_property
-    def _predictive(self) -> tuple[list[BayesianNetwork], np.ndarray]:
-        """Return networks whose mixture predicts one new case, and the number of draws of each.
-
-        A case's probability is linear in each table, so mean tables sum out the parameters exactly.
-        """
-        if not all(isinstance(cpd, CPD) for cpd in self.cpds):
-            return self.networks, np.ones(len(self.picks))
-        picks, counts = np.unique(self.picks, axis=0, return_counts=True)
-        return [BayesianNetwork([self.cpds[at] for at in pick]) for pick in picks], counts
+    def _predictive(self) -> Ensemble:
+        """The draws whose mixture predicts one new case."""
+        tables = [cpd for cpd in self.cpds if isinstance(cpd, CPD)]
+        if len(tables) < len(self.cpds):
+            return self._ensemble
+        return MeanTables(self.nodes, tables, self.picks)
 
     def _draw_rows(self, n: int, intervened: Columns, generator: np.random.Generator) -> Columns:
-        networks, counts = self._predictive
-        sizes = generator.multinomial(n, counts / counts.sum())
-        parts = [
-            network._draw_rows(size, intervened, generator)
-            for network, size in zip(networks, sizes, strict=True)
-            if size or network is networks[0]
-        ]
-        order = generator.permutation(n)
-        return {node: np.concatenate([part[node] for part in parts])[order] for node in self.nodes}
+        known = {self.nodes.index(node): value for node, value in intervened.items()}
+        columns = self._predictive.independent_rows(n, known, generator)
+        return dict(zip(self.nodes, columns, strict=True))
 
     def __repr__(self) -> str:
         distinct = len(np.unique(self.picks, axis=0))
@@ -144,20 +136,13 @@ class AveragedNetwork(Directed):
         width = math.prod(len(self.states[node]) or 1 for node in asked.targets)
         entries = width * len(self.picks) * (asked.cases if asked.keep_draws else 1)
         check_size(entries, "This average", "Ask about fewer nodes at once, or take fewer draws.")
-        mixture, kept = _Mixture(), []
-        networks, counts = self._predictive
-        for at, (network, count) in enumerate(zip(networks, counts, strict=True)):
-            answer = network._answer(asked._replace(seed=(*asked.seed, at)))
-            mixture.add(answer, count)
-            if asked.keep_draws and networks is self.networks:
-                kept.append(answer)
-        if not asked.keep_draws:
-            return mixture.answer()
-        draws = [
-            np.where(each.log_evidence[:, None] > -np.inf, each.values, np.nan)
-            for each in kept or (network._answer(asked) for network in self.networks)
-        ]
-        return mixture.answer()._replace(draws=np.stack(draws, axis=-1))
+        if not asked.keep_draws or self._predictive is self._ensemble:
+            return choice.answer(self._predictive, asked)
+        mean = choice.answer(self._predictive, asked._replace(keep_draws=False))
+        return mean._replace(draws=choice.answer(self._ensemble, asked).draws)
+
+    def _marginals(self, asked: Question) -> list[Answer]:
+        return choice.marginals(self._predictive, asked)
 
     def _no_path(self, cause: str, outcome: str) -> float:
         ends = self.nodes.index(cause), self.nodes.index(outcome)
@@ -223,45 +208,3 @@ class AveragedNetwork(Directed):
 
     def _node_tables(self) -> str:
         return "a network averaged over a posterior"
-
-
-class _Mixture:
-    """The running mean and spread of answers, by Welford's updates.
-
-    A network under which a case is impossible has no say in that case.
-    """
-
-    def __init__(self) -> None:
-        self.draws = 0.0
-        self.weight: Any = 0.0
-        self.mean: Any = 0.0
-        self.squares: Any = 0.0
-        self.covariance: Any = None
-        self.effective: Any = 0.0
-        self.log_total: Any = -np.inf
-
-    def add(self, answer: Answer, count: float) -> None:
-        weight = count * (answer.log_evidence[:, None] > -np.inf)
-        self.draws, self.weight = self.draws + count, self.weight + weight
-        before = answer.values - self.mean
-        self.mean = self.mean + before * (weight / np.maximum(self.weight, 1))
-        after = weight * (answer.values - self.mean)
-        self.squares = self.squares + before * after
-        if answer.covariance is not None:
-            own = weight[..., None] * answer.covariance + before[:, :, None] * after[:, None, :]
-            self.covariance = own if self.covariance is None else self.covariance + own
-        # Capped, so that one graph with an exact answer does not hide the noise of the others.
-        self.effective = self.effective + count * np.minimum(answer.effective, 100)
-        self.log_total = np.logaddexp(self.log_total, answer.log_evidence + np.log(count))
-
-    def answer(self) -> Answer:
-        weight = np.maximum(self.weight, 1)
-        errors = np.sqrt(np.maximum(self.squares, 0)) / weight
-        return Answer(
-            self.mean,
-            # Equivalent graphs give answers that differ by rounding alone.
-            errors * (errors > 1e-14 * abs(self.mean)),
-            self.log_total - np.log(self.draws),
-            self.effective / self.draws,
-            None if self.covariance is None else self.covariance / weight[..., None],
-        )

@@ -3,23 +3,20 @@
 Every array of values has three axes, of which the first is the draw or has length 1.
 """
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from mcmcdag.jit import kernel
-from mcmcdag.models.responses.counts import Poisson
-from mcmcdag.models.responses.gaussian import Gaussian
-from mcmcdag.models.responses.response import Predictors, Response, normal_quantile
+from mcmcdag.models.encoding import Curve, Encoding
+from mcmcdag.models.responses.response import Predictors, Response
+from mcmcdag.network import batch_responses
+from mcmcdag.network.batch_responses import interpolated, own_entries
 from mcmcdag.network.cpd import CPD
 from mcmcdag.network.regression import Regression
 from mcmcdag.network.regression_table import RegressionTable
 
 Parents = Sequence[np.ndarray]
-# Past this mean, a Poisson quantile follows from a normal one.
-_LARGE_RATE = 40.0
 
 
 class TableBatch:
@@ -53,7 +50,7 @@ class TableBatch:
 
 
 class RegressionBatch:
-    """A regression for each draw, with the methods of `TableBatch`."""
+    """A regression for each draw, with the methods of `TableBatch` and some for numbers."""
 
     def __init__(self, cpd: Regression, parameters: np.ndarray) -> None:
         self._cpd, size = cpd, cpd.coefficients.size
@@ -62,35 +59,32 @@ class RegressionBatch:
 
     def expected(self, parents: Parents) -> list[np.ndarray]:
         """Return the probability of each state, or else the mean alone."""
+        if not (states := len(self._cpd.states)):
+            return [self.moments(parents)[0]]
         response, predictors, dispersions = self._given(parents)
-        if self._cpd.states:
-            states = np.arange(len(self._cpd.states))[None, :, None, None]
-            spread = [each[:, None] for each in predictors]
-            logs = self._log_density(response, spread, dispersions, states)
-            return list(np.exp(logs).swapaxes(0, 1))
-        if isinstance(response, Gaussian | Poisson):
-            # Their means do not depend on the dispersion.
-            return [response.moments(predictors, 1.0)[0]]
-        return [self._by_draw(lambda p, d: response.moments(p, d)[0], predictors, dispersions)]
+        return batch_responses.probabilities(response, states, predictors, dispersions)[:states]
+
+    def moments(self, parents: Parents) -> tuple[np.ndarray, np.ndarray]:
+        """Return a numeric node's mean and variance."""
+        return batch_responses.moments(*self._given(parents))
 
     def log_density(self, own: np.ndarray, parents: Parents) -> np.ndarray:
         """Return the log probability, or density, of `own`."""
-        return self._log_density(*self._given(parents), own)
+        response, predictors, dispersions = self._given(parents)
+        return batch_responses.log_density(response, own, predictors, dispersions)
 
     def draw(self, parents: Parents, uniform: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Return the values at the quantiles `uniform`, so that settings can share their noise."""
-        response, predictors, dispersions = self._given(parents)
-        if isinstance(response, Poisson):
-            rates = response.moments(predictors, None)[0]
-            if response.has_dispersion:
-                sizes = np.reshape(dispersions, (-1, 1, 1))
-                rates = rates * rng.gamma(sizes, 1 / sizes, uniform.shape)
-            return _poisson_quantile(rates, uniform)
-        if isinstance(response, Gaussian):
-            return response.draw(predictors, dispersions[..., None], uniform, rng)
-        return self._by_draw(
-            lambda p, d, u: response.draw(p, d, u, rng), predictors, dispersions, uniform
-        )
+        return batch_responses.draw(*self._given(parents), uniform, rng)
+
+    def at_residuals(self, parents: Parents, residuals: np.ndarray) -> np.ndarray:
+        """Return a continuous node's values at standardised residuals."""
+        response, (predictor,), dispersions = self._given(parents)
+        return batch_responses.at_residuals(response, predictor, dispersions, residuals)
+
+    def slopes(self, parent: int) -> np.ndarray:
+        """Return each draw's coefficient for the parent at this place, which enters as a line."""
+        return self._coefficients[:, 0, self._cpd.terms.places[parent].start]
 
     def _given(self, parents: Parents) -> tuple[Response, Predictors, Any]:
         """Return the response, its predictors and its dispersions, with any groups summed out."""
@@ -99,45 +93,30 @@ class RegressionBatch:
             return response.in_new_group(predictors, self._dispersions, sd)
         return response, predictors, self._dispersions
 
-    def _log_density(
-        self, response: Response, predictors: Predictors, dispersions: Any, own: np.ndarray
-    ) -> np.ndarray:
-        # A node with one state has no predictor that could give the result its draws.
-        own = np.broadcast_to(own, (len(self._coefficients), *own.shape[1:]))
-        return self._by_draw(
-            lambda p, d, value: response.log_density(value, p, d), predictors, dispersions, own
-        )
-
     def _predictors(self, parents: Parents) -> list[np.ndarray]:
-        terms, coefficients = self._cpd.terms, self._coefficients
-        draws = np.arange(len(coefficients))[:, None, None]
-        outputs = [own[:, :1, None] for own in coefficients.swapaxes(0, 1)]
+        terms, outputs = self._cpd.terms, self._coefficients.swapaxes(0, 1)
+        if not len(outputs):
+            # A node with one state has no predictor, so it gets a second state that never occurs.
+            return [np.full((len(self._coefficients), 1, 1), -1000.0)]
         blocks = zip(terms.blocks, terms.block_values(parents), terms.places, strict=True)
-        for block, values, place in blocks:
-            points = np.arange(len(block.levels)) if block.levels else values
-            basis = [block.predictor(points, unit) for unit in np.eye(block.width)]
-            for at, own in enumerate(coefficients[..., place].swapaxes(0, 1)):
-                if block.levels:
-                    heights = own @ np.reshape(basis, (block.width, len(points)))
-                    outputs[at] = outputs[at] + heights[draws, values]
-                else:
-                    for weights, term in zip(own.T, basis, strict=True):
-                        outputs[at] = outputs[at] + weights[:, None, None] * term
-        return outputs
+        predictors = [own[:, :1, None] for own in outputs]
+        # The sums stay small for longest if the parents with the fewest values come first.
+        for block, values, place in sorted(blocks, key=lambda each: each[1].size):
+            for at, own in enumerate(outputs):
+                predictors[at] = predictors[at] + _part(block, values, own[:, place])
+        return predictors
 
-    def _by_draw(
-        self, method: Callable[..., Any], predictors: Predictors, dispersions: Any, *others: Any
-    ) -> np.ndarray:
-        """Call a response with predictors, a dispersion and `others`. It takes one at a time."""
-        if np.ndim(dispersions) == 0:
-            return method(predictors, dispersions, *others)
-        own = dispersions.reshape(len(dispersions), *np.shape(self._cpd.dispersion))
-        return np.stack(
-            [
-                method([each[at] for each in predictors], own[at], *(each[at] for each in others))
-                for at in range(len(own))
-            ]
-        )
+
+def _part(block: Encoding, values: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """Return what one parent adds to a predictor. The coefficients are draw by term."""
+    if isinstance(block, Curve):
+        heights = coefficients @ block.table
+        if block.levels:
+            return own_entries(heights, values)
+        return interpolated(heights, np.interp(values, block.knots, np.arange(len(block.knots))))
+    if block.levels:
+        return own_entries(np.hstack([np.zeros((len(coefficients), 1)), coefficients]), values)
+    return coefficients[..., None] * values
 
 
 def batch(cpd: CPD | Regression, parameters: np.ndarray) -> TableBatch | RegressionBatch:
@@ -147,31 +126,3 @@ def batch(cpd: CPD | Regression, parameters: np.ndarray) -> TableBatch | Regress
     if isinstance(cpd, CPD):
         return TableBatch(cpd, parameters)
     return RegressionBatch(cpd, parameters)
-
-
-def _poisson_quantile(rates: np.ndarray, uniform: np.ndarray) -> np.ndarray:
-    shape = np.broadcast_shapes(rates.shape, uniform.shape)
-    counts = np.empty(shape)
-    flat = [np.broadcast_to(a, shape).flatten() for a in (rates, uniform, normal_quantile(uniform))]
-    _fill_poisson_quantiles(*flat, counts.reshape(-1))
-    return counts
-
-
-@kernel(allocates=False)
-def _fill_poisson_quantiles(
-    rates: np.ndarray, uniform: np.ndarray, normal: np.ndarray, counts: np.ndarray
-) -> None:
-    for at in range(len(rates)):
-        rate = rates[at]
-        if rate > _LARGE_RATE:
-            # The Cornish-Fisher expansion, rounded.
-            point = rate + math.sqrt(rate) * normal[at] + (normal[at] ** 2 - 1) / 6
-            counts[at] = max(np.floor(point + 0.5), 0.0)
-            continue
-        count, chance = 0, math.exp(-rate)
-        left = uniform[at] - chance
-        while left > 0 and chance > 0:
-            count += 1
-            chance *= rate / count
-            left -= chance
-        counts[at] = count

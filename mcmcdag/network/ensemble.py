@@ -1,21 +1,23 @@
 """Many draws of a graph and its parameters, simulated together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from mcmcdag.graph.stack import GraphStack
 from mcmcdag.models.regression_fit import RegressionFit
 from mcmcdag.models.tables import TableFit
-from mcmcdag.network.batch import RegressionBatch, TableBatch, batch
+from mcmcdag.network.batch import TableBatch, batch
 from mcmcdag.network.cpd import CPD
+from mcmcdag.network.inference import choice
+from mcmcdag.network.inference.question import Answer, Question, requisite_nodes
 from mcmcdag.network.regression import Regression
 from mcmcdag.network.regression_table import RegressionTable
 
-# The numbers that one chunk of draws holds at a time.
-_MOST_VALUES = 2**23
+# The numbers that one chunk of draws holds at a time, and that one array of a step does.
+_MOST_VALUES, _VALUES_A_STEP = 2**23, 2**15
 # One graph's draws of its parameters: at most, and at least. And the numbers in all of them.
 _MOST_DRAWS, _FEWEST_DRAWS, _MOST_PARAMETERS = 1000, 100, 2**25
 
@@ -51,7 +53,12 @@ class Ensemble:
         Those of each family.
     states : list of int
         The number of each node's states, which is 0 for a numeric one.
+    rows_of : numpy.ndarray
+        Draw by node: the row of its family's `parameters`.
     """
+
+    # Whether all the draws of a family have the same table.
+    shares_tables = False
 
     def __init__(
         self,
@@ -61,15 +68,15 @@ class Ensemble:
         parameters: Sequence[np.ndarray],
     ) -> None:
         self.nodes, self.cpds, self.picks, self.parameters = nodes, cpds, picks, parameters
-        position = {node: at for at, node in enumerate(nodes)}
-        self.parents = [[position[parent] for parent in cpd.parents] for cpd in cpds]
+        self._places = {node: at for at, node in enumerate(nodes)}
+        self.parents = [self.places(cpd.parents) for cpd in cpds]
         self.states = [len(cpds[family].states) for family in picks[0]]
         # A family's rows of parameters go to the draws that picked it, in their order.
         order = np.argsort(picks, axis=None, kind="stable")
         families = picks.ravel()[order]
         rows = np.empty(picks.size, np.intp)
         rows[order] = np.arange(picks.size) - np.searchsorted(families, families)
-        self._rows = rows.reshape(picks.shape)
+        self.rows_of = rows.reshape(picks.shape)
 
     @classmethod
     def of_one_graph(cls, cpds: Sequence[CPD | Regression]) -> "Ensemble | None":
@@ -82,6 +89,60 @@ class Ensemble:
         generator, picks = np.random.default_rng(0), np.tile(np.arange(len(cpds)), (count, 1))
         parameters = [_parameter_draws(cpd, count, generator) for cpd in cpds]
         return cls(tuple(cpd.node for cpd in cpds), cpds, picks, parameters)
+
+    def places(self, names: Iterable[str]) -> list[int]:
+        """Return the positions of these nodes."""
+        return [self._places[name] for name in names]
+
+    @cached_property
+    def is_table(self) -> np.ndarray:
+        """Whether each family is a table."""
+        return np.array([isinstance(cpd, CPD) for cpd in self.cpds])
+
+    @cached_property
+    def is_linear(self) -> np.ndarray:
+        """Whether each family is linear Gaussian."""
+        return np.array([cpd.linear_gaussian is not None for cpd in self.cpds])
+
+    @cached_property
+    def with_zeros(self) -> np.ndarray:
+        """Whether each family is a table that rules something out. No regression does."""
+        return np.array([type(cpd) is CPD and not cpd.values.all() for cpd in self.cpds])
+
+    @cached_property
+    def scopes(self) -> np.ndarray:
+        """Family by slot: its child, and then its parents from the last, padded with -1."""
+        scopes = np.full((len(self.cpds), self.padded_parents.shape[1] + 1), -1, np.int16)
+        for row, cpd, own in zip(scopes, self.cpds, self.parents, strict=True):
+            row[: len(own) + 1] = self._places[cpd.node], *own[::-1]
+        return scopes
+
+    def tables(self, family: int) -> np.ndarray:
+        """Return the flattened table of a family for each row of its parameters."""
+        cpd, parameters = self.cpds[family], self.parameters[family]
+        if not isinstance(cpd, RegressionTable):
+            return parameters
+        grid = np.indices(cpd.unseen.shape).reshape(len(cpd.parents), 1, 1, cpd.unseen.size)
+        tables = np.stack(batch(cpd, parameters).expected(list(grid)), axis=-1)
+        return tables.reshape(len(parameters), -1)
+
+    def distribution(self, draw: int, node: int) -> CPD | Regression:
+        """Return a node's distribution in one draw."""
+        family = self.picks[draw, node]
+        return self.cpds[family].with_parameters(self.parameters[family][self.rows_of[draw, node]])
+
+    def answer(self, draw: int, asked: Question) -> Answer:
+        """Answer a question in one draw, as its network would."""
+        order = np.argsort(self.depths[draw], kind="stable").tolist()
+        picks = {self.nodes[node]: self.picks[draw, node] for node in order}
+        families = {name: (name, *self.cpds[family].parents) for name, family in picks.items()}
+        with_zeros = {name for name, family in picks.items() if self.with_zeros[family]}
+
+        def requisite(asked: Question) -> list[Any]:
+            nodes = self.places(requisite_nodes(families, asked, with_zeros))
+            return [self.distribution(draw, node) for node in nodes]
+
+        return choice.answer(requisite, asked)
 
     @cached_property
     def padded_parents(self) -> np.ndarray:
@@ -96,13 +157,37 @@ class Ensemble:
         """The graph of each draw."""
         return GraphStack.of(self.padded_parents[self.picks])
 
+    def graphs_without(self, intervened: list[int], draws: Any = None) -> GraphStack:
+        """Return the graphs, or those of some draws, without the edges into these nodes."""
+        graphs = self.graphs
+        if draws is not None:
+            graphs = GraphStack.of(self.padded_parents[self.picks[draws]])
+        return graphs.only(~graphs.marked(intervened).ravel()[graphs.heads])
+
     def by_family(self, node: int, draws: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         """Yield each family that `node` has in `draws`, with its places among them."""
         families = self.picks[draws, node]
         for family in sorted(set(families.tolist())):
             yield family, (families == family).nonzero()[0]
 
-    def in_order(self, draws: np.ndarray, needed: np.ndarray) -> Iterator[Step]:
+    def steps(
+        self, node: int, draws: np.ndarray, wanted: np.ndarray, size: int = 1
+    ) -> Iterator[Step]:
+        """Yield the families of a node in those of `draws` that are `wanted`.
+
+        Each draw has `size` values, and a step holds few enough for the processor's cache.
+        """
+        chosen, most = wanted.nonzero()[0], max(_VALUES_A_STEP // max(size, 1), 1)
+        for family, places in self.by_family(node, draws[chosen]):
+            for start in range(0, len(places), most):
+                yield Step(node, family, chosen[places[start : start + most]])
+
+    def family(self, step: Step, draws: np.ndarray) -> Any:
+        """Return a step's family under its draws' parameters, as `batch` does."""
+        rows = self.rows_of[draws[step.places], step.node]
+        return batch(self.cpds[step.family], self.parameters[step.family][rows])
+
+    def in_order(self, draws: np.ndarray, needed: np.ndarray, size: int = 1) -> Iterator[Step]:
         """Yield the `needed` nodes of these draws, draw by node, each after its needed parents."""
         # The spare last column takes the padding of -1.
         waiting = np.pad(needed, [(0, 0), (0, 1)])
@@ -110,24 +195,41 @@ class Ensemble:
         while waiting.any():
             for node in self._usual_order[waiting[:, self._usual_order].any(axis=0)].tolist():
                 blocked = waiting[every, parents[:, node]].any(axis=1)
-                ready = np.flatnonzero(waiting[:, node] & ~blocked)
-                for family, places in self.by_family(node, draws[ready]):
-                    yield Step(node, family, ready[places])
+                ready = waiting[:, node] & ~blocked
+                yield from self.steps(node, draws, ready, size)
                 waiting[ready, node] = False
 
     def rows(self, count: int, generator: np.random.Generator) -> list[np.ndarray]:
         """Return at least `count` values of each node, from all draws alike and in random order."""
         draws, nodes = self.picks.shape
         points = generator.random((nodes, -(-count // draws)))
-        everything = np.ones(self.picks.shape, bool)
-        values = self._simulate(np.arange(draws), everything, {}, points, generator)
+        values = Values(self.states, (draws, 1, points.shape[1]), {})
+        everything, quantiles = np.ones(self.picks.shape, bool), _shifted(points, generator)
+        self.simulate(np.arange(draws), everything, values, quantiles, generator)
         order = generator.permutation(draws * points.shape[1])
         return [values[node].ravel()[order] for node in range(nodes)]
 
+    def independent_rows(
+        self, count: int, intervened: dict[int, np.ndarray], generator: np.random.Generator
+    ) -> list[np.ndarray]:
+        """Return `count` values of each node. Each row comes from a draw that is picked afresh."""
+        sizes = generator.multinomial(count, np.full(len(self.picks), 1 / len(self.picks)))
+        draws = np.flatnonzero(sizes)
+        shape = len(draws), 1, sizes.max()
+        values, needed = Values(self.states, shape, intervened), np.ones(self.picks.shape, bool)
+        needed[:, list(intervened)] = False
+
+        def quantiles(step: Step) -> np.ndarray:
+            return generator.random((len(step.places), *shape[1:]))
+
+        self.simulate(draws, needed[draws], values, quantiles, generator)
+        cells = generator.permutation(np.flatnonzero(np.arange(shape[2]) < sizes[draws, None]))
+        return [np.broadcast_to(values[node], shape).take(cells) for node in range(len(self.nodes))]
+
     def needed(self, trial: Trial) -> np.ndarray:
         """Say, draw by node, which nodes a trial has to simulate."""
-        graphs, known = self.graphs, self.graphs.marked([trial.cause, *trial.given])
-        graphs = graphs.only(~graphs.marked(trial.cause).ravel()[graphs.heads])
+        graphs = self.graphs_without([trial.cause])
+        known = graphs.marked([trial.cause, *trial.given])
         # The outcome is among them only if it causes something that is given.
         return (
             graphs.parents(graphs.ancestors(graphs.marked([trial.outcome, *trial.given]))) & ~known
@@ -150,10 +252,11 @@ class Ensemble:
         known = {trial.cause: trial.settings, **trial.given}
         held = sum(_value_type(self.states[v]).itemsize for v in np.flatnonzero(used)) // 8
         size = samples * len(trial.settings) * (held + 4 * (self.states[trial.outcome] or 1))
-        parts = []
+        parts, quantiles = [], _shifted(points, generator)
         for chunk in in_chunks(len(draws), size):
-            values = self._simulate(draws[chunk], needed[chunk], known, points, generator)
-            expected = self._expected(trial.outcome, draws[chunk], values)
+            values = Values(self.states, (len(chunk), len(trial.settings), samples), known)
+            self.simulate(draws[chunk], needed[chunk], values, quantiles, generator)
+            expected = self.expected(trial.outcome, draws[chunk], values)
             if (drawn := needed[chunk, trial.outcome]).any():
                 own, states = values[trial.outcome][drawn], self.states[trial.outcome]
                 expected[:, drawn] = (
@@ -161,82 +264,123 @@ class Ensemble:
                 )
             logs = np.zeros((len(chunk), len(trial.settings) if trial.given else 1, samples))
             for node in trial.given:
-                for family, at in self.by_family(node, draws[chunk]):
-                    own, parents = self._family(Step(node, family, at), draws[chunk], values)
-                    logs[at] += own.log_density(values[node][at], parents)
+                self.add_log_density(logs, node, draws[chunk], np.ones(len(chunk), bool), values)
             parts.append(_weighted_halves(expected, logs))
         return np.concatenate(parts, axis=1)
 
-    def _expected(self, node: int, draws: np.ndarray, values: "_Values") -> np.ndarray:
+    def add_log_density(
+        self, logs: np.ndarray, node: int, draws: np.ndarray, wanted: np.ndarray, values: "Values"
+    ) -> None:
+        """Add to `logs` a node's log density given its parents, in the `wanted` draws."""
+        for step in self.steps(node, draws, wanted, values.size):
+            own, *parents = values.at([node, *self.parents[step.family]], step.places)
+            logs[step.places] += self.family(step, draws).log_density(own, parents)
+
+    def expected(self, node: int, draws: np.ndarray, values: "Values") -> np.ndarray:
         """Return a node's probabilities, or mean, given its parents: state first."""
         expected = np.empty((self.states[node] or 1, *values.shape))
-        for family, at in self.by_family(node, draws):
-            own, parents = self._family(Step(node, family, at), draws, values)
-            for state, part in enumerate(own.expected(parents)):
-                expected[state, at] = part
+        for step in self.steps(node, draws, np.ones(len(draws), bool), values.size):
+            parents = values.at(self.parents[step.family], step.places)
+            for state, part in enumerate(self.family(step, draws).expected(parents)):
+                expected[state, step.places] = part
         return expected
 
-    def _family(
-        self, step: Step, draws: np.ndarray, values: "_Values"
-    ) -> tuple[TableBatch | RegressionBatch, list[np.ndarray]]:
-        """Return a step's family under its draws' parameters, and the values of its parents."""
-        node, family, at = step
-        parameters = self.parameters[family][self._rows[draws[at], node]]
-        return batch(self.cpds[family], parameters), [values[v][at] for v in self.parents[family]]
-
-    def _simulate(
+    def simulate(
         self,
         draws: np.ndarray,
         needed: np.ndarray,
-        known: dict[int, np.ndarray],
-        points: np.ndarray,
+        values: "Values",
+        quantiles: Callable[[Step], np.ndarray],
         generator: np.random.Generator,
-    ) -> "_Values":
-        """Draw the `needed` nodes of each graph, given the `known` values in each setting.
-
-        Each draw shifts the uniform `points`, node by sample, by its own random amount.
-        """
-        settings = max([1, *map(len, known.values())])
-        values = _Values(self.states, (len(draws), settings, points.shape[1]))
-        for node, own in known.items():
-            values[node] = np.broadcast_to(own[:, None], (len(draws), len(own), 1))
-        for step in self.in_order(draws, needed):
-            family, parents = self._family(step, draws, values)
-            uniform = points[step.node] + generator.random((len(step.places), 1, 1))
-            uniform -= uniform >= 1
-            values[step.node][step.places] = family.draw(parents, uniform, generator)
-        return values
+    ) -> None:
+        """Fill in the `needed` nodes of each graph, at the uniform `quantiles` of each step."""
+        for step in self.in_order(draws, needed, values.size):
+            parents = values.at(self.parents[step.family], step.places)
+            own = self.family(step, draws).draw(parents, quantiles(step), generator)
+            values[step.node][step.places] = own
 
     @cached_property
-    def _usual_order(self) -> np.ndarray:
-        """The nodes by their mean depth. Most graphs can be drawn in a few passes over these."""
-        graphs, depths = self.graphs, np.zeros(self.picks.size)
+    def depths(self) -> np.ndarray:
+        """Draw by node: the length of the longest path that leads to it."""
+        graphs, depths = self.graphs, np.zeros(self.picks.size, np.int16)
         while len(graphs.heads):
             below = np.zeros(self.picks.size, bool)
             below[graphs.heads] = True
             depths += below
             graphs = graphs.only(below[graphs.tails])
-        return np.argsort(depths.reshape(self.picks.shape).mean(axis=0), kind="stable")
+        return depths.reshape(self.picks.shape)
+
+    @cached_property
+    def _usual_order(self) -> np.ndarray:
+        """The nodes by their mean depth. Most graphs can be drawn in a few passes over these."""
+        return np.argsort(self.depths.mean(axis=0), kind="stable")
 
 
-class _Values(dict[int, np.ndarray]):
-    """Each node's values, draw by setting by sample. They get room when first asked for."""
+class MeanTables(Ensemble):
+    """Draws of a graph in which each family has its mean table.
 
-    def __init__(self, states: list[int], shape: tuple[int, int, int]) -> None:
-        self._states, self.shape = states, shape
+    A case's probability is linear in each table, so mean tables sum out the parameters exactly.
+    """
+
+    shares_tables = True
+
+    def __init__(self, nodes: tuple[str, ...], cpds: Sequence[CPD], picks: np.ndarray) -> None:
+        super().__init__(nodes, cpds, picks, [cpd.values.reshape(1, -1) for cpd in cpds])
+        self.rows_of = np.zeros_like(picks)
+
+    def tables(self, family: int) -> np.ndarray:
+        """Return the one flattened table of a family."""
+        return self.parameters[family]
+
+    def distribution(self, draw: int, node: int) -> CPD | Regression:
+        """Return a node's table in one draw."""
+        return self.cpds[self.picks[draw, node]]
+
+    def family(self, step: Step, draws: np.ndarray) -> TableBatch:
+        """Return a step's table, which serves all its draws."""
+        return TableBatch(cast(CPD, self.cpds[step.family]), self.parameters[step.family])
+
+
+class Values(dict[int, np.ndarray]):
+    """Each node's values, draw by setting by sample. They get room when first asked for.
+
+    The `known` nodes have a value for each setting, which all draws share.
+    """
+
+    def __init__(
+        self, states: list[int], shape: tuple[int, int, int], known: dict[int, np.ndarray]
+    ) -> None:
+        super().__init__({node: own[None, :, None] for node, own in known.items()})
+        self._states, self.shape, self.size = states, shape, shape[1] * shape[2]
 
     def __missing__(self, node: int) -> np.ndarray:
         self[node] = np.zeros(self.shape, _value_type(self._states[node]))
         return self[node]
+
+    def at(self, nodes: list[int], places: np.ndarray) -> list[np.ndarray]:
+        """Return the values of these nodes in some of the draws."""
+        columns = map(self.__getitem__, nodes)
+        return [own if len(own) in (1, len(places)) else own[places] for own in columns]
+
+
+def _shifted(points: np.ndarray, generator: np.random.Generator) -> Callable[[Step], np.ndarray]:
+    """Let each draw shift the uniform `points`, node by sample, by its own random amount."""
+
+    def quantiles(step: Step) -> np.ndarray:
+        uniform = points[step.node] + generator.random((len(step.places), 1, 1))
+        uniform -= uniform >= 1
+        return uniform
+
+    return quantiles
 
 
 def _value_type(states: int) -> np.dtype:
     return np.min_scalar_type(-states) if states else np.dtype(float)
 
 
-def in_chunks(draws: int, size: int) -> list[np.ndarray]:
+def in_chunks(draws: int, size: int, most: int = _MOST_VALUES) -> list[np.ndarray]:
     """Split the places of so many draws, each of which needs `size` numbers, to save memory."""
-    return np.array_split(np.arange(draws), min(-(-draws * size // _MOST_VALUES), draws))
+    return np.array_split(np.arange(draws), max(min(-(-draws * size // most), draws), 1))
 
 
 def _parameter_draws(

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any, Literal, TypeAlias, overload
+from typing import Any, Literal, TypeAlias, cast, overload
 
 import numpy as np
 import pandas as pd
@@ -56,6 +56,10 @@ class Model:
 
     def _answer(self, asked: Question) -> Answer:
         raise NotImplementedError
+
+    def _marginals(self, asked: Question) -> list[Answer]:
+        """Answer for each of the targets apart."""
+        return [self._answer(asked._replace(targets=(node,))) for node in asked.targets]
 
     def _terms(self, asked: Question) -> list[Term] | None:
         """Return the tables that a question needs, if it needs just one product of them."""
@@ -136,12 +140,20 @@ class Model:
     ) -> dict[str, pd.Series]:
         """Return the distribution of every node that is neither observed nor set.
 
-        One categorical network finds them all at once, by belief propagation on a junction tree.
+        Tables give them all at once, by belief propagation on a junction tree.
         """
         asked = self._ask((), placed(evidence, self.states), do, order)
         free = tuple(node for node in self.nodes if node not in asked.known)
         if (terms := self._terms(asked._replace(targets=free))) is None:
-            return {node: self.query(node, evidence, do, order=order) for node in free}
+            answers = self._marginals(asked._replace(targets=free)) if free else []
+            if any(answer.log_evidence[0] == -np.inf for answer in answers):
+                raise self._impossible(asked)
+            if answers:
+                warn_if_noisy(min(answers, key=lambda answer: answer.effective[0]), stacklevel=3)
+            return {
+                node: cast(pd.Series, self._labeller.distribution((node,), answer, None))
+                for node, answer in zip(free, answers, strict=True)
+            }
         if (found := exact.marginals(terms, asked)) is None:
             raise self._impossible(asked)
         return {node: self._labeller.probabilities((node,), found[node]) for node in free}
@@ -366,7 +378,7 @@ class Model:
         return InputError(f"The evidence ({listed(shown)}) has {_IMPOSSIBLE}")
 
 
-def warn_if_noisy(answer: Answer) -> None:
+def warn_if_noisy(answer: Answer, stacklevel: int = 4) -> None:
     """Warn when a few simulations carry all the weight, which also makes their error too small."""
     if (fewest := answer.effective.min()) < FEW_EFFECTIVE:
         cases = np.count_nonzero(answer.effective < FEW_EFFECTIVE)
@@ -375,5 +387,5 @@ def warn_if_noisy(answer: Answer) -> None:
             f"The evidence{where} is so unlikely that the simulation is worth as few as "
             f"{fewest:.0f} draws, too few to rely on. Check the values, or raise samples.",
             ConvergenceWarning,
-            stacklevel=4,
+            stacklevel=stacklevel,
         )

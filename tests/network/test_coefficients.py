@@ -6,7 +6,8 @@ import pytest
 from scipy import stats
 
 import mcmcdag as md
-from mcmcdag.network.batch import _poisson_quantile, batch
+from mcmcdag.network.batch import batch
+from mcmcdag.network.batch_responses import _poisson_quantile
 from tests.network.models import CLINIC, COUNTS, clinic
 from tests.posterior.made import from_picks
 

@@ -1,0 +1,1 @@
+"""The engines of `inference`, for all the draws of an average at once."""
