@@ -123,11 +123,13 @@ def drawn_outcomes(
 def _shifted(
     outcomes: np.ndarray, omitted: Omitted, ensemble: Ensemble, trial: Trial
 ) -> np.ndarray:
-    """Add the omitted part. Probabilities and counts take it on the log scale, to stay in range."""
+    """Add the omitted part. Probabilities and counts take it as a factor, to stay in range."""
     cpd = ensemble.cpds[ensemble.picks[0, trial.outcome]]
     if not (cpd.states or KINDS[cpd.kind].is_count):
         return outcomes + omitted.shifts
     # Against a value that is all but zero, any shift would be a huge factor.
-    factors = omitted.shifts / np.maximum(outcomes, omitted.usual).clip(_TINY)
-    outcomes = outcomes * np.exp(factors.clip(-20, 20))
+    shares = omitted.shifts / np.maximum(outcomes, omitted.usual).clip(_TINY)
+    # A rise is on the scale of square roots, where a count's noise is even. On that of logarithms,
+    # one event among a few exposed rows would multiply a rare outcome by hundreds.
+    outcomes = outcomes * np.where(shares > 0, (1 + shares / 2) ** 2, np.exp(shares.clip(-20, 0)))
     return outcomes / outcomes.sum(axis=-1, keepdims=True) if cpd.states else outcomes

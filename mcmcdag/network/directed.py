@@ -11,6 +11,7 @@ from mcmcdag.data.audit import Audit, listed
 from mcmcdag.data.kinds import KINDS
 from mcmcdag.errors import InputError, check_choice, check_count
 from mcmcdag.graph.names import Node
+from mcmcdag.models.responses.transformed import Transformed
 from mcmcdag.network.contrast import SCALES, Contrast, Outcomes, Scale
 from mcmcdag.network.cpd import CPD
 from mcmcdag.network.effect import Effect
@@ -188,10 +189,17 @@ class Directed(Model):
         if KINDS[self.kinds[cause]].is_count:
             mean = math.floor(mean)
         elif first is None and second is None:
-            return mean + np.array([-0.5, 0.5]) * sd, [f"{cause}: per unit"], sd
+            start = max(mean - sd / 2, self._lowest(cause))
+            return np.array([start, start + sd]), [f"{cause}: per unit"], sd
         first = mean if first is None else first
         second = first + 1 if second is None else second
         return np.array([first, second], float), [f"{cause}: {first:g} -> {second:g}"], 1
+
+    def _lowest(self, node: str) -> float:
+        """Return the lowest value of a skewed node, which may lie just below its mean."""
+        responses = [getattr(cpd, "response", None) for cpd in self.cpds if cpd.node == node]
+        ends = [each.lowest for each in responses if isinstance(each, Transformed)]
+        return max(ends, default=-math.inf)
 
     def _measures(self, outcome: str, state: Any) -> tuple[list[int], list[str]]:
         """Return the columns of an answer that are compared, and their labels."""

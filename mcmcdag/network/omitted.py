@@ -124,7 +124,9 @@ class _Regressions:
             parents = self._columns_of(ensemble.parents[family])
             inverse = _inverse(base.columns, parents)
             unfitted = base.crossed[outputs][:, parents] @ inverse
-            slopes = base.columns[own][:, parents] @ inverse - unfitted
+            # A node follows its parents only in the rows in which it was not set.
+            slopes = base.columns[own][:, parents] @ inverse / self._residuals.unset[node]
+            slopes -= unfitted
             carried = influence[at, own]
             influence[at[:, None], parents] += slopes.T @ carried
             through = responses[used[:, None], parents]

@@ -19,7 +19,7 @@ _MOST_CELLS, _MOST_SUMS, _MOST_SUBGROUP_SUMS = 2**27, 2**24, 2**20
 _CELLS_A_BLOCK = 2**22
 _FEWEST_SUBGROUP_ROWS = 20
 _MOST_IMPUTATIONS = 5
-_BY_VARIABLE = ("centres", "scales", "observed")
+_BY_VARIABLE = ("centres", "scales", "observed", "unset")
 ALL, BETWEEN = "all", "between groups"
 
 
@@ -59,14 +59,15 @@ class Residuals:
         groups' means, and `subgroup_key` names those of the rows at one level of a variable.
     centres, scales : numpy.ndarray
         What standardises each numeric variable.
-    observed : numpy.ndarray
-        The share of each variable's cells that were not blank.
+    observed, unset : numpy.ndarray
+        The share of each variable's cells that were not blank, and not set by experiment.
     """
 
     sums: dict[str, Sums]
     centres: np.ndarray
     scales: np.ndarray
     observed: np.ndarray
+    unset: np.ndarray
 
     @classmethod
     def of(cls, data: Dataset, cpds: Sequence[CPD | Regression]) -> Self | None:
@@ -78,7 +79,9 @@ class Residuals:
         centres = np.array([column.mean() for column in data.columns])
         scales = np.array([standard_deviation(column) for column in data.columns])
         observed = np.ones(len(centres)) if data.blank is None else 1 - data.blank.mean(axis=1)
-        found, most = cls({}, centres, scales, observed), _MOST_SUBGROUP_SUMS // max(size, 1)
+        cases = np.bincount(data.intervened + 1, data.weights, len(centres) + 1)
+        found = cls({}, centres, scales, observed, 1 - cases[1:] / cases.sum())
+        most = _MOST_SUBGROUP_SUMS // max(size, 1)
         tables = (
             itertools.islice(data.completions(), _MOST_IMPUTATIONS) if data.imputations else [data]
         )
@@ -106,24 +109,27 @@ class Residuals:
     def _summed(
         self, data: Dataset, cpds: Sequence[CPD | Regression], views: dict[str, "_View"]
     ) -> dict[str, Sums]:
-        columns = enumerate(zip(data.levels, data.columns, strict=True))
-        encoded = [self.encoded(node, len(levels), own) for node, (levels, own) in columns]
+        variables = enumerate(zip(data.levels, data.columns, strict=True))
+        encoded = [self.encoded(node, len(levels), own) for node, (levels, own) in variables]
         matrix = np.vstack(encoded)
         crossed: dict[str, list[np.ndarray]] = {key: [] for key in views}
         squares: dict[str, list[np.ndarray]] = {key: [] for key in views}
+        columns = {}
         step = max(_CELLS_A_BLOCK // (data.rows * max(map(len, encoded), default=1) or 1), 1)
         for start in range(0, len(cpds), step):
             parts = [self._residuals(data, cpd, encoded) for cpd in cpds[start : start + step]]
-            block, ends = np.vstack(parts), np.cumsum([len(part) for part in parts])[:-1]
+            block, spans = np.vstack(parts), places([len(part) for part in parts])
             for key, view in views.items():
-                own = view.centred(block)
-                crossed[key].append(own @ view.centred(matrix).T)
-                squares[key] += [(part @ part.T).ravel() for part in np.split(own, ends)]
+                own, centred = view.centred(block), view.centred(matrix)
+                if not start:
+                    columns[key] = centred @ centred.T
+                crossed[key].append(own @ centred.T)
+                squares[key] += [np.dot(own[span], own[span].T).ravel() for span in spans]
         return {
             key: Sums(
                 np.array(view.freedom),
                 view.means(matrix),
-                view.centred(matrix) @ view.centred(matrix).T,
+                columns[key],
                 # Single precision is ample, and halves the largest part of a saved file.
                 np.vstack(crossed[key], dtype=np.float32),
                 np.concatenate(squares[key]),
@@ -148,8 +154,10 @@ class Residuals:
         else:
             fitted = self.encoded(node, 0, np.atleast_1d(cpd.moments(values)[0]))
         # The rows in which the child was set say nothing, so the others count for more.
-        used = data.intervened != node
-        return (encoded[node] - fitted) * (used / used.mean())
+        residuals = encoded[node] - fitted
+        if self.unset[node] < 1:
+            residuals *= (data.intervened != node) / self.unset[node]
+        return residuals
 
     def _to_stored(self, arrays: FlatArrays) -> dict[str, Any]:
         sums = {key: list(map(arrays.put, own)) for key, own in self.sums.items()}

@@ -54,7 +54,7 @@ def test_tables_are_exact(seed):
         assert np.asarray(ask(average)) == pytest.approx(mean_of(at_their_means(average), ask))
     draws = [network.query(a, seen) for network in average.networks]
     found = average.query(a, seen, interval=0.5)[["lower", "upper"]]
-    assert found.to_numpy().T == pytest.approx(np.quantile(draws, [0.25, 0.75], axis=0))
+    assert found.to_numpy() == pytest.approx(np.quantile(draws, [0.25, 0.75], axis=0).T)
 
 
 @pytest.mark.parametrize(("a_target", "most"), [(1, 2**23), (1, 64), (0, 0)])

@@ -296,3 +296,34 @@ def test_the_plot(scale):
     assert axes.get_xscale() == ("log" if scale == "odds" else "linear")
     none = md.fit("[x][y]", risks(300)).effect("x", "y", scale=scale)
     assert md.plots.effect(none)._repr_png_()
+
+
+def test_a_missed_link_is_carried_in_full_through_a_node_that_was_often_set():
+    rng, rows = np.random.default_rng(0), 20_000
+    x, was_set = rng.normal(size=rows), rng.random(rows) < 0.6
+    m = 0.3 * x + rng.normal(size=rows)
+    k = np.where(was_set, 0, m) + rng.normal(size=rows)
+    data = pd.DataFrame({"x": x, "m": m, "k": k, "y": k + rng.normal(size=rows)})
+    data["set"] = np.where(was_set, "k", "none")
+    options = {"score": "bge", "tiers": [["x"], ["m", "k", "y"]], "interventions": "set"}
+    target = md.score_cache(data, max_parents=1, **options).description
+    post = from_picks(graphs("xmky", "mk ky"), [[0]], target=target)
+    assert md.fit(post, data).effect("x", "y").value == pytest.approx(0.3, abs=0.05)
+
+
+def test_one_event_among_few_exposed_rows_is_not_a_huge_effect():
+    data = pd.DataFrame({"x": np.arange(300) < 2, "y": (np.arange(300) % 10 == 0).astype(int)})
+    post = from_picks(graphs("xy", ""), [[0]])
+    effect = md.fit(post, data, kinds={"y": "poisson"}).effect("x", "y")
+    # One event in two rows has an exact upper limit of 2.4 a row.
+    assert 0 < effect.value < 1 < effect.upper < 3
+
+
+def test_a_cause_that_is_mostly_zero_is_not_set_below_zero():
+    rng = np.random.default_rng(0)
+    x = np.exp(1.6 * rng.normal(size=3000)) * (rng.random(3000) < 0.3)
+    data = pd.DataFrame({"x": x, "y": np.log1p(x) + rng.normal(0, 0.3, 3000)})
+    network = md.fit("[x][y|x]", data)
+    sd = network.cpd("x").sd
+    assert x.mean() < sd / 2
+    assert network.effect("x", "y").value == pytest.approx(np.log1p(sd) / sd, rel=0.05)

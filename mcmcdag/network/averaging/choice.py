@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,8 @@ def answer(ensemble: Ensemble, asked: Question) -> Answer:
         return mixed(found, counts)._replace(draws=np.moveaxis(draws, 0, -1))
 
     parts = zip(*map(solve, in_chunks(asked.cases, size)), strict=True)
-    return Answer(*(None if own[0] is None else np.concatenate(own) for own in parts))
+    fields: list[Any] = [None if own[0] is None else np.concatenate(own) for own in parts]
+    return Answer(*fields)
 
 
 def marginals(ensemble: Ensemble, asked: Question) -> list[Answer]:
@@ -57,7 +59,7 @@ def _levels_above_evidence(ensemble: Ensemble, asked: Question) -> set[str]:
     if ensemble.is_table.all():
         return set()
     graphs = ensemble.graphs_without(ensemble.places(asked.intervened))
-    above = graphs.ancestors(graphs.marked(ensemble.places(asked.observed))).any(axis=0)
+    above = graphs.ancestors(graphs.marked(ensemble.places(asked.observed))).max(axis=0)
     targets = ensemble.places(asked.targets)
     return {ensemble.nodes[node] for node in targets if above[node] and ensemble.states[node]}
 
@@ -65,7 +67,7 @@ def _levels_above_evidence(ensemble: Ensemble, asked: Question) -> set[str]:
 def _groups_of_cases(task: Task) -> np.ndarray:
     """Label the cases that have to be answered apart. Empty if all can go together."""
     ensemble, asked = task.ensemble, task.asked
-    used = task.needed.any(axis=0)
+    used = task.needed.max(axis=0)
     blanks = [name for name in asked.blanks if used[ensemble.places([name])[0]]]
     families = task.picks[task.needed]
     if not blanks or ensemble.is_linear[families].all():

@@ -86,9 +86,9 @@ def _solve(task: Task, tables: Tables, entries: int) -> tuple[np.ndarray, np.nda
     found = np.full((count, asked.cases, width), float(not groups))
     logs, tree = np.empty((count, asked.cases)), Tree.empty(len(tables.sizes), entries)
     for chunk in in_chunks(count, cases.size, _WORK_A_CALL):
-        own = slice(chunk[0], chunk[-1] + 1)
-        part = tables._replace(picks=tables.picks[own], starts=tables.starts[own])
-        propagate_all(part, cases, wanted, tree, found[own], logs[own])
+        span = slice(chunk[0], chunk[-1] + 1)
+        part = tables._replace(picks=tables.picks[span], starts=tables.starts[span])
+        propagate_all(part, cases, wanted, tree, found[span], logs[span])
     return found, logs
 
 
