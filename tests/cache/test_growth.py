@@ -145,9 +145,10 @@ def test_any_graph_is_scored_on_demand_and_can_be_a_start(wide, tmp_path):
     assert cache.score(dag) == pytest.approx(alone.scores[alone.rows_of(dag)].sum())
     assert cache.log_prior(dag) == alone.log_prior(dag)
     assert cache.local_score(79, [64, 0, 63]) == pytest.approx(alone.local_score(79, [0, 63, 64]))
+    one_step = {"draws": 1, "thin": 1, "burn_in": 0, "chains": 1, "temperatures": 1}
     with pytest.warns(md.ConvergenceWarning):
-        post = md.sample(cache, start=dag, draws=1, thin=1, burn_in=0, chains=1, temperatures=1)
-    assert md.compare(post.dags[0], dag).hamming < 30
+        post = md.sample(cache, start=dag, moves={"mc3": 1, "block": 1e-9}, **one_step)
+    assert md.compare(post.dags[0], dag).hamming <= 1
     cache.save(tmp_path / "without.nc")
     cache.including(dag).save(tmp_path / "with.nc")
     assert md.load(tmp_path / "with.nc").score(dag) == pytest.approx(cache.score(dag))

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
+from mcmcdag.data.audit import Audit
 from mcmcdag.data.dataset import Dataset
 from mcmcdag.data.kinds import KINDS
 from mcmcdag.models.scores.glm import RegressionFitter
@@ -25,7 +26,7 @@ def table(*columns, intervened=None):
         tuple(tuple(range(kind)) if flag else () for flag, (kind, _) in pairs),
         tuple(np.asarray(values, int if flag else float) for flag, (_, values) in pairs),
         np.full(len(columns[0][1]), -1) if intervened is None else intervened,
-        audit=None,
+        audit=Audit((), {}, len(columns[0][1]), len(columns[0][1])),
     )
 
 
