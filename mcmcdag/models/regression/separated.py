@@ -1,4 +1,4 @@
-"""A slow, careful fit for a categorical child that the kernels give up on.
+"""A slow, careful fit for a categorical child that the kernels give up on, or are not needed for.
 
 When a parent with huge values separates some levels and not others, the curvature spans more
 than a double can hold. Here it is never formed: each step factors its square root, and moves to

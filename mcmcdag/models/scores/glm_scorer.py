@@ -29,6 +29,7 @@ from mcmcdag.models.responses import RESPONSES
 from mcmcdag.models.spec import ModelSpec
 
 MOST_COEFFICIENTS = 2000
+_MOST_UNCOMPILED_CELLS = 200_000
 
 
 class RegressionScorer:
@@ -36,6 +37,8 @@ class RegressionScorer:
 
     def __init__(self, data: Dataset, model: ModelSpec, given: Sequence[Encoding] = ()) -> None:
         self._score, self._names = model.score, data.names
+        # Encodings come from the default model, whose scores need none of these kernels.
+        self._fits_only = bool(given)
         self._responses = [RESPONSES[kind.name] for kind in data.kinds]
         encodings = list(given) or encode_columns(data, model.standardize)
         self._design = build_design(data, encodings)
@@ -116,11 +119,22 @@ class RegressionScorer:
             scores, basis, precision = self._run_gaussian(child, family, terms)
             rows = self._weights(child).sum()
             return gaussian_mode(scores[0], basis, precision, rows)
+        if self._spares_kernel(child, terms):
+            found = self._run_separated(child, family[0])
+            if math.isfinite(found.score):
+                return found
         scores, basis, fit = self._run_generalised(child, family, terms)
         if np.isnan(scores[0]) and self._responses[child].likelihood == MULTINOMIAL:
             return self._run_separated(child, family[0])
         size = outputs * terms + self._responses[child].has_dispersion
         return generalised_mode(scores[0], basis, fit, size)
+
+    def _spares_kernel(self, child: int, terms: int) -> bool:
+        """Say whether to fit a child without the kernel, which takes ten seconds to compile."""
+        outputs = self._outputs(child)
+        cells = len(self._design.repeats) * (outputs + 1) * outputs * terms
+        is_categorical = self._responses[child].likelihood == MULTINOMIAL
+        return self._fits_only and is_categorical and 0 < cells <= _MOST_UNCOMPILED_CELLS
 
     def _count_terms(self, parents: np.ndarray) -> np.ndarray:
         """Count each family's terms, the intercept too."""

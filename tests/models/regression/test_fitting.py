@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 
 from mcmcdag.errors import InputError
+from mcmcdag.models.encoding import encode_columns
+from mcmcdag.models.scores.glm import RegressionFitter
+from mcmcdag.models.spec import ModelSpec
 from tests.models.regression.tables import (
     columns_of,
     fitter_of,
@@ -72,3 +75,14 @@ def test_what_cannot_be_fitted_is_refused():
     data = table(("poisson", [1, 2, 3]), ("continuous", [1e200, 0, 3e200]))
     with pytest.raises(InputError, match="did not converge"):
         fitter_of(data, standardize=False).fit(0, [1])
+
+
+@pytest.mark.parametrize("child", [0, 1])
+def test_the_default_model_fits_categories_alike_without_the_kernel(child, monkeypatch):
+    data, parents = mixed(), [1 - child, 2, 3]
+    wanted = fitter_of(data).fit(child, parents)
+    monkeypatch.setattr("mcmcdag.models.scores.glm_scorer.score_generalised", None)
+    model = ModelSpec.of(data, "flexible", 1, True, "drop", None)
+    found = RegressionFitter(data, model, encode_columns(data, True)).fit(child, parents)
+    assert np.allclose(found.coefficients, wanted.coefficients, atol=1e-5)
+    assert np.allclose(found.root @ found.root.T, wanted.root @ wanted.root.T, atol=1e-6)
