@@ -12,7 +12,7 @@ import pandas as pd
 from mcmcdag.checks.claims import FIRM, FRAGILE, OPEN, PROBABLE, link_claims
 from mcmcdag.errors import InputError
 from mcmcdag.formats.files import PathLike
-from mcmcdag.formats.netcdf import Stored, write_netcdf
+from mcmcdag.formats.netcdf import Group, Stored, write_netcdf
 from mcmcdag.network.tabular import Tabular
 from mcmcdag.posterior.posterior import Posterior
 
@@ -79,13 +79,11 @@ class Stability(Tabular):
 
     def save(self, path: PathLike) -> None:
         """Write a netCDF file that `load` opens."""
-        import xarray as xr
-
         numbers = self.table.select_dtypes("number")
         metadata = {name: value for name, value in vars(self).items() if name in _SAVED}
         metadata["columns"] = list(self.table.columns)
         metadata["words"] = self.table.drop(columns=numbers.columns).to_dict("list")
-        group = xr.Dataset({name: ("pair", column.to_numpy()) for name, column in numbers.items()})
+        group = Group({name: (("pair",), column.to_numpy()) for name, column in numbers.items()})
         write_netcdf(path, Stored("stability", metadata, {"links": group}))
 
     @classmethod

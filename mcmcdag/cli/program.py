@@ -1,8 +1,11 @@
 """What every command shares: exit statuses, one-line errors and output for any terminal."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
+import threading
 import time
 import warnings
 from collections.abc import Sequence
@@ -14,6 +17,7 @@ from mcmcdag.errors import ConvergenceWarning, InputError
 from mcmcdag.interrupts import handling
 
 INPUT_FAULT, UNTRUSTED, INTERRUPTED = 2, 3, 130
+_UNCOLLECTED_SECONDS = 5.0
 
 
 class UntrustedResultError(Exception):
@@ -42,6 +46,7 @@ class Program(click.Group):
         if not args and options.get("args") is None:
             # This process is the command, so its start counts towards --max-time.
             options["obj"] = time.process_time()
+            _put_off_garbage_collection()
         try:
             # A request to terminate, as from a batch queue, is treated as Ctrl-C is.
             with (
@@ -67,6 +72,15 @@ class Program(click.Group):
                 raise error.__cause__ from None
             _leave(INTERRUPTED, "interrupted.")
         sys.exit(status or 0)
+
+
+def _put_off_garbage_collection() -> None:
+    """Spare the searches among imported modules, which take a quarter of a small command's time."""
+    gc.disable()
+    timer = threading.Timer(_UNCOLLECTED_SECONDS, gc.enable)
+    timer.daemon = True
+    timer.start()
+    atexit.register(gc.freeze)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -12,6 +12,8 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
+import numpy as np
+
 from mcmcdag.errors import InputError
 from mcmcdag.formats.files import PathLike, as_path, explained, replacing
 from mcmcdag.formats.migrations import FORMAT_VERSION, has_digest, migrate
@@ -27,41 +29,80 @@ _TRAILER_BYTES = len(_DIGEST_LABEL) + 64
 _BLOCK_BYTES = 2**20
 
 
+Variable = tuple[tuple[str, ...], np.ndarray]
+
+
+class Group(NamedTuple):
+    """Arrays to save, each with the names of its dimensions.
+
+    An xarray dataset serves too, but making one imports xarray and any Dask, which takes longer
+    than a small run. An array that is named after its one dimension holds that one's labels.
+    """
+
+    variables: dict[str, Variable]
+    attrs: Mapping[str, str] = {}
+
+    def assign(self, **variables: Variable) -> Group:
+        """Return the group with further arrays."""
+        return self._replace(variables=self.variables | variables)
+
+
 class Stored(NamedTuple):
-    """What a file holds: its kind, values that JSON can carry, and named groups of arrays."""
+    """What a file holds: its kind, values that JSON can carry, and named groups of arrays.
+
+    A group is written from a `Group` or an xarray dataset, and read as a dataset.
+    """
 
     kind: str
     metadata: dict[str, Any]
-    groups: Mapping[str, xr.Dataset]
+    groups: Mapping[str, Any]
 
 
 def write_netcdf(path: PathLike, stored: Stored) -> None:
     """Write `stored` atomically, with its arrays compressed and checksummed."""
-    import xarray as xr
+    import h5netcdf
 
-    tree = xr.DataTree.from_dict(dict(stored.groups))
-    tree.attrs = {
+    header = {
         "mcmcdag_kind": stored.kind,
         "mcmcdag_format": FORMAT_VERSION,
         "mcmcdag_version": __version__,
         # One string, since attributes cannot be None, booleans, mappings or huge integers.
         "mcmcdag_metadata": json.dumps(stored.metadata),
     }
-    encoding = {
-        f"/{name}": {
-            variable: {"zlib": True, "complevel": 1, "fletcher32": True}
-            for variable, array in group.data_vars.items()
-            if array.dtype.kind in "biuf" and array.ndim and array.size
-        }
-        for name, group in stored.groups.items()
-    }
     # HDF5 crashes the process if a write fails, so it never sees the disk or an interrupt.
     image = io.BytesIO()
-    with uninterrupted():
-        tree.to_netcdf(image, engine="h5netcdf", encoding=encoding)
+    with uninterrupted(), h5netcdf.File(image, "w") as root:
+        root.attrs.update(header)
+        for name, group in stored.groups.items():
+            _write_group(root.create_group(name), group)
     with replacing(path) as scratch, scratch.open("wb") as file:
         file.write(image.getbuffer())
         file.write(_DIGEST_LABEL + hashlib.sha256(image.getbuffer()).hexdigest().encode())
+
+
+def _write_group(target: Any, group: Group | xr.Dataset) -> None:
+    import h5py
+
+    if not isinstance(group, Group):
+        arrays: Any = {name: (each.dims, each.values) for name, each in group.variables.items()}
+        group = Group(arrays, group.attrs)
+    target.attrs.update(group.attrs)
+    target.dimensions = {
+        dimension: size
+        for dimensions, array in group.variables.values()
+        for dimension, size in zip(dimensions, array.shape, strict=True)
+    }
+    for name, (dimensions, array) in group.variables.items():
+        values, options = array, {}
+        if array.dtype.kind in "OU":
+            values = array.astype(h5py.string_dtype())
+        elif array.ndim and array.size:
+            options = {"compression": "gzip", "compression_opts": 1, "fletcher32": True}
+        if array.dtype == bool:
+            values = array.astype(np.int8)
+        variable = target.create_variable(name, dimensions, values.dtype, values, **options)
+        if array.dtype == bool:  # netCDF has no truth values. This is how xarray marks them.
+            variable.attrs["dtype"] = "bool"
 
 
 def read_netcdf(path: PathLike) -> Stored:

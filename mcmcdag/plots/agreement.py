@@ -35,8 +35,8 @@ def convergence(post: Posterior, exact: ExactPosterior | None = None) -> Figure:
     """
     style.check_posterior(post)
     truth = None if exact is None else _exact_matrix(post, exact)
-    figure = style.new_figure(style.WIDTH, 5.1, post.caution)
-    chains, r_hat, ess, ranks, swaps, last = figure.subplots(2, 3).flat
+    figure, panels = style.new_panels((style.WIDTH, 5.1), post.caution, (2, 3), gaps=(0.62, 0.72))
+    chains, r_hat, ess, ranks, swaps, last = panels
     table, score = post.edge_table(), score_figures(post.scores, post.effective_size)
     _chain_against_chain(chains, post)
     if _by_edge(r_hat, post, table, "r_hat", "Split R-hat"):

@@ -9,7 +9,7 @@ from matplotlib.collections import PathCollection, PolyCollection
 from matplotlib.lines import Line2D
 from matplotlib.path import Path
 
-from mcmcdag.checks.claims import FIRM, FRAGILE, IMPOSED, PROBABLE, UNCERTAIN
+from mcmcdag.checks.claims import FIRM, FRAGILE, IMPOSED, PROBABLE, UNCERTAIN, written_probability
 from mcmcdag.checks.firmness import Stability, claims_of
 from mcmcdag.errors import check_positive
 from mcmcdag.graph.names import Edge
@@ -46,7 +46,8 @@ class Arrow(NamedTuple):
     @property
     def label(self) -> str:
         """Its probability and its sign."""
-        text = "given" if self.link == IMPOSED else f"{self.probability:.2f}"
+        assert self.probability is not None
+        text = "given" if self.link == IMPOSED else written_probability(self.probability)
         return text + _SIGNS[self.sign or 0]
 
 

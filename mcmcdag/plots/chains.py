@@ -36,9 +36,12 @@ def trace(post: Posterior, optimum: DAG | float | None = None) -> Figure:
     style.check_posterior(post)
     level, level_name = _reference(post, optimum)
     run, scores = post.run, post.scores
-    figure = style.new_figure(style.WIDTH, 3.4, post.caution)
     widths = [1.5, 4, 0.7] if len(run.warmup_steps) else [5.5, 0.7]
-    *before, kept, side = figure.subplots(1, len(widths), width_ratios=widths)
+    room = style.tick_room(np.append(scores, level))
+    left = 0.22 + max(room, style.tick_room(np.append(run.warmup_scores, scores)))
+    figure, (*before, kept, side) = style.new_panels(
+        (style.WIDTH, 3.4), post.caution, (1, len(widths)), left, (room, 0), width_ratios=widths
+    )
     steps = run.settings["burn_in"] + run.settings["thin"] * np.arange(1, scores.shape[1] + 1)
     _score_lines(kept, steps, scores)
     _mark_jumps(kept, steps, scores, run.jumps, run.move_names, _MOST_MARKS)
@@ -66,9 +69,10 @@ def heating(post: Posterior) -> Figure:
     """Draw the power to which the posterior was raised at each step, and any tempering ladder."""
     style.check_posterior(post)
     run, settings = post.run, post.settings
-    figure = style.new_figure(style.WIDTH, 2.7, post.caution)
     widths = [5, 2] if len(run.ladder) > 1 else [1]
-    curve, *beside = figure.subplots(1, len(widths), width_ratios=widths, squeeze=False)[0]
+    figure, (curve, *beside) = style.new_panels(
+        (style.WIDTH, 2.7), post.caution, (1, len(widths)), width_ratios=widths
+    )
     power, burn_in = settings.get("reweighted_from", settings["heating"]), settings["burn_in"]
     end = burn_in + settings["thin"] * post.draws.choices.shape[1]
     # The schedule is what there is to see, however long the run went on.
@@ -96,8 +100,7 @@ def autocorrelation(post: Posterior, *, lags: int = 40) -> Figure:
     """Draw the autocorrelation of each chain's score, up to `lags` kept draws apart."""
     style.check_posterior(post)
     correlations = autocorrelations(post.scores, check_count("lags", lags, 1))
-    figure = style.new_figure(5.4, 2.9, post.caution)
-    axes = figure.subplots()
+    figure, (axes,) = style.new_panels((5.4, 2.9), post.caution, (1, 1), left=0.7)
     band = min(1.96 / math.sqrt(post.draws.choices.shape[1]), 1)
     axes.axhspan(-band, band, color="#E8E8E8", label="Independent draws (95%)")
     axes.axhline(0, color=style.GREY, linewidth=0.6)
@@ -172,12 +175,11 @@ def _mark_jumps(
 
 
 def _densities(axes: Axes, scores: np.ndarray, bins: np.ndarray) -> None:
-    from scipy.ndimage import gaussian_filter1d
-
+    steps = np.arange(len(bins) - 1)
     for chain, values in enumerate(scores):
         counts = np.histogram(values, bins, density=True)[0]
         width = max(values.std() * len(values) ** -0.2 / (bins[1] - bins[0]), 2)
-        density = gaussian_filter1d(counts, width, mode="constant")
+        density = np.exp(-(((steps[:, None] - steps) / width) ** 2) / 2) @ counts / width
         axes.plot(density, (bins[1:] + bins[:-1]) / 2, color=style.chain_colour(chain))
     axes.set(xticks=[], xlim=(0, None), title="Density")
     axes.tick_params(left=False, labelleft=False)

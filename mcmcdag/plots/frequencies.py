@@ -89,8 +89,10 @@ def diversity(post: Posterior, n: int = 20, *, by_class: bool = False) -> Figure
     style.check_posterior(post)
     top = post.top_dags(n, by_class=by_class)
     ranks = np.arange(1, len(top) + 1)
-    figure = style.new_figure(5.4, 5.2, post.caution)
-    frequency, score, size, distance = figure.subplots(4, sharex=True, height_ratios=[3, 2, 2, 2])
+    left = 0.36 + max(style.tick_room(top["score"].to_numpy()), 0.65)
+    figure, (frequency, score, size, distance) = style.new_panels(
+        (5.4, 5.2), post.caution, (4, 1), left, (0, 0.16), sharex=True, height_ratios=[3, 2, 2, 2]
+    )
     frequency.bar(ranks, top["frequency"], 0.7, color=style.BLUE)
     frequency.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
     kind = "Equivalence classes" if by_class else "DAGs"
@@ -112,6 +114,6 @@ def diversity(post: Posterior, n: int = 20, *, by_class: bool = False) -> Figure
         )
         axes.grid(axis="y", color="#E4E4E4", linewidth=0.5)
     distance.set(xlabel="Rank", xlim=(0.3, len(top) + 0.7))
-    style.count_ticks(distance.xaxis, 21 if len(top) <= 20 else 10)
+    style.count_ticks(distance.xaxis, 5)
     figure.align_ylabels()
     return figure

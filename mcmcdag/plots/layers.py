@@ -9,7 +9,6 @@ from itertools import pairwise, product
 
 import networkx as nx
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 _GAP, _LAYER_GAP, _LABELLED_LAYER_GAP = 12, 30, 48
 _SWEEPS = 12
@@ -107,6 +106,8 @@ def _crossings(graph: nx.Graph, upper: list[int], lower: list[int]) -> int:
 
 def _places(graph: nx.Graph, layers: list[list[int]], widths: np.ndarray) -> np.ndarray:
     """Move each layer's nodes as near to their neighbours as their order and widths allow."""
+    from scipy.optimize import isotonic_regression
+
     places = np.zeros(len(widths))
     for sweep in range(2 * _SWEEPS):
         for layer in layers[::-1] if sweep % 2 else layers:

@@ -18,10 +18,10 @@ _MOST_RANKED = 80
 _GAP = 8
 _PAGE_WIDTH = 600
 _ARROWHEAD = 6
-_LABEL = np.array([28, 10])
+_LABEL = np.array([32, 10])
 # An empty table holds the room for a label without making Graphviz look for fonts.
 _LABEL_ROOM = (
-    '<<TABLE BORDER="0" FIXEDSIZE="TRUE" WIDTH="28" HEIGHT="10"><TR><TD></TD></TR></TABLE>>'
+    '<<TABLE BORDER="0" FIXEDSIZE="TRUE" WIDTH="32" HEIGHT="10"><TR><TD></TD></TR></TABLE>>'
 )
 
 
@@ -97,7 +97,7 @@ def _lay_out_towards(
         centres[alone, 0] = used / 2 + (column - (columns - 1) / 2) * cell[0]
         centres[alone, 1] = -_GAP - (row + 0.5) * cell[1]
     labels = [
-        route.label + side for route in routes if route.label is not None for side in (-14, 14)
+        route.label + side for route in routes if route.label is not None for side in (-16, 16)
     ]
     points = np.vstack(
         [centres - boxes / 2, centres + boxes / 2, *(_along(r.spline, 6) for r in routes), *labels]

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import math
 import re
 import warnings
 from collections import Counter
@@ -10,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -32,11 +34,14 @@ NAME_SIZE = 8
 
 _FONT = "DejaVu Sans"
 _LONGEST_NAME = 48
+_BELOW_PANELS = 0.44
 _STYLE = {
     "figure.dpi": 150,
     "font.size": 8,
     "axes.titlesize": 9,
     "axes.titlelocation": "left",
+    # Left automatic, a title's height is measured again at every drawing.
+    "axes.titley": 1.0,
     "axes.linewidth": 0.6,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -76,17 +81,53 @@ def styled() -> Iterator[None]:
         yield
 
 
-def new_figure(width: float, height: float, caution: str | None = None) -> Figure:
-    """Start a figure of so many inches, with room above for any `caution`."""
+def new_figure(
+    width: float, height: float, caution: str | None = None, measured: bool = True
+) -> Figure:
+    """Start a figure of so many inches, with room above for any `caution`.
+
+    A `measured` layout fits any labels, but takes as long as the drawing itself.
+    """
     lines: list[str] = []
     if caution:
         width = max(width, 4.8)
         lines = [caution] if len(caution) < 16 * width else re.split(r"(?<=\.) ", caution)
-    figure = Sheet((width, height + 0.16 * len(lines)), layout="constrained")
+    figure = Sheet((width, height + 0.16 * len(lines)), layout="constrained" if measured else None)
     FigureCanvasAgg(figure)
     if lines:
-        figure.suptitle("\n".join(lines), color=RED, size=8)
+        figure.suptitle(
+            "\n".join(lines), color=RED, size=8, y=None if measured else 1 - 0.04 / height
+        )
     return figure
+
+
+def new_panels(
+    size: tuple[float, float],
+    caution: str | None,
+    shape: tuple[int, int],
+    left: float = 0.62,
+    gaps: tuple[float, float] = (0.62, 0.65),
+    **options: Any,
+) -> tuple[Figure, list[Axes]]:
+    """Start a figure with a grid of panels, whose labels fit in so many inches beside them."""
+    figure = new_figure(*size, caution, measured=False)
+    width, height = figure.get_size_inches()
+    right, top, (rows, columns) = width - 0.14, size[1] - 0.24, shape
+    figure.subplots_adjust(
+        left / width,
+        _BELOW_PANELS / height,
+        right / width,
+        top / height,
+        wspace=gaps[0] * columns / (right - left - (columns - 1) * gaps[0]),
+        hspace=gaps[1] * rows / (top - _BELOW_PANELS - (rows - 1) * gaps[1]),
+    )
+    return figure, list(figure.subplots(rows, columns, squeeze=False, **options).flat)
+
+
+def tick_room(values: np.ndarray) -> float:
+    """Return the inches that the ticks of a vertical axis need for `values`."""
+    decimals = 2 if np.ptp(values) < 30 else 0
+    return 0.14 + 0.072 * len(f"-{np.abs(values).max():.{decimals}f}")
 
 
 def check_posterior(post: object) -> None:
@@ -123,6 +164,9 @@ def legend_below(figure: Figure, axes: Axes, most_columns: int = 6) -> None:
     handles, labels = axes.get_legend_handles_labels()
     if handles:
         figure.legend(handles, labels, loc="outside lower center", ncols=most_columns)
+    if handles and not figure.get_layout_engine():
+        inches = _BELOW_PANELS + 0.08 + 0.17 * math.ceil(len(handles) / most_columns)
+        figure.subplots_adjust(bottom=inches / figure.get_figheight())
 
 
 def count_ticks(axis: Any, most: int = 5) -> None:

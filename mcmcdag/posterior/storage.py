@@ -9,7 +9,7 @@ import numpy as np
 from mcmcdag.cache.families import Families
 from mcmcdag.cache.record import CacheRecord
 from mcmcdag.errors import InputError
-from mcmcdag.formats.netcdf import Stored
+from mcmcdag.formats.netcdf import Group, Stored, Variable
 from mcmcdag.posterior.edges import SeenEdges, indicators
 from mcmcdag.posterior.graphs import family_sizes, sum_over_nodes
 from mcmcdag.posterior.record import Draws, Run, Verdict
@@ -34,40 +34,43 @@ _RUN_DIMENSIONS = {
 
 
 def posterior_group(draws: Draws, edges: SeenEdges, caution: str | None) -> xr.Dataset:
-    """Return the score, the number of edges, and an indicator for each edge that varies."""
+    """Return `posterior_arrays` for arviz."""
     import xarray as xr
 
+    variables, attributes = posterior_arrays(draws, edges, caution)
+    return xr.Dataset(variables, attrs=attributes)
+
+
+def posterior_arrays(draws: Draws, edges: SeenEdges, caution: str | None) -> Group:
+    """Return the score, the number of edges, and an indicator for each edge that varies."""
     chains, length, _ = draws.choices.shape
-    variables = {
+    variables: dict[str, Variable] = {
+        "chain": (("chain",), np.arange(chains)),
+        "draw": (("draw",), np.arange(length)),
         "score": (("chain", "draw"), sum_over_nodes(draws, draws.log_weights)),
         "edge_count": (("chain", "draw"), sum_over_nodes(draws, family_sizes(draws))),
     }
-    group = xr.Dataset(
-        variables,
-        {"chain": np.arange(chains), "draw": np.arange(length)},
-        {"inference_library": "mcmcdag"} | ({"caution": caution} if caution else {}),
-    )
-    chosen = edges.least_certain(_MOST_INDICATORS)
-    if not len(chosen):
-        return group
-    names = np.array(draws.nodes, object)
-    parents, children = names[edges.parents[chosen]], names[edges.children[chosen]]
-    present = np.moveaxis(indicators(draws, edges, chosen), 0, -1)
-    group["present"] = (("chain", "draw", "edge"), present)
-    return group.assign_coords(edge=parents + " -> " + children)
+    attributes = {"inference_library": "mcmcdag"} | ({"caution": caution} if caution else {})
+    if len(chosen := edges.least_certain(_MOST_INDICATORS)):
+        names = np.array(draws.nodes, object)
+        parents, children = names[edges.parents[chosen]], names[edges.children[chosen]]
+        present = np.moveaxis(indicators(draws, edges, chosen), 0, -1)
+        variables["edge"] = ("edge",), parents + " -> " + children
+        variables["present"] = ("chain", "draw", "edge"), present
+    return Group(variables, attributes)
 
 
-def graphs_group(draws: Draws) -> xr.Dataset:
+def graphs_group(draws: Draws) -> Group:
     """Lay out every draw."""
-    import xarray as xr
-
-    arrays = {
-        "choices": (("chain", "draw", "node"), draws.choices),
-        "offsets": (("boundary",), draws.families.offsets),
-        "parents": (("family", "slot"), draws.families.parents),
-        "log_weights": (("family",), draws.log_weights),
-    }
-    return xr.Dataset(arrays, {"node": np.array(draws.nodes, object)})
+    return Group(
+        {
+            "node": (("node",), np.array(draws.nodes, object)),
+            "choices": (("chain", "draw", "node"), draws.choices),
+            "offsets": (("boundary",), draws.families.offsets),
+            "parents": (("family", "slot"), draws.families.parents),
+            "log_weights": (("family",), draws.log_weights),
+        }
+    )
 
 
 def read_graphs(group: xr.Dataset) -> Draws:
@@ -77,10 +80,8 @@ def read_graphs(group: xr.Dataset) -> Draws:
     return Draws(nodes, families, group["log_weights"].values, group["choices"].values)
 
 
-def to_stored(draws: Draws, run: Run, verdict: Verdict, posterior: xr.Dataset) -> Stored:
+def to_stored(draws: Draws, run: Run, verdict: Verdict, posterior: Group | xr.Dataset) -> Stored:
     """Lay out a run for saving. The `posterior` group is for other programs to read."""
-    import xarray as xr
-
     history = {name: (dims, getattr(run, name)) for name, dims in _RUN_DIMENSIONS.items()}
     metadata = {
         "settings": run.settings,
@@ -93,7 +94,7 @@ def to_stored(draws: Draws, run: Run, verdict: Verdict, posterior: xr.Dataset) -
     groups = {
         "posterior": posterior,
         "graphs": graphs_group(draws),
-        "run": xr.Dataset(history, {"move": np.array(run.move_names, object)}),
+        "run": Group(history).assign(move=(("move",), np.array(run.move_names, object))),
     }
     return Stored(KIND, metadata, groups)
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 
+from mcmcdag.checks.claims import written_probability
 from mcmcdag.checks.firmness import IN_HALVES, IN_MODELS, Stability
 from mcmcdag.data.read import TableLike
 from mcmcdag.errors import InputError
@@ -82,7 +83,7 @@ def render_page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"significant": significant, "chance": _chance}
+    environment.filters |= {"significant": significant, "chance": written_probability}
     post = findings.post
     return environment.get_template("page.html").render(
         title=title,
@@ -102,10 +103,3 @@ def render_page(
 
 def _template(name: str) -> str:
     return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
-
-
-def _chance(probability: float) -> str:
-    """Write a probability, never as a certainty."""
-    if 0.005 <= probability < 0.995:
-        return f"{probability:.2f}"
-    return "<0.01" if probability < 0.5 else ">0.99"

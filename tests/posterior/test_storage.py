@@ -8,7 +8,7 @@ import xarray as xr
 
 from mcmcdag import InputError, Posterior, load, score_cache
 from mcmcdag.datasets import asia
-from mcmcdag.formats.netcdf import read_netcdf
+from mcmcdag.formats.netcdf import Group, Stored, read_netcdf, write_netcdf
 from mcmcdag.posterior.record import Verdict
 from tests.posterior.made import from_shares, sparse
 
@@ -75,3 +75,21 @@ def test_a_file_of_the_first_format_still_opens():
     assert post.scores.shape == (4, 100)
     assert post.scores.max() == pytest.approx(cache.score(post.best) + cache.log_prior(post.best))
     assert "500 of 500 rows" in str(post.summary())
+
+
+def test_plain_arrays_are_read_as_xarray_would_have_written_them(tmp_path):
+    arrays = {
+        "name": (("name",), np.array(NAMES, object)),
+        "flag": (("name",), np.arange(len(NAMES)) % 2 == 0),
+        "words": (("name", "slot"), np.full((len(NAMES), 2), 2**63 + 1, np.uint64)),
+        "none": (("name", "empty"), np.zeros((len(NAMES), 0))),
+        "lone": ((), np.array(np.nan)),
+    }
+    wanted = xr.Dataset(arrays, attrs={"note": "年龄"})
+    wanted.to_netcdf(tmp_path / "theirs.nc", engine="h5netcdf")
+    theirs = xr.load_dataset(tmp_path / "theirs.nc", engine="h5netcdf")
+    groups = {"plain": Group(arrays, wanted.attrs), "dataset": wanted}
+    write_netcdf(tmp_path / "ours.nc", Stored("test", {}, groups))
+    for ours in read_netcdf(tmp_path / "ours.nc").groups.values():
+        xr.testing.assert_identical(ours, theirs)
+        assert ours.dtypes == theirs.dtypes
