@@ -1,23 +1,32 @@
 """The variants of an analysis that `stability` tries: halves of the rows, and nearby models."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcmcdag.cache.build import rescore
 from mcmcdag.cache.cache import ScoreCache
+from mcmcdag.cache.exhaustive import exhaustive_seconds, family_counts, score_all
 from mcmcdag.data.dataset import Dataset
+from mcmcdag.interrupts import shielded
 from mcmcdag.models.registry import read_for_score
+from mcmcdag.posterior.posterior import Posterior
 from mcmcdag.sampling.sample import sample
 from mcmcdag.search.exact import exact_posterior
+from mcmcdag.workers import Workers, progress_bar
 
 # Up to here, exact sums cost less than even a short run.
 _MOST_EXACT_NODES = 14
 _PRECISION = 0.04
-# Summed reruns save the sampling, whose time pays for further halves.
-_FEWEST_HALVES, _MOST_HALVES = 8, 48
-_SPARE_SECONDS, _CELL_SECONDS = 2.0, 2e-7
+# Links are settled by fewer halves than directions, whose threshold is nearer to 1.
+_FEWEST_HALVES, _HALVES_FOR_LINKS, _MOST_HALVES = 8, 16, 48
+# The halves may cost this many runs, which leaves room for the nearby models.
+_RUNS_FOR_HALVES = 8
+# Any run costs this much more than its scores and their sums: it reads, draws and judges.
+_LEAST_RUN_SECONDS = 0.08
+# What a summed rerun costs beside its scores: in all, for each cell, and for each of 3 ** nodes.
+_RERUN_SECONDS, _CELL_SECONDS, _SUM_SECONDS = 0.004, 2e-7, 1e-8
 # With fewer groups, a half of them could not show how groups differ.
 _FEWEST_GROUPS = 4
 _ESS_FACTOR = 4
@@ -62,17 +71,21 @@ def is_summed_exactly(cache: ScoreCache) -> bool:
     return len(cache.nodes) <= _MOST_EXACT_NODES
 
 
-def affordable_halves(cache: ScoreCache) -> int:
-    """Choose, without a clock, as many halves as cost no more than about ten runs."""
+def affordable_halves(cache: ScoreCache, directions: bool) -> int:
+    """Choose, without a clock, as many halves as cost no more than eight of the quickest runs.
+
+    `directions` says whether any are to be judged.
+    """
     data = cache.dataset
     assert data is not None
-    if not is_summed_exactly(cache):
+    if not (is_summed_exactly(cache) and _is_exhaustive(cache)):
         return _FEWEST_HALVES
-    size = int((cache.families.parents >= 0).sum(axis=1).mean())
-    seconds = len(cache) * cache._scorer.seconds_per_family(0, size)
+    seconds = exhaustive_seconds(cache._scorer, cache._rules)
     seconds += _CELL_SECONDS * data.rows * len(cache.nodes)
-    seconds *= max(map(len, data.imputations), default=1)
-    return min(_FEWEST_HALVES * (1 + int(_SPARE_SECONDS / seconds / _FEWEST_HALVES)), _MOST_HALVES)
+    seconds *= max([1, *map(len, data.imputations)])
+    seconds += _RERUN_SECONDS + _SUM_SECONDS * 3 ** len(cache.nodes)
+    pairs = int(_RUNS_FOR_HALVES * (1 + _LEAST_RUN_SECONDS / seconds) / 2)
+    return min(2 * pairs, _MOST_HALVES if directions else _HALVES_FOR_LINKS)
 
 
 def splits_groups(data: Dataset) -> bool:
@@ -95,23 +108,35 @@ def half_of(data: Dataset, seed: int, second: bool) -> Dataset:
     return data.take(np.flatnonzero(halves[groups] == second))
 
 
-def run_again(cache: ScoreCache, rerun: Rerun) -> Outcome:
+def run_again(cache: ScoreCache, rerun: Rerun, threads: int | None = 1) -> Outcome:
     """Find the edge probabilities of one variant."""
-    cache = _variant(cache, rerun)
+    cache = _variant(cache, rerun, threads)
     if is_summed_exactly(cache):
         return Outcome(exact_posterior(cache, progress=False).edge_probabilities().to_numpy(), True)
-    post = sample(
-        cache,
-        seed=rerun.seed,
-        precision=_PRECISION,
-        max_time=rerun.max_time,
-        threads=1,
-        progress=False,
-    )
+    post = _sample_to_the_end(cache, seed=rerun.seed, max_time=rerun.max_time, threads=threads)
     return Outcome(post.edge_probabilities().to_numpy(), post.converged)
 
 
-def _variant(cache: ScoreCache, rerun: Rerun) -> ScoreCache:
+def _sample_to_the_end(cache: ScoreCache, **options: Any) -> Posterior:
+    """Do as `sample`, but pass on the Ctrl-C that it would answer with its draws so far."""
+    presses: list[bool] = []
+    with shielded() as shield:
+        before = shield.drops, shield.notice
+        try:
+            shield.notice = lambda: presses.append(True)
+            post = sample(cache, precision=_PRECISION, progress=False, **options)
+        finally:
+            shield.drops, shield.notice = before
+    if presses or post.settings["stopped"] == "interrupted":
+        raise KeyboardInterrupt
+    return post
+
+
+def _is_exhaustive(cache: ScoreCache) -> bool:
+    return len(cache) == sum(family_counts(cache._rules))
+
+
+def _variant(cache: ScoreCache, rerun: Rerun, threads: int | None) -> ScoreCache:
     data, model = cache.dataset, cache.record.model
     assert data is not None and model is not None
     if rerun.model == OTHER_PRIOR:
@@ -127,5 +152,11 @@ def _variant(cache: ScoreCache, rerun: Rerun) -> ScoreCache:
     else:
         data = half_of(data, rerun.seed, rerun.second_half)
     cache = replace(cache, _record=replace(cache.record, model=model))
-    # Parent sets that were grown on all the rows would favour the run's own answer.
-    return rescore(cache, data).regrown()
+    if not (is_summed_exactly(cache) and _is_exhaustive(cache)):
+        # Parent sets that were grown on all the rows would favour the run's own answer.
+        return rescore(cache, data).regrown()
+    # Scored all together, the nodes share their work, which is several times quicker.
+    cache = replace(cache, dataset=data, negligible=None, augmentation=None)
+    with Workers(cache._scorer, threads) as workers, progress_bar(False, "", None) as bar:
+        families, scores = score_all(cache._scorer, cache._rules, workers, bar)
+    return replace(cache, families=families, scores=scores)._without_failures()

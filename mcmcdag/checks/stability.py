@@ -1,6 +1,7 @@
 """Asking which findings of a run survive other rows and other models."""
 
 import warnings
+from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import replace
 
@@ -8,11 +9,21 @@ import numpy as np
 import pandas as pd
 
 from mcmcdag.cache.cache import ScoreCache
+from mcmcdag.checks.claims import PROBABLE, link_claims
 from mcmcdag.checks.firmness import Stability, judge, run_digest
 from mcmcdag.checks.original import original_cache
-from mcmcdag.checks.reruns import Rerun, affordable_halves, nearby_models, run_again, splits_groups
+from mcmcdag.checks.reruns import (
+    Outcome,
+    Rerun,
+    affordable_halves,
+    nearby_models,
+    run_again,
+    splits_groups,
+)
 from mcmcdag.data.read import TableLike
+from mcmcdag.deadline import check_time, seconds_left
 from mcmcdag.errors import ConvergenceWarning, InputError, check_count
+from mcmcdag.jit import clock
 from mcmcdag.posterior.posterior import Posterior
 from mcmcdag.workers import Workers, check_workers, progress_bar
 
@@ -49,9 +60,9 @@ def stability(
     seed : int, optional
         Settles the halves and their draws. The default is the seed of the run.
     threads : int, optional
-        How many reruns to do at once. By default, one on every core.
+        For the scores and the chains of each rerun. By default, every core.
     executor : concurrent.futures.Executor, optional
-        Where to do them instead.
+        Where to do the reruns instead, all at once.
     progress : bool, optional
         Show a progress bar. By default, in a terminal or a notebook.
 
@@ -76,21 +87,19 @@ def stability(
     if cache.dataset.audit.rows_used < _FEWEST_CASES:
         raise InputError(f"Stability needs at least {_FEWEST_CASES} rows, to take halves of them.")
 
-    halves = halves or affordable_halves(cache)
-    models, seconds = nearby_models(cache), max(post.settings["seconds"], _LEAST_SECONDS)
+    links, models = link_claims(post), nearby_models(cache)
+    halves = halves or affordable_halves(cache, bool(links["direction"].eq(PROBABLE).any()))
+    seconds = min(max(post.settings["seconds"], _LEAST_SECONDS), max(seconds_left(), 0.1))
     seeds = np.random.SeedSequence(seed).generate_state(halves).tolist()
     reruns = [Rerun(seeds[half // 2], seconds, bool(half % 2)) for half in range(halves)]
     reruns += [Rerun(seeds[-1], seconds, model=model) for model in models]
-    links = post.link_table()
     first, second = (pd.Index(post.nodes).get_indexer(links[end]) for end in "ab")
     found, unconverged = [], 0
     with (
         warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
-        # A copy has none of the cache's lookup tables, which workers need not be sent.
-        Workers(replace(cache), threads, executor) as workers,
         progress_bar(progress, "Stability", len(reruns), unit=" reruns") as bar,
     ):
-        for edges, converged in workers.map(run_again, reruns):
+        for edges, converged in _outcomes(cache, reruns, threads, executor):
             found.append([edges[first, second], edges[second, first]])
             unconverged += not converged
             bar.update()
@@ -104,3 +113,18 @@ def stability(
     table = judge(post, np.array(found[:halves]), np.array(found[halves:]))
     unit = "groups" if splits_groups(cache.dataset) else cache.dataset.audit.unit
     return Stability(table, halves, unit, tuple(models), seed, caution, run_digest(post))
+
+
+def _outcomes(
+    cache: ScoreCache, reruns: list[Rerun], threads: int | None, executor: Executor | None
+) -> Iterator[Outcome]:
+    if executor is not None:
+        # A copy has none of the cache's lookup tables, which workers need not be sent.
+        with Workers(replace(cache), threads, executor) as workers:
+            yield from workers.map(run_again, reruns)
+        return
+    # One after another, since Ctrl-C and a time limit reach only the calling thread.
+    began = clock()
+    for done, rerun in enumerate(reruns):
+        check_time("Stability", (clock() - began) * (len(reruns) - done) / done if done > 1 else 0)
+        yield run_again(cache, rerun, threads)

@@ -1,6 +1,6 @@
 """What a command does after its run: stability, the averaged network, effects and fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,9 +9,10 @@ from mcmcdag.checks.reruns import is_summed_exactly
 from mcmcdag.checks.stability import stability
 from mcmcdag.cli.folder import NETWORK
 from mcmcdag.cli.target import Study
-from mcmcdag.deadline import OutOfTimeError, seconds_left
+from mcmcdag.deadline import OutOfTimeError, check_time, seconds_left
 from mcmcdag.errors import InputError
 from mcmcdag.graph.names import Edge
+from mcmcdag.interrupts import shielded
 from mcmcdag.posterior.posterior import Posterior
 from mcmcdag.reporting.findings import Findings, gather_findings, plan_average
 
@@ -35,24 +36,20 @@ def examine(
     if obstacle := _obstacle(post, study):
         note = f"There are no signs, sizes, effects, stability or {NETWORK}: {obstacle}."
         return Findings(post, omissions=(note,))
-    assert study.table is not None
-    findings, omissions = Findings(post), []
-    try:
-        findings = gather_findings(post, study.table)
-    except InputError as error:
-        omissions.append(f"The network could not be fitted, so there are no sizes: {error}")
-    effects = []
-    for cause, outcome in request.effects:
+    findings = Findings(post)
+    with shielded() as shield:
+        # The draws are safe by now, so Ctrl-C may end this work, though not the writing after it.
+        drops = shield.drops
         try:
-            effects += [findings.network.effect(cause, outcome)] if findings.network else []
-        except InputError as error:
-            omissions.append(f"There is no effect of {cause} on {outcome} to show: {error}")
-    found = _stability(post, study, request.stability, workers)
-    if isinstance(found, Stability):
-        findings = replace(findings, stability=found)
-    else:
-        omissions.append(f"Stability was skipped: {found}")
-    return replace(findings, effects=tuple(effects), omissions=tuple(omissions))
+            shield.drops = 0
+            for findings in _steps(post, study, request, workers):  # noqa: B007
+                pass
+        except KeyboardInterrupt:
+            left = "Stability" if findings.network else "All the work after the run"
+            findings = _noted(findings, f"{left} was skipped: it was interrupted.")
+        finally:
+            shield.drops = drops
+    return findings
 
 
 def findings_text(findings: Findings) -> str:
@@ -64,6 +61,36 @@ def findings_text(findings: Findings) -> str:
         lines.append(findings.fit.verdict)
     effects = ["\n".join([str(each), *findings.doubts(each)]) for each in findings.effects]
     return "\n\n".join(["\n".join([*lines, *findings.omissions]), *effects])
+
+
+def _steps(
+    post: Posterior, study: Study, request: Request, workers: Mapping[str, Any]
+) -> Iterator[Findings]:
+    """Yield the findings so far, before stability and after it."""
+    assert study.table is not None
+    try:
+        findings = gather_findings(post, study.table)
+    except InputError as error:
+        note = f"The network could not be fitted, so there are no sizes: {error}"
+        findings = Findings(post, omissions=(note,))
+    for cause, outcome in request.effects if findings.network else ():
+        assert findings.network is not None
+        try:
+            check_time("It")
+            effect = findings.network.effect(cause, outcome)
+            findings = replace(findings, effects=(*findings.effects, effect))
+        except InputError as error:
+            findings = _noted(findings, f"There is no effect of {cause} on {outcome}: {error}")
+    yield findings
+    found = _stability(post, study, request.stability, workers)
+    if isinstance(found, Stability):
+        yield replace(findings, stability=found)
+    else:
+        yield _noted(findings, f"Stability was skipped: {found}")
+
+
+def _noted(findings: Findings, omission: str) -> Findings:
+    return replace(findings, omissions=(*findings.omissions, omission))
 
 
 def _obstacle(post: Posterior, study: Study) -> str | None:

@@ -8,7 +8,7 @@ import itertools
 import math
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -99,6 +99,7 @@ class Results:
     def __init__(self, folder: Folder, files: FileSet) -> None:
         self._folder, self._files = folder, files
         self._written: list[str] = []
+        self._spare_draws = contextlib.ExitStack()
 
     def write(self, name: str, content: str | bytes | Figure | Posterior) -> None:
         """Write text, bytes, a figure or a posterior."""
@@ -122,6 +123,7 @@ class Results:
 
     def commit(self) -> None:
         """Replace the earlier results, along with their pictures in other formats."""
+        self._spare_draws.close()
         folder = self._folder
         pictures = [Path(name) for name in folder.names if name.endswith(_PICTURES)]
         others = {each.with_suffix(suffix).name for each in pictures for suffix in _PICTURES}
@@ -141,27 +143,42 @@ class Results:
 
     def rescue_draws(self) -> None:
         """Keep the draws of a run whose other files failed, but never among earlier results."""
+        self._spare_draws.close()
         if DRAWS not in self._written:
             return
-        folder = self._folder.path.resolve()
-        if any(os.path.lexists(folder / name) for name in self._folder.names):
-            # The folder may be private, and the one above it not.
-            with contextlib.suppress(OSError):
-                self._files.path(DRAWS).chmod(0o600)
-            # Inside only if the folder above cannot be written.
-            wanted = [folder.parent / f"{folder.name}-{DRAWS}", folder / f"rescued-{DRAWS}"]
-        else:
-            wanted = [folder / DRAWS]
-        for target in map(_free_path, wanted):
+        for target in self._places_for_draws():
             with uninterrupted(), contextlib.suppress(OSError):
                 self._files.path(DRAWS).rename(target)
                 _say(f"note: The results were not completed, but the draws are in {target}.")
                 return
 
+    def _places_for_draws(self) -> Iterator[Path]:
+        """Yield free paths that are not among earlier results. One outside makes them private."""
+        folder = self._folder.path.resolve()
+        if not any(os.path.lexists(folder / name) for name in self._folder.names):
+            yield folder / DRAWS
+            return
+        # The folder may be private, and the one above it not.
+        with contextlib.suppress(OSError):
+            self._files.path(DRAWS).chmod(0o600)
+        yield _free_path(folder.parent / f"{folder.name}-{DRAWS}")
+        yield _free_path(folder / f"rescued-{DRAWS}")
+
+    def _link_spare_draws(self, staged: Path) -> None:
+        """Give the draws a second name until the end, so that even a kill leaves them."""
+        with contextlib.suppress(OSError):
+            self._spare_draws.callback(_quietly, staged.chmod, staged.stat().st_mode)
+            target = next(self._places_for_draws())
+            target.hardlink_to(staged)
+            self._spare_draws.callback(_quietly, target.unlink)
+
     def _write_draws(self, post: Posterior, staged: Path) -> None:
         with shielded() as shield:
             shield.drops = math.inf
             _save(post, staged)
+            # A resumed run has its checkpoint, and would find these in its way.
+            if not self._folder.writer:
+                self._link_spare_draws(staged)
             shield.drops = 2
             shield.notice = lambda: _say("Finishing. Keep pressing Ctrl-C to save only the draws.")
 
@@ -214,6 +231,11 @@ def _stamp(name: str, content: bytes) -> bytes:
 def _free_path(path: Path) -> Path:
     numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
     return next(each for each in itertools.chain([path], numbered) if not os.path.lexists(each))
+
+
+def _quietly(action: Callable[..., object], *arguments: object) -> None:
+    with contextlib.suppress(OSError):
+        action(*arguments)
 
 
 def _say(text: str) -> None:

@@ -37,6 +37,8 @@ class Findings:
     ----------
     post, stability, network, effects, fit
         The results of the calls that bear those names, as far as they were made.
+    sizes : pandas.DataFrame or None
+        The sign and size of each edge of the network.
     descriptions : dict
         Each variable's values in a few words, if the table is at hand.
     omissions : tuple of str
@@ -48,13 +50,9 @@ class Findings:
     network: AveragedNetwork | None = None
     effects: tuple[Effect, ...] = ()
     fit: FitCheck | None = None
+    sizes: pd.DataFrame | None = None
     descriptions: dict[str, str] = field(default_factory=dict)
     omissions: tuple[str, ...] = ()
-
-    @cached_property
-    def sizes(self) -> pd.DataFrame | None:
-        """The sign and size of each edge."""
-        return None if self.network is None else link_sizes(self.post, self.network)
 
     @cached_property
     def links(self) -> pd.DataFrame:
@@ -90,10 +88,12 @@ def gather_findings(
             network = fit(post, frame, draws=plan_average(post)[0])
     asked = [effects] if isinstance(effects, Effect) else effects
     found = tuple(each if isinstance(each, Effect) else _effect(network, each) for each in asked)
+    sizes = None if network is None else link_sizes(post, network)
     if frame is None or network is None:
-        return Findings(post, stability, network, found)
+        return Findings(post, stability, network, found, sizes=sizes)
     check = check_fit(network, frame, interventions=post.model and post.model.interventions)
-    return Findings(post, stability, network, found, check, describe_variables(network, frame))
+    descriptions = describe_variables(network, frame)
+    return Findings(post, stability, network, found, check, sizes, descriptions)
 
 
 def plan_average(post: Posterior) -> tuple[int, float]:

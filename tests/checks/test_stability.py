@@ -79,6 +79,15 @@ def test_two_halves_share_out_whole_groups(seed, groups):
     assert abs(len(first) - len(second)) <= 1
 
 
+def test_halves_are_fewer_where_each_costs_as_much_as_a_run():
+    wide = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 15)))
+    small, large = md.score_cache(collider()), md.score_cache(wide, max_parents=1)
+    slow = md.score_cache(collider(200_000))
+    assert [reruns.affordable_halves(small, each) for each in (True, False)] == [48, 16]
+    assert reruns.affordable_halves(large, True) == 8
+    assert reruns.affordable_halves(slow, True) <= 12
+
+
 def test_a_table_of_counts_is_halved_by_cases():
     table = pd.DataFrame({"x": list("aabb"), "y": list("cdcd"), "n": [4000, 1000, 1000, 4000]})
     data = md.score_cache(table, counts="n").dataset

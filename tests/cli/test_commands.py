@@ -52,7 +52,7 @@ def test_costly_stability_is_skipped_with_a_note_unless_asked_for(run, blank_plo
     monkeypatch.setattr("mcmcdag.cli.findings._CHEAP_SECONDS", 0)
     assert "Add --stability" in run("sample t.csv --out o --seed 1").stdout
     assert b"Add --stability" in contents("o")["report.html"]
-    assert "Firm in 48 halves" in run("sample t.csv --out p --seed 1 --stability").stdout
+    assert "halves of the rows" in run("sample t.csv --out p --seed 1 --stability").stdout
 
 
 def test_a_failed_fit_loses_nothing_else(run, blank_plots, monkeypatch):

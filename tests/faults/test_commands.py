@@ -27,6 +27,24 @@ PAUSING = """
     results.draw_figures = draw
     main()
 """
+# The real command, whose reruns would sample for hours. Its clock runs fast meanwhile.
+RERUNNING = """
+    import sys
+    from matplotlib.figure import Figure
+    from mcmcdag.checks import reruns, stability
+    from mcmcdag.cli import main, results
+    from mcmcdag.jit import set_clock_back
+    from mcmcdag.reporting.pictures import Picture
+    from mcmcdag.sampling.runner import Runner
+    def show(runner):
+        if runner.problem.options.precision == reruns._PRECISION:
+            print("rerunning", flush=True)
+            set_clock_back(-100 * ("--max-time" in sys.argv))
+    Runner._show = show
+    reruns._MOST_EXACT_NODES, reruns._PRECISION, stability._LEAST_SECONDS = 0, 1e-5, 1e5
+    results.draw_figures = lambda *_: dict.fromkeys(results.FIGURES, Picture(Figure((0.1, 0.1))))
+    main()
+"""
 
 
 def run(*options):
@@ -87,6 +105,47 @@ def test_a_second_run_is_refused_and_a_kill_is_cleared_up(old, writing, contents
     assert old.items() < contents("out").items()
     assert "already holds" in run().stderr
     assert contents("out") == old
+
+
+@pytest.fixture
+def rerunning(table, child):
+    def start(*options):
+        table.to_csv("t.csv", index=False)
+        process = child(RERUNNING, "sample", "t.csv", "--out", "out", "--seed", "2", *options)
+        assert "rerunning\n" in process.stdout
+        return process
+
+    return start
+
+
+def test_ctrl_c_during_the_reruns_skips_only_them(rerunning, contents):
+    process = rerunning("--stability", "--effect", "smoke", "dysp")
+    process.send_signal(signal.SIGINT)
+    assert "Stability was skipped: it was interrupted." in process.communicate(timeout=60)[0]
+    assert process.returncode == 3
+    assert {"report.html", "network.nc", "effects.csv"} <= contents("out").keys()
+    assert "stability.nc" not in contents("out")
+
+
+def test_max_time_ends_the_reruns(rerunning):
+    process = rerunning("--max-time", "600")
+    assert "--max-time left no time for it" in process.communicate(timeout=60)[0]
+    assert md.load("out/posterior.nc").converged
+
+
+def test_a_kill_during_the_reruns_leaves_the_draws(rerunning):
+    process = rerunning()
+    process.kill()
+    process.wait()
+    assert md.load("out/posterior.nc").converged
+
+
+def test_the_spare_draws_lie_outside_old_results_until_the_end(old, writing, contents):
+    assert md.load("out-posterior.nc").settings["seed"] == 2
+    assert Path("out-posterior.nc").stat().st_mode & 0o077 == 0
+    writing.communicate("\n")
+    assert not Path("out-posterior.nc").exists()
+    assert Path("out/posterior.nc").stat().st_mode == Path("out/edges.csv").stat().st_mode
 
 
 def test_a_full_disk_keeps_the_old_results(old, file_size_limit, contents):
