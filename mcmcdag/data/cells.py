@@ -43,9 +43,21 @@ class _TextColumn:
 
     def expanded(self, values: list[Any]) -> pd.Series:
         """Return the whole column, given a value for each distinct cell."""
-        series = pd.Series([*values, *[None] * bool(self.codes.min() < 0)], dtype=object)
+        series = pd.Series([*values, None] if self.codes.min() < 0 else values, dtype=object)
         series = series.where(series.notna(), math.nan).infer_objects()
         return whole_as_int(series.take(self.codes).reset_index(drop=True))
+
+
+def unsettled(cells: pd.DataFrame, na: NaValues, decimal: str | None) -> np.ndarray:
+    """Say which columns `settle_types` could change. The others are plain numbers already."""
+    kinds = np.array([dtype.kind for dtype in cells.dtypes])
+    if numbers_among(na.everywhere, decimal or "."):
+        return np.ones(len(kinds), bool)
+    doubtful = ~np.isin(kinds, ["i", "f"])
+    if len(decimals := np.flatnonzero(kinds == "f")):
+        firsts = cells.iloc[0].to_numpy()[decimals].astype(float)
+        doubtful[decimals] = firsts == np.floor(firsts)
+    return doubtful
 
 
 def settle_types(

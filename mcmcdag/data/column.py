@@ -299,7 +299,7 @@ def _merged(
             spellings = sorted(repr(cells[at]) for at in groups[key] if cells[at] != levels[-1])
             merged.append(f"{listed(spellings, 4)} into {levels[-1]!r}")
     if merged:
-        notes.append("merged " + "; ".join(merged[:5]) + "; ..." * (len(merged) > 5))
+        notes.append("merged " + "; ".join([*merged[:5], "..."] if len(merged) > 5 else merged))
     return Column(name, CATEGORICAL, _recoded(codes, new), levels, notes, declared)
 
 

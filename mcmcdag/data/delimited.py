@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
+from typing import Any
 
 import pandas as pd
 
@@ -23,6 +24,7 @@ from mcmcdag.data.notation import decimal_mark
 from mcmcdag.errors import InputError
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
+_MANY_COLUMNS = 100
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
 
@@ -88,10 +90,12 @@ def split_text(
     full = (row.cells for row in sample if len(row.cells) >= len(names))
     distinct = [list(dict.fromkeys(column)) for column in zip(*full, strict=False)]
     decimal = decimal or decimal_mark(zip(names, distinct, strict=False), sep == ";")
-    # Words that repeat are quickest to read, and to tidy later, as categories.
+    # Words that repeat are quickest to read, and to tidy later, as categories. But in a table that
+    # is wider than long, what pandas does for each column costs more than the cells.
+    wide = len(names) > _MANY_COLUMNS and len(names) > text.count(b"\n")
     worded = {
         at
-        for at, cells in enumerate(distinct)
+        for at, cells in enumerate([] if wide else distinct)
         if 2 * len(cells) < len(sample) and any(c[:1].isalpha() and c not in missing for c in cells)
     }
 
@@ -100,6 +104,9 @@ def split_text(
     body = text[start - 1 :] if start else b"\n" + text
     body = re.sub(rb'\n(?:[ \t%b]|""|\xc2\xa0)*+(?=\n)' % mark, b"", body)
     width = max([len(names), *(len(row.cells) for row in sample)])
+    blanks: Any = ["", *missing]
+    if worded:
+        blanks = {at: [] if at in worded else blanks for at in range(width)}
     try:
         # A column of mixed types is settled later, from its distinct values.
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
@@ -108,8 +115,9 @@ def split_text(
                 sep=r"\s+" if sep == " " else sep,
                 header=None,
                 names=range(width),
-                dtype=dict.fromkeys(worded, "category"),
-                na_values={at: [] if at in worded else ["", *missing] for at in range(width)},
+                dtype=dict.fromkeys(worded, "category") or None,
+                na_values=blanks,
+                low_memory=not wide,
                 keep_default_na=False,
                 decimal="," if decimal == "," else ".",
                 skipinitialspace=b'"' in body and f'{sep} "'.encode() in body,
@@ -119,9 +127,11 @@ def split_text(
         raise InputError(f"Its rows cannot be split into cells: {str(error).strip()}.") from error
     if width > len(names) or not _plainly_even(body, sep, cells):
         _check_widths(text, sep, header, names)
-    blanked = any(cells[at].hasnans for at in range(width) if at not in worded)
-    seen = [word for word in missing if blanked and _stands_alone(word.encode(), mark, body)]
-    return Grid(cells.iloc[:, : len(names)], names, rows[:at], [], seen, decimal, sep == ";")
+    seen = [word for word in missing if _stands_alone(word.encode(), mark, body)]
+    if seen and not any(cells[at].hasnans for at in range(width) if at not in worded):
+        seen = []
+    cells = cells.iloc[:, : len(names)] if width > len(names) else cells
+    return Grid(cells, names, rows[:at], [], seen, decimal, sep == ";")
 
 
 def _plainly_even(body: bytes, sep: str, cells: pd.DataFrame) -> bool:
@@ -243,8 +253,9 @@ def _check_widths(text: bytes, sep: str, header: Row, names: list[str]) -> None:
 
 def _uneven(line: int, cells: int, header: Row, names: list[str]) -> InputError:
     model = "row" if header.last_line < header.line else "header"
+    noun = "cell" if cells == 1 else "cells"
     return InputError(
-        f"Line {line} has {cells} cell{'s' * (cells != 1)}, but the {model} on line {header.line} "
+        f"Line {line} has {cells} {noun}, but the {model} on line {header.line} "
         f"({header}) is for {len(names)}. Give each row one cell a column, with quotes around any "
         "that holds the separator, or use read_table(sep=..., header_row=...) or header=False."
     )

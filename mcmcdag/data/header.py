@@ -12,6 +12,7 @@ from mcmcdag.data.levels import as_number, is_blank
 from mcmcdag.errors import InputError
 
 SAMPLE_ROWS = 500
+_SAMPLE_COLUMNS = 300
 
 # A comment, "Table 2. Cats", or "Exported on: Monday".
 _CAPTION = re.compile(r"# |(supplementary )?table s?\d|[a-z ]+: [^:]*(:\d\d)*$", re.IGNORECASE)
@@ -109,7 +110,9 @@ def _likeness(rows: list[Row], at: int) -> float:
     below = [row.cells for row in rows[at + 1 : at + 101] if len(row.cells) == len(cells)]
     # Joined files repeat their header, which must not make it look like data.
     below = [row for row in below if row != cells] or below
-    alike = [_fits(cell, [row[i] for row in below]) for i, cell in enumerate(cells) if cell]
+    filled = [place for place, cell in enumerate(cells) if cell]
+    places = filled[:: len(filled) // _SAMPLE_COLUMNS + 1]
+    alike = [_fits(cells[place], [row[place] for row in below]) for place in places]
     return sum(alike) / len(alike)
 
 
@@ -134,10 +137,9 @@ def _number(cell: str) -> float:
 def _runs_in_order(row: Row) -> bool:
     """Tell whether the cells are 0, 1, 2 or a, b, c: names, even if they recur as values."""
     cells = [cell for cell in row.cells if cell]
-    places = [ord(c) if len(c) == 1 and c.isalpha() else as_number(c) for c in cells]
-    if not float(places[0]).is_integer():
-        return False
-    return len(cells) > 1 and all(after - before == 1 for before, after in pairwise(places))
+    places = (ord(c) if len(c) == 1 and c.isalpha() else as_number(c) for c in cells)
+    steps = (after - before == 1 and after % 1 == 0 for before, after in pairwise(places))
+    return len(cells) > 1 and all(steps)
 
 
 def _outranks(rows: list[Row], at: int, earlier: int) -> bool:

@@ -8,6 +8,8 @@ from typing import Any
 from mcmcdag.data.levels import as_number, is_blank, is_missing_mark, plain_characters
 from mcmcdag.errors import InputError
 
+# Once one mark leads by so many columns, the rest of a wide table need not vote.
+_DECISIVE_LEAD = 100
 _GROUPING = {".": "[, '’]", ",": "[. '’]"}
 _SPELLING = {
     mark: re.compile(
@@ -40,6 +42,8 @@ def decimal_mark(columns: Iterable[tuple[str, list[str]]], semicolons: bool) -> 
         mark = max(fits, key=fits.__getitem__)
         if fits["."] != fits[","] and 2 * fits[mark] > len(cells):
             votes[mark] += 1
+            if abs(votes["."] - votes[","]) >= _DECISIVE_LEAD:
+                break
         elif fits[mark] == len(cells):
             doubtful.append((name, marked[0], len(marked) == len(cells)))
     if any(votes.values()):

@@ -204,7 +204,9 @@ def _sift(
             column.unfit = None
             usable.append(column)
         else:
-            remedy = " To use it as it is, declare it 'categorical' in kinds." * bool(column.unfit)
+            remedy = (
+                " To use it as it is, declare it 'categorical' in kinds." if column.unfit else ""
+            )
             raise InputError(f"Column {column.name!r} cannot be a variable: {reason}.{remedy}")
     if len(usable) < fewest:
         found = f"only one column, {usable[0].name!r}" if usable else "no column"
@@ -231,7 +233,7 @@ def _objection(
     categorical = column.kind.has_levels
     if filled.min() == filled.max() and not (missing == "level" and categorical and blank.any()):
         value = column.levels[filled[0]] if categorical else filled[0].item()
-        aside = ", or blank: see missing='level'" * bool(categorical and blank.any())
+        aside = ", or blank: see missing='level'" if categorical and blank.any() else ""
         return f"constant{where} (always {value!r}{aside})", categorical
     if missing == "impute" and (reason := nearly_blank(column, counts)):
         return reason, True

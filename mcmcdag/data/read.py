@@ -12,7 +12,7 @@ import pandas as pd
 
 from mcmcdag.data import workbook
 from mcmcdag.data.audit import listed
-from mcmcdag.data.cells import blank_na_values, blank_notes, settle_types, whole_as_int
+from mcmcdag.data.cells import blank_na_values, blank_notes, settle_types, unsettled, whole_as_int
 from mcmcdag.data.compressed import unpacked
 from mcmcdag.data.delimited import Grid, plain_text, split_text
 from mcmcdag.data.frames import as_frame
@@ -217,15 +217,18 @@ def _frame(grid: Grid, na: NaValues, decimal: str | None) -> pd.DataFrame:
     if cells.empty:
         raise InputError("It has column names but no rows of data.")
     check_names(name for name in grid.names if name)
-    columns = {
-        name or f"Unnamed: {at}": cells[at]
-        for at, name in enumerate(grid.names)
-        if name or cells[at].notna().any()
-    }
-    na.check_columns(columns)
-    settle_types(columns, grid, na, decimal, notes)
-    frame = pd.DataFrame(columns, copy=False)
-    if (first := next(iter(columns))) not in grid.names and len(columns) > 1:
+    kept = [at for at, name in enumerate(grid.names) if name or cells[at].notna().any()]
+    names = [grid.names[at] or f"Unnamed: {at}" for at in kept]
+    frame = cells if len(kept) == cells.shape[1] else cells.iloc[:, kept]
+    frame.columns = pd.Index(names)
+    na.check_columns(frame.columns)
+    doubtful = unsettled(frame, na, decimal) | frame.columns.isin(na.columns)
+    before = {name: frame[name] for name in frame.columns[doubtful]}
+    settle_types(after := dict(before), grid, na, decimal, notes)
+    if changed := {name: own for name, own in after.items() if own is not before[name]}:
+        others = frame.drop(columns=list(changed))
+        frame = pd.concat([others, pd.DataFrame(changed, copy=False)], axis=1)[names]
+    if (first := names[0]) not in grid.names and len(names) > 1:
         index = pd.Index(frame.pop(first)).rename(None)
         frame.index = frame.index if index.equals(frame.index) else index
         notes.append("The first column has no name: taken as the index, not as a variable.")

@@ -295,3 +295,26 @@ def test_a_column_added_after_reading_follows_the_same_rules(read):
 def test_a_sheet_by_numpy_position(tmp_path):
     CLEAN.to_excel(tmp_path / "book.xlsx", index=False)
     assert read_table(tmp_path / "book.xlsx", sheet=np.int64(0)).shape == CLEAN.shape
+
+
+@pytest.mark.parametrize(("sep", "decimal"), [(",", "."), (";", ",")])
+def test_a_wide_table_is_read_as_its_narrow_parts_are(tmp_path, sep, decimal):
+    rng = np.random.default_rng(0)
+    cells = {
+        "words": lambda: rng.choice(["AA", "AB ", "NA", "?", ""], 30),
+        "truths": lambda: rng.choice(["True", "False", "NA"], 30),
+        "whole": lambda: rng.integers(5, size=30).astype(float),
+        "gappy": lambda: np.where(rng.random(30) < 0.2, np.nan, rng.normal(size=30).round(4)),
+        "codes": lambda: rng.integers(3, size=30),
+    }
+    frame = pd.DataFrame({f"{kind}{at}": own() for at in range(70) for kind, own in cells.items()})
+
+    def read(part):
+        part.to_csv(tmp_path / "t.csv", sep=sep, decimal=decimal, index=False)
+        return read_table(tmp_path / "t.csv")
+
+    wide = read(frame)
+    narrow = pd.concat([read(frame.iloc[:, at : at + 50]) for at in range(0, 350, 50)], axis=1)
+    pd.testing.assert_frame_equal(wide, narrow)
+    assert wide["whole3"].dtype == "int64" and set(wide["words3"].dropna()) == {"AA", "AB"}
+    assert wide.attrs["mcmcdag"][0] == "Taken as missing: 'NA', '?'."
