@@ -1,4 +1,4 @@
-"""Tests of conditional independence."""
+"""Tests of conditional independence, many at a time."""
 
 import math
 from collections.abc import Callable
@@ -6,58 +6,175 @@ from collections.abc import Callable
 import numpy as np
 
 from mcmcdag.data.dataset import Dataset, standard_deviation
+from mcmcdag.jit import kernel, unsigned
 
-# The p-value of two columns being independent, given some others.
-Test = Callable[[int, int, tuple[int, ...]], float]
+# Each row holds two columns and then those that are given. Returns the p-value of each row.
+Tests = Callable[[np.ndarray], np.ndarray]
+# The rows of data that one call of the kernel visits, so that Ctrl-C is heard.
+_VISITS_A_CALL = 2**26
+# A small table is counted in so many copies, so that a row need not wait for the one before it.
+_COPIES = 4
 
 
-def g_squared(table: Dataset) -> Test:
+def g_squared(table: Dataset) -> Tests:
     """Return the likelihood-ratio test for categorical columns.
 
     Degrees of freedom count only the levels seen in each stratum. Counting empty cells would
     make every pair look independent once the conditioning set is large.
     """
-    from scipy.special import chdtrc, xlogy
+    from scipy.special import chdtrc
 
-    columns = [column.astype(np.int64) for column in table.columns]
-    sizes = [len(levels) for levels in table.levels]
+    columns = np.array(table.columns, np.int32)
+    sizes = np.array([len(levels) for levels in table.levels])
+    weights = np.ones(table.rows) if table.weights is None else table.weights
+    most = int(sizes.max())
+    codes = np.empty((2, table.rows), np.int32 if table.rows * most**2 < 2**31 else np.int64)
 
-    def combine(codes: np.ndarray, size: int, column: int) -> tuple[np.ndarray, int]:
-        codes, size = codes * sizes[column] + columns[column], size * sizes[column]
-        if size <= table.rows:
-            return codes, size
-        seen, codes = np.unique(codes, return_inverse=True)
-        return codes, len(seen)
+    def tests(chosen: np.ndarray) -> np.ndarray:
+        strata = np.minimum(sizes[chosen[:, 2:]].prod(axis=1, dtype=float), table.rows)
+        cells = np.zeros(max(int((strata * sizes[chosen[:, :2]].prod(axis=1)).max()), table.rows))
+        margins, labels = np.zeros((5, int(strata.max()) * most)), np.empty(table.rows * most, int)
+        found, step = np.empty((len(chosen), 2)), _VISITS_A_CALL // table.rows + 1
+        for start in range(0, len(chosen), step):
+            own, room = slice(start, start + step), (codes, labels, cells, margins)
+            _fill_g_squared(columns, sizes, weights, chosen[own], *room, found[own])
+        statistics, freedom = found.T
+        return np.where(freedom > 0, chdtrc(np.maximum(freedom, 1), statistics.clip(0)), 1.0)
 
-    def test(x: int, y: int, given: tuple[int, ...]) -> float:
-        strata, count = np.zeros(table.rows, np.int64), 1
-        for column in given:
-            strata, count = combine(strata, count, column)
-        cells = (strata * sizes[x] + columns[x]) * sizes[y] + columns[y]
-        shape = count, sizes[x], sizes[y]
-        joint = np.bincount(cells, table.weights, math.prod(shape)).reshape(shape)
-        by_x, by_y = joint.sum(axis=2), joint.sum(axis=1)
-        sums = [xlogy(each, each).sum() for each in (joint, by_x.sum(axis=1), by_x, by_y)]
-        free_x, free_y = (np.maximum((each > 0).sum(axis=1) - 1, 0) for each in (by_x, by_y))
-        freedom, statistic = free_x @ free_y, 2 * (sums[0] + sums[1] - sums[2] - sums[3])
-        return float(chdtrc(freedom, max(statistic, 0))) if freedom else 1.0
-
-    return test
+    return tests
 
 
-def fisher_z(table: Dataset) -> Test:
+def fisher_z(table: Dataset) -> Tests:
     """Return the test of zero partial correlation for numeric columns."""
+    from scipy.special import erfc
+
     columns = [column / standard_deviation(column) for column in table.columns]
     covariance, cases = np.cov(columns, aweights=table.weights, ddof=0), table.cases()
     spread = np.sqrt(covariance.diagonal())
-    # The ridge keeps the inverse finite where columns are collinear.
+    # The ridge keeps every variance positive where columns are collinear.
     correlation = covariance / np.outer(spread, spread) + 1e-10 * np.eye(len(columns))
 
-    def test(x: int, y: int, given: tuple[int, ...]) -> float:
-        chosen = [x, y, *given]
-        precision = np.linalg.inv(correlation[chosen][:, chosen])
-        partial = abs(precision[0, 1]) / math.sqrt(precision[0, 0] * precision[1, 1])
-        freedom = max(cases - len(given) - 3, 0)
-        return math.erfc(math.atanh(min(partial, 1 - 1e-15)) * math.sqrt(freedom / 2))
+    def tests(chosen: np.ndarray) -> np.ndarray:
+        left = correlation[chosen.T[:, None], chosen.T]
+        while len(left) > 2:
+            # What the last column given leaves unexplained.
+            left = left[:-1, :-1] - left[:-1, -1:] * (left[-1:, :-1] / left[-1, -1])
+        partial = np.minimum(abs(left[0, 1]) / np.sqrt(left[0, 0] * left[1, 1]), 1 - 1e-15)
+        freedom = max(cases - chosen.shape[1] - 1, 0)
+        return erfc(np.arctanh(partial) * math.sqrt(freedom / 2))
 
-    return test
+    return tests
+
+
+@kernel(allocates=False)
+def _fill_g_squared(
+    columns: np.ndarray,
+    sizes: np.ndarray,
+    weights: np.ndarray,
+    chosen: np.ndarray,
+    codes: np.ndarray,
+    labels: np.ndarray,
+    cells: np.ndarray,
+    margins: np.ndarray,
+    found: np.ndarray,
+) -> None:
+    """Find each test's statistic and degrees of freedom. `cells` and `margins` stay zero."""
+    strata, seen = codes[0], codes[1]
+    for test in range(len(chosen)):
+        x, y = chosen[test, 0], chosen[test, 1]
+        count = _stratify(columns, sizes, chosen[test, 2:], strata, labels)
+        first, second, across, down = columns[x], columns[y], sizes[x], sizes[y]
+        for row in range(len(strata)):
+            strata[row] = (strata[row] * across + first[row]) * down + second[row]
+        count = _count(strata, weights, count * across * down, cells, seen)
+        found[test, 0], found[test, 1] = _statistic(cells, seen[:count], across, down, margins)
+
+
+@kernel(allocates=False)
+def _count(
+    codes: np.ndarray, weights: np.ndarray, size: int, cells: np.ndarray, seen: np.ndarray
+) -> int:
+    """Add up the weights of each of `size` cells. List and count those that are not empty."""
+    count = 0
+    if size * _COPIES > len(codes):
+        for row in range(len(codes)):
+            cell = unsigned(codes[row])
+            seen[count] = cell
+            count += (cells[cell] == 0) & (weights[row] > 0)
+            cells[cell] += weights[row]
+        return count
+    for row in range(len(codes)):
+        cells[unsigned(codes[row] + size * (row % _COPIES))] += weights[row]
+    for place in range(size):
+        for copy in range(place + size, size * _COPIES, size):
+            cells[place] += cells[copy]
+            cells[copy] = 0.0
+        seen[count] = place
+        count += cells[place] > 0
+    return count
+
+
+@kernel(allocates=False)
+def _stratify(
+    columns: np.ndarray,
+    sizes: np.ndarray,
+    given: np.ndarray,
+    strata: np.ndarray,
+    labels: np.ndarray,
+) -> int:
+    """Number the combinations of the `given` columns. Return a bound, which is at most the rows."""
+    rows, count = len(strata), 1
+    for row in range(rows):
+        strata[row] = 0
+    for place in given:
+        column, size = columns[place], sizes[place]
+        for row in range(rows):
+            strata[row] = strata[row] * size + column[row]
+        count *= size
+        if count > rows:
+            for row in range(rows):
+                labels[unsigned(strata[row])] = -1
+            count = 0
+            for row in range(rows):
+                code = unsigned(strata[row])
+                if labels[code] < 0:
+                    labels[code] = count
+                    count += 1
+                strata[row] = labels[code]
+    return count
+
+
+@kernel(allocates=False)
+def _statistic(
+    cells: np.ndarray, seen: np.ndarray, across: int, down: int, margins: np.ndarray
+) -> tuple[float, float]:
+    """Return G² and its freedom from the `seen` cells, stratum by x by y, and empty those."""
+    by_x, by_y, totals = margins[0], margins[1], margins[2]
+    levels_x, levels_y = margins[3], margins[4]
+    for cell in seen:
+        stratum, x, y = _places(cell, across, down)
+        levels_x[stratum] += by_x[x] == 0
+        levels_y[stratum] += by_y[y] == 0
+        by_x[x] += cells[cell]
+        by_y[y] += cells[cell]
+        totals[stratum] += cells[cell]
+    statistic = freedom = 0.0
+    for cell in seen:
+        stratum, x, y = _places(cell, across, down)
+        statistic += cells[cell] * math.log(cells[cell] * totals[stratum] / (by_x[x] * by_y[y]))
+    for cell in seen:
+        stratum, x, y = _places(cell, across, down)
+        if totals[stratum]:
+            freedom += (levels_x[stratum] - 1) * (levels_y[stratum] - 1)
+        cells[cell] = by_x[x] = by_y[y] = totals[stratum] = 0.0
+        levels_x[stratum] = levels_y[stratum] = 0.0
+    return 2 * statistic, freedom
+
+
+@kernel(inline=True)
+def _places(cell: int, across: int, down: int) -> tuple[int, int, int]:
+    """Return a cell's stratum, and its places in the two margins."""
+    # Multiplying is several times quicker than dividing, and the half keeps it exact.
+    x = int((cell + 0.5) * (1 / down))
+    stratum = int((x + 0.5) * (1 / across))
+    return stratum, x, stratum * down + cell - x * down

@@ -1,11 +1,12 @@
 """Structure from independence tests: PC-stable (Colombo and Maathuis 2014)."""
 
-import functools
-import statistics
+import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import combinations, permutations
-from typing import Any
+from itertools import chain, combinations, islice, permutations
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from mcmcdag.data.audit import Audit, listed
 from mcmcdag.data.cases import CaseOptions
@@ -16,10 +17,21 @@ from mcmcdag.data.read import TableLike
 from mcmcdag.errors import InputError, check_count, check_positive
 from mcmcdag.graph.equivalence import CPDAG
 from mcmcdag.imputation.pilot import impute
-from mcmcdag.search.independence import Test, fisher_z, g_squared
+from mcmcdag.search.independence import Tests, fisher_z, g_squared
 
 _IMPUTATIONS = 9
 _BLANKS_NOTE = f"Each test gave its median p-value over {_IMPUTATIONS} imputations of the blanks."
+_CUT_SHORT_NOTE = (
+    "Tests were given at most {} variables, since more would take too long, so some links may be "
+    "indirect. To go further, set max_given."
+)
+# By default, the sets of one size get this many tests in all, or if that is more, for each pair.
+_MOST_TESTS, _MOST_TESTS_A_PAIR = 1_000_000, 50
+_TESTS_AT_ONCE = 2**16
+
+Pair = tuple[int, int]
+Given = tuple[int, ...]
+Separator = tuple[float, Given]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,8 +48,9 @@ class AuditedCPDAG(CPDAG):
 
     def __repr__(self) -> str:
         sets = (f"Links inside a set are not shown: {listed(names)}." for names in self.audit.sets)
-        blanks = [note for note in self.audit.notes if note == _BLANKS_NOTE]
-        return "\n".join([super().__repr__(), *sets, *blanks])
+        openings = _BLANKS_NOTE, _CUT_SHORT_NOTE.partition("{")[0]
+        own = [note for note in self.audit.notes if note.startswith(openings)]
+        return "\n".join([super().__repr__(), *sets, *own])
 
 
 def pc(
@@ -63,7 +76,8 @@ def pc(
     alpha : float
         The level of each test. A lower one gives fewer edges.
     max_given : int, optional
-        The most variables to condition on. The default has no limit.
+        The most variables to condition on. By default there is no limit, unless the sets of one
+        size need over a million tests, and over 50 for each pair. The result then says so.
     columns, kinds, missing, counts, weights
         As for `score_cache`. The tests take the cases as independent, so there are no groups.
         With blanks, a test gives its median p-value over imputations.
@@ -97,13 +111,17 @@ def pc(
     sets = [{position[name] for name in names} for names in table.audit.sets]
     inside = {pair for members in sets for pair in permutations(members, 2)}
 
-    def by_name(x: int, y: int, given: tuple[int, ...]) -> float:
-        # The rest of its set fixes a member, which would then seem independent of everything.
-        if any(members.difference(given) in ({x}, {y}) for members in sets):
-            return 0.0
-        return test(places[x], places[y], tuple(places[each] for each in given))
+    def by_name(chosen: np.ndarray) -> np.ndarray:
+        p_values = test(np.take(places, chosen))
+        for members in sets:
+            # The rest of its set fixes a member, which would then seem independent of everything.
+            among = np.isin(chosen, list(members))
+            p_values[among[:, :2].any(axis=1) & (among[:, 2:].sum(axis=1) == len(members) - 1)] = 0
+        return p_values
 
-    links, arrows = learn_pattern(by_name, len(places), alpha, limit, inside)
+    links, arrows, cut_short = learn_pattern(by_name, len(places), alpha, limit, inside)
+    if cut_short is not None:
+        audit = replace(audit, notes=(*audit.notes, _CUT_SHORT_NOTE.format(cut_short)))
     links, arrows = [link for link in links if link not in inside], arrows - inside
     directed = [(places[u], places[v]) for u, v in arrows]
     undirected = [(places[u], places[v]) for u, v in links if not {(u, v), (v, u)} & arrows]
@@ -116,7 +134,7 @@ def pc(
     )
 
 
-def _test_of(table: Dataset, labelled: bool) -> Test:
+def _test_of(table: Dataset, labelled: bool) -> Tests:
     """Return the test that suits the table, pooled over imputations if it has blanks."""
     plain = g_squared if labelled else fisher_z
     if table.blank is None:
@@ -125,47 +143,103 @@ def _test_of(table: Dataset, labelled: bool) -> Test:
         table = replace(table, kinds=(CONTINUOUS,) * len(table.names))
     table = impute(table, "bdeu" if labelled else "bge", 1.0, True, _IMPUTATIONS)[1]
     tests = [plain(each) for each in table.completions()]
-    return lambda x, y, given: statistics.median(test(x, y, given) for test in tests)
+    return lambda chosen: np.median([test(chosen) for test in tests], axis=0)
+
+
+class Pattern(NamedTuple):
+    """The pairs that no test separates, and the directions found for them.
+
+    `cut_short` is the most variables that were given, if more would have taken too many tests.
+    """
+
+    links: list[Pair]
+    arrows: set[Pair]
+    cut_short: int | None
 
 
 def learn_pattern(
-    test: Test,
-    count: int,
-    alpha: float,
-    limit: int | None = None,
-    known: Collection[tuple[int, int]] = (),
-) -> tuple[list[tuple[int, int]], set[tuple[int, int]]]:
-    """Return the pairs that no test separates, and the directions found for them.
-
-    The `known` pairs, listed both ways round, are linked without a test.
-    """
-    test = functools.lru_cache(1 << 18)(test)
+    tests: Tests, count: int, alpha: float, limit: int | None = None, known: Collection[Pair] = ()
+) -> Pattern:
+    """Find the skeleton and direct it. The `known` pairs, both ways round, need no test."""
     around = [set(range(count)) - {node} for node in range(count)]
     for x, y in known:
         around[x].remove(y)
-    separators: dict[tuple[int, int], tuple[float, tuple[int, ...]]] = {}
-    size = 0
+    separators: dict[Pair, Separator] = {}
+    size, cut_short = 0, None
+    most = max(_MOST_TESTS, _MOST_TESTS_A_PAIR * count**2 // 2) if limit is None else math.inf
     while size < max(map(len, around)) and (limit is None or size <= limit):
-        # Every test of one size sees the same neighbours, whatever has been removed meanwhile.
-        frozen = [set(each) for each in around]
-        for x, y in _links(frozen):
-            for given in _subsets(frozen, x, y, size):
-                if (p_value := test(x, y, given)) > alpha:
-                    separators[x, y] = p_value, given
-                    around[x].remove(y)
-                    around[y].remove(x)
-                    break
+        # Every test of one size sees the same neighbours.
+        if (found := _first_separators(tests, around, size, alpha, most)) is None:
+            cut_short = size - 1
+            break
+        for x, y in found:
+            around[x].remove(y)
+            around[y].remove(x)
+        separators |= found
         size += 1
     for x, y in known:
         around[x].add(y)
-    colliders = []
-    for (x, y), first in separators.items():
-        if shared := around[x] & around[y]:
-            # The set that separates best says which are colliders (Ramsey 2016).
-            sets = (given for each in range(size) for given in _subsets(around, x, y, each))
-            p_value, given = max([first, *((test(x, y, given), given) for given in sets)])
-            colliders += [(-p_value, x, y, middle) for middle in shared - set(given)]
-    return _links(around), _orient(around, [each[1:] for each in sorted(colliders)])
+    # The set that separates best says which are colliders (Ramsey 2016).
+    best = {(x, y): first for (x, y), first in separators.items() if around[x] & around[y]}
+    for each in range(size):
+        _improve(tests, around, each, best)
+    colliders = [
+        (-p_value, x, y, middle)
+        for (x, y), (p_value, given) in best.items()
+        for middle in (around[x] & around[y]) - set(given)
+    ]
+    arrows = _orient(around, [each[1:] for each in sorted(colliders)])
+    return Pattern(_links(around), arrows, cut_short)
+
+
+def _first_separators(
+    tests: Tests, around: list[set[int]], size: int, alpha: float, most: float
+) -> dict[Pair, Separator] | None:
+    """Return the first set of this size that separates each linked pair, if one does.
+
+    Gives up, and returns None, after the `most` tests.
+    """
+    links = _links(around)
+    if not size:
+        alone = zip(links, tests(np.array(links)).tolist(), strict=True)
+        return {pair: (p_value, ()) for pair, p_value in alone if p_value > alpha}
+    waiting = {pair: _subsets(around, *pair, size) for pair in links}
+    found: dict[Pair, Separator] = {}
+    step, done = 2, 0
+    while waiting:
+        pairs, chosen, p_values = _try_next(tests, waiting, size, step)
+        for at in np.flatnonzero(p_values > alpha).tolist():
+            x, y, *given = chosen[at].tolist()
+            found.setdefault((x, y), (p_values[at], tuple(given)))
+        waiting = {pair: waiting[pair] for pair in pairs if pair not in found}
+        # Growing steps need few rounds, and waste few tests past the first that succeeds.
+        done, step = done + len(chosen), step + (step + 1) // 2
+        if waiting and done > most:
+            return None
+    return found
+
+
+def _improve(tests: Tests, around: list[set[int]], size: int, best: dict[Pair, Separator]) -> None:
+    """Let each set of this size take the place of a pair's `best`, if it separates better."""
+    waiting = {pair: _subsets(around, *pair, size) for pair in best}
+    while waiting:
+        pairs, chosen, p_values = _try_next(tests, waiting, size, _TESTS_AT_ONCE)
+        for (x, y, *given), p_value in zip(chosen.tolist(), p_values.tolist(), strict=True):
+            best[x, y] = max(best[x, y], (p_value, tuple(given)))
+        waiting = {pair: waiting[pair] for pair in pairs}
+
+
+def _try_next(
+    tests: Tests, waiting: dict[Pair, Iterator[Given]], size: int, step: int
+) -> tuple[list[Pair], np.ndarray, np.ndarray]:
+    """Test each pair's next sets. Return the pairs that may have more, the tests and p-values."""
+    step = min(step, _TESTS_AT_ONCE // len(waiting) + 1)
+    taken = [list(islice(sets, step)) for sets in waiting.values()]
+    counts = list(map(len, taken))
+    given = np.fromiter(chain.from_iterable(chain.from_iterable(taken)), np.int64)
+    chosen = np.hstack([np.repeat(list(waiting), counts, axis=0), given.reshape(sum(counts), size)])
+    pairs = [pair for pair, count in zip(waiting, counts, strict=True) if count == step]
+    return pairs, chosen, tests(chosen) if len(chosen) else np.empty(0)
 
 
 def _links(around: list[set[int]]) -> list[tuple[int, int]]:

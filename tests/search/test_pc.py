@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
-from scipy import stats
+from hypothesis import strategies as st
+from scipy import special, stats
 
 import mcmcdag as md
 from mcmcdag.data.prepare import prepare_dataset
@@ -18,10 +21,11 @@ from tests.search.naive import gaussian_table
 def test_perfect_tests_give_the_true_class(dag):
     names = dag.nodes
 
-    def oracle(x, y, given):
-        return float(dag.d_separated(names[x], names[y], [names[each] for each in given]))
+    def oracle(chosen):
+        named = np.take(names, chosen).tolist()
+        return np.array([dag.d_separated(x, y, given) for x, y, *given in named], float)
 
-    links, arrows = learn_pattern(oracle, len(names), 0.05)
+    links, arrows, _ = learn_pattern(oracle, len(names), 0.05)
     assert {frozenset((names[u], names[v])) for u, v in links} == set(map(frozenset, dag.edges))
     assert {(names[u], names[v]) for u, v in arrows} == set(dag.cpdag().directed)
 
@@ -31,7 +35,7 @@ def test_g_squared_agrees_with_scipy():
     tables = [pd.crosstab(part[0], part[1]) for _, part in data.groupby([2, 3])]
     parts = [stats.chi2_contingency(each, correction=False, lambda_=0) for each in tables]
     expected = stats.chi2.sf(sum(p.statistic for p in parts), sum(p.dof for p in parts))
-    assert g_squared(prepare_dataset(data))(0, 1, (2, 3)) == pytest.approx(expected)
+    assert g_squared(prepare_dataset(data))(np.array([[0, 1, 2, 3]])) == pytest.approx([expected])
 
 
 def test_fisher_z_agrees_with_residuals():
@@ -39,7 +43,7 @@ def test_fisher_z_agrees_with_residuals():
     design = np.column_stack([data[2], data[3], np.ones(60)])
     residuals = data[[0, 1]] - design @ np.linalg.lstsq(design, data[[0, 1]])[0]
     expected = 2 * stats.norm.sf(abs(np.arctanh(residuals.corr().iloc[0, 1])) * np.sqrt(60 - 5))
-    assert fisher_z(prepare_dataset(data))(0, 1, (2, 3)) == pytest.approx(expected)
+    assert fisher_z(prepare_dataset(data))(np.array([[0, 1, 2, 3]])) == pytest.approx([expected])
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -69,3 +73,35 @@ def test_a_collinear_column_is_linked_to_its_twin():
 def test_mixed_columns_are_refused():
     with pytest.raises(md.InputError, match="'age' is continuous"):
         md.pc(asia(500).assign(age=np.random.default_rng(0).normal(size=500)))
+
+
+@given(st.integers(0, 2**32))
+def test_g_squared_agrees_with_counting_each_stratum(seed):
+    rng = np.random.default_rng(seed)
+    rows, sizes = rng.integers(30, 300), rng.integers(2, 8, 6)
+    table = prepare_dataset(pd.DataFrame(rng.integers(sizes, size=(rows, 6))).astype("category"))
+    table = replace(table, weights=rng.random(table.rows) + 0.5)
+    chosen = np.array([rng.permutation(6)[: 2 + seed % 5] for _ in range(3)])
+    for (x, y, *rest), found in zip(chosen, g_squared(table)(chosen), strict=True):
+        columns, statistic, freedom = np.array(table.columns), 0, 0
+        strata = np.unique(columns[rest], axis=1, return_inverse=True)[1].ravel() if rest else 0
+        for stratum in np.unique(strata):
+            own, counts = np.broadcast_to(strata == stratum, table.rows), np.zeros((8, 8))
+            np.add.at(counts, (columns[x, own], columns[y, own]), table.weights[own])
+            counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
+            expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+            statistic += 2 * special.xlogy(counts, counts / expected).sum()
+            freedom += (len(counts) - 1) * (counts.shape[1] - 1)
+        assert found == pytest.approx(stats.chi2.sf(statistic, freedom) if freedom else 1)
+
+
+def test_a_hub_that_would_take_too_many_tests_is_cut_short(monkeypatch):
+    rng = np.random.default_rng(0)
+    hub = rng.normal(size=(3000, 1))
+    data = pd.DataFrame(np.hstack([hub, hub + 2 * rng.normal(size=(3000, 12))]))
+    whole = md.pc(data, alpha=0.001)
+    monkeypatch.setattr("mcmcdag.search.pc._MOST_TESTS", 1000)
+    monkeypatch.setattr("mcmcdag.search.pc._MOST_TESTS_A_PAIR", 0)
+    short = md.pc(data, alpha=0.001)
+    assert "at most 2 variables" in repr(short) and short == md.pc(data, alpha=0.001, max_given=2)
+    assert "at most" not in repr(whole) + repr(md.pc(data, alpha=0.001, max_given=5))
