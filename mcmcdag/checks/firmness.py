@@ -66,11 +66,14 @@ class Stability(Tabular):
     @property
     def verdict(self) -> str:
         """The result in a sentence."""
-        links, arrows = len(self.firm_links), len(self.firm_arrows)
+        parts = []
+        for column in ("link", "direction"):
+            firm, fragile = (len(self._pairs(column, claim)) for claim in (FIRM, FRAGILE))
+            probable = f"{firm} of {firm + fragile} probable {column}s"
+            parts.append(probable if firm + fragile else f"no {column} (none was probable)")
         return (
             f"Firm in {self.halves} halves of the {self.unit} and under nearby models: "
-            f"{links} of {links + len(self._pairs('link', FRAGILE))} probable links, and "
-            f"{arrows} of {arrows + len(self._pairs('direction', FRAGILE))} probable directions."
+            f"{', and '.join(parts)}."
         )
 
     def to_frame(self) -> pd.DataFrame:

@@ -9,7 +9,9 @@ from mcmcdag.checks.reruns import is_summed_exactly
 from mcmcdag.checks.stability import stability
 from mcmcdag.cli.folder import NETWORK
 from mcmcdag.cli.target import Study
-from mcmcdag.deadline import OutOfTimeError, check_time, seconds_left
+from mcmcdag.cli.timing import interrupted_when_late
+from mcmcdag.data.audit import listed
+from mcmcdag.deadline import OutOfTimeError, seconds_left
 from mcmcdag.errors import InputError
 from mcmcdag.graph.names import Edge
 from mcmcdag.interrupts import shielded
@@ -42,11 +44,13 @@ def examine(
         drops = shield.drops
         try:
             shield.drops = 0
-            for findings in _steps(post, study, request, workers):  # noqa: B007
-                pass
+            with interrupted_when_late():
+                for findings in _steps(post, study, request, workers):  # noqa: B007
+                    pass
         except KeyboardInterrupt:
-            left = "Stability" if findings.network else "All the work after the run"
-            findings = _noted(findings, f"{left} was skipped: it was interrupted.")
+            shield.drops = drops
+            cause = "an interrupt" if seconds_left() > 0 else "--max-time"
+            findings = _noted(findings, f"Because of {cause}, {_missing(findings, request)}.")
         finally:
             shield.drops = drops
     return findings
@@ -57,6 +61,8 @@ def findings_text(findings: Findings) -> str:
     lines: list[str] = []
     if found := findings.stability:
         lines += filter(None, [found.verdict, found.caution])
+        if arrows := [f"{a} -> {b}" for a, b in found.firm_arrows]:
+            lines.append(f"Firm arrows: {listed(arrows, 20)}.")
     if findings.fit:
         lines.append(findings.fit.verdict)
     effects = ["\n".join([str(each), *findings.doubts(each)]) for each in findings.effects]
@@ -66,27 +72,35 @@ def findings_text(findings: Findings) -> str:
 def _steps(
     post: Posterior, study: Study, request: Request, workers: Mapping[str, Any]
 ) -> Iterator[Findings]:
-    """Yield the findings so far, before stability and after it."""
+    """Yield the findings so far, after each step."""
     assert study.table is not None
     try:
         findings = gather_findings(post, study.table)
     except InputError as error:
         note = f"The network could not be fitted, so there are no sizes: {error}"
         findings = Findings(post, omissions=(note,))
+    yield findings
     for cause, outcome in request.effects if findings.network else ():
         assert findings.network is not None
         try:
-            check_time("It")
             effect = findings.network.effect(cause, outcome)
             findings = replace(findings, effects=(*findings.effects, effect))
         except InputError as error:
             findings = _noted(findings, f"There is no effect of {cause} on {outcome}: {error}")
-    yield findings
+        yield findings
     found = _stability(post, study, request.stability, workers)
     if isinstance(found, Stability):
         yield replace(findings, stability=found)
     else:
         yield _noted(findings, f"Stability was skipped: {found}")
+
+
+def _missing(findings: Findings, request: Request) -> str:
+    if not findings.network:
+        return f"there are no signs, sizes, effects, stability or {NETWORK}"
+    if len(findings.effects) < len(request.effects):
+        return "some effects and stability were skipped"
+    return "stability was skipped"
 
 
 def _noted(findings: Findings, omission: str) -> Findings:

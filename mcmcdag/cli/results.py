@@ -19,11 +19,6 @@ def result_names(plot_format: str) -> tuple[str, ...]:
     return DRAWS, *_TABLES, REPORT, NETWORK, _STABILITY, *plots
 
 
-def report_seconds(cache: ScoreCache) -> float:
-    """Guess how long `write_results` takes."""
-    return 4.5 + len(cache.nodes) / 100
-
-
 def write_results(
     findings: Findings, cache: ScoreCache, results: Results, plot_format: str, title: str
 ) -> ExactPosterior | None:
@@ -38,7 +33,8 @@ def write_results(
     for name, saved in ((NETWORK, findings.network), (_STABILITY, findings.stability)):
         if saved is not None:
             results.save(name, saved)
-    cheap = len(cache.nodes) <= CHEAP_EXACT_NODES and not heated
+    # The sums know nothing of heating, or of the doubt about blanks.
+    cheap = len(cache.nodes) <= CHEAP_EXACT_NODES and not (heated or cache.record.imputed_cells)
     exact = exact_posterior(cache, progress=False) if cheap else None
     pictures = draw_figures(findings, exact)
     results.write(REPORT, render_page(findings, pictures, title, exact))

@@ -14,9 +14,9 @@ from mcmcdag.cli.findings import Request, examine, findings_text
 from mcmcdag.cli.folder import DRAWS, Folder
 from mcmcdag.cli.names import Names, as_number
 from mcmcdag.cli.program import UntrustedResultError
-from mcmcdag.cli.results import report_seconds, result_names, write_results
+from mcmcdag.cli.results import result_names, write_results
 from mcmcdag.cli.target import Study, open_study
-from mcmcdag.cli.timing import command_limit, leaving_time
+from mcmcdag.cli.timing import command_limit, leaving_time, report_seconds
 from mcmcdag.deadline import seconds_left
 from mcmcdag.errors import InputError
 from mcmcdag.formats.files import reserved
@@ -64,7 +64,7 @@ def sample(table: Path, out: Path, checkpoint: Path | None, reweight: bool, **va
                 study = open_study(table, values, workers)
             request = _request(values, study, heated=run.get("heating", 1) != 1 and not reweight)
             limited = values["max_time"] is not None
-            with leaving_time(report_seconds(study.cache)):
+            with leaving_time(report_seconds(len(study.cache.nodes)) if limited else 0):
                 # A run that used all the time would leave none for the effects.
                 with leaving_time(seconds_left() / 4 if limited and request.effects else 0):
                     post = md.sample(study.cache, checkpoint=checkpoint, **run, **workers)

@@ -111,7 +111,7 @@ def legend_entries(arrows: Sequence[Arrow], checked: bool) -> list[Line2D]:
             head,
         ),
         ("hollow" in heads, "Direction imposed", head | {"markerfacecolor": "white"}),
-        (None in heads, "No head: direction open", {"linestyle": "none"}),
+        (None in heads, "No head: direction unsettled", {"linestyle": "none"}),
         (1 in signs, "Rise together (+)", {"color": _COLOURS[1], "linewidth": 4}),
         (-1 in signs, "One rises, one falls (−)", {"color": _COLOURS[-1], "linewidth": 4}),
         (0 in signs, "No clear sign", {"linewidth": 4}),

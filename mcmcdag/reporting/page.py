@@ -94,6 +94,7 @@ def render_page(
         column_notes=shared_notes(post.audit),
         summary=post.summary(),
         edges=edge_rows(post, exact),
+        exact_note=exact and exact.note,
         optimum=against_optimum(post),
         methods=methods_paragraph(post),
         methods_of_checks=checks_paragraph(findings),

@@ -55,6 +55,12 @@ def test_costly_stability_is_skipped_with_a_note_unless_asked_for(run, blank_plo
     assert "halves of the rows" in run("sample t.csv --out p --seed 1 --stability").stdout
 
 
+def test_sums_that_ignore_the_blanks_are_not_shown_as_exact(run, table, blank_plots):
+    table.assign(dysp=table["dysp"].mask(table.index % 5 == 0)).to_csv("t.csv", index=False)
+    run("sample t.csv --out o --seed 1 --no-stability")
+    assert b"exact edge probabilities" not in contents("o")["report.html"]
+
+
 def test_a_failed_fit_loses_nothing_else(run, blank_plots, monkeypatch):
     def refuse(*_, **__):
         raise md.InputError("Too large.")

@@ -121,7 +121,7 @@ def rerunning(table, child):
 def test_ctrl_c_during_the_reruns_skips_only_them(rerunning, contents):
     process = rerunning("--stability", "--effect", "smoke", "dysp")
     process.send_signal(signal.SIGINT)
-    assert "Stability was skipped: it was interrupted." in process.communicate(timeout=60)[0]
+    assert "Because of an interrupt, stability was skipped." in process.communicate(timeout=60)[0]
     assert process.returncode == 3
     assert {"report.html", "network.nc", "effects.csv"} <= contents("out").keys()
     assert "stability.nc" not in contents("out")
@@ -129,8 +129,22 @@ def test_ctrl_c_during_the_reruns_skips_only_them(rerunning, contents):
 
 def test_max_time_ends_the_reruns(rerunning):
     process = rerunning("--max-time", "600")
-    assert "--max-time left no time for it" in process.communicate(timeout=60)[0]
+    last = process.communicate(timeout=60)[0].split("\n\n")[-2]
+    assert "--max-time" in last and "stability was skipped" in last.lower()
     assert md.load("out/posterior.nc").converged
+
+
+def test_max_time_ends_a_fit_that_never_looks_at_the_clock(old, table, monkeypatch):
+    def endless(*_, **__):
+        monkeypatch.setattr("mcmcdag.jit._WATCH.seconds", -1e4)
+        for _ in range(3000):
+            time.sleep(0.01)
+
+    monkeypatch.setattr("mcmcdag.reporting.findings.fit", endless)
+    table.to_csv("t.csv", index=False)
+    done = CliRunner().invoke(main, ["sample", "t.csv", "--out", "new", "--max-time", "600"])
+    assert "Because of --max-time, there are no signs" in done.stdout
+    assert Path("new/report.html").exists()
 
 
 def test_a_kill_during_the_reruns_leaves_the_draws(rerunning):

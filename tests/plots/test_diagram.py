@@ -5,12 +5,14 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.bezier import BezierSegment
 from matplotlib.colors import to_hex
 
 import mcmcdag as md
 from mcmcdag.checks.firmness import Stability, judge, run_digest
+from mcmcdag.checks.sizes import link_sizes
 from mcmcdag.plots import style
 from mcmcdag.plots.layout import lay_out
 from tests.checks.test_stability import collider, run
@@ -34,6 +36,7 @@ def marks(figure):
         ({"ac bc": 92, "ca cb": 8}, {}, (2, 2, 0), "0.92"),
         ({"ac bc": 60, "ca cb": 35, "": 5}, {}, (2, 0, 0), "0.95"),
         ({"ac": 70, "": 30}, {}, (0, 0, 0), "0.70"),
+        ({"ac": 97}, {}, (1, 0, 0), ">0.99"),
         ({"ac": 97, "": 3}, {}, (1, 0, 0), "0.97"),
         ({"ac": 97, "": 3}, {"ban": [["c", "a"]]}, (1, 0, 1), "0.97"),
         ({"ac": 9}, {"retain": [["a", "c"]]}, (0, 0, 1), "given"),
@@ -99,3 +102,18 @@ def test_seventy_links_fit_a_page():
     assert len(figure.axes[0].collections[0].get_paths()) >= 70
     assert figure.get_size_inches().max() < 14
     assert_legible(figure)
+
+
+def test_a_link_has_no_sign_if_its_two_directions_disagree():
+    # Given c, a raises b. Taken alone, they fall as each other rises.
+    a, b, c = np.random.default_rng(0).normal(size=(3, 2000))
+    c = c + 2 * a
+    table = pd.DataFrame({"a": a, "b": b + a - c, "c": c})
+    post = run(table, score="bge")
+    network = md.fit(post, table)
+    own = network.coefficients().set_index(["parent", "child"])["sign"]
+    signs = link_sizes(post, network)["sign"]
+    assert own["a", "c"] == own["c", "a"] == signs["a", "c"] == 1
+    assert signs["a", "b"] == signs["b", "a"] == 0
+    ordered = run(table, score="bge", tiers=[["a"], ["c"], ["b"]])
+    assert link_sizes(ordered, md.fit(ordered, table))["sign"]["a", "b"] == 1
