@@ -6,7 +6,8 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -26,8 +27,13 @@ from mcmcdag.errors import (
 )
 from mcmcdag.graph.constraints import Constraints
 from mcmcdag.jit import clock
+from mcmcdag.posterior.diagnostics import diagnose_one, r_hat_limit, settled_scores
+from mcmcdag.posterior.edges import count_edges, diagnose_edges
+from mcmcdag.posterior.graphs import family_rows, family_sizes, sum_over_nodes
+from mcmcdag.posterior.posterior import Posterior
 from mcmcdag.remote import WorkersLostError
 from mcmcdag.sampling.sample import sample
+from mcmcdag.search import forests
 from mcmcdag.search.common import CacheOrTable
 from mcmcdag.search.exact import exact_posterior
 from mcmcdag.search.optimum import best_dag
@@ -37,6 +43,10 @@ SAME, CHANGED, UNCLEAR, REFERENCE = "same", "changed", "unclear", "reference"
 HIGHEST_DEFAULT = 5
 # Many edges are compared at once, so two standard errors would often be passed by chance.
 STANDARD_ERRORS = 3
+# The chance that noise makes any edge seem to change by more than the tolerance.
+_FALSE_CHANGES = 0.01
+# A run serves a lower limit only if this share of each chain's draws obey it.
+_LEAST_SHARE = 0.5
 
 
 class Answer(NamedTuple):
@@ -139,8 +149,8 @@ def parent_limit_sweep(
     """Score once, and find the parent limit past which the edge probabilities stop changing.
 
     A limit has *changed* the answer if an edge differs from its probability under the highest
-    limit by more than both `tolerance` and three Monte Carlo errors. It gives the *same* answer
-    if every difference, and three times its error, is within `tolerance`.
+    limit by more than `tolerance` plus at least three Monte Carlo errors. It gives the *same*
+    answer if every difference, and three times its error, is within `tolerance`.
 
     Parameters
     ----------
@@ -151,7 +161,7 @@ def parent_limit_sweep(
     tolerance : float
         The largest change in an edge probability that does not matter.
     method : {"auto", "exact", "sample"}
-        "auto" is exact up to 16 nodes.
+        "auto" is exact up to 16 nodes, and for a limit of 1 up to 400.
     max_time : float, optional
         Seconds for the whole call, scoring included. By default each run has 600.
     seed, precision, threads, executor, progress
@@ -182,15 +192,24 @@ def parent_limit_sweep(
     with time_limit(whole) as deadline:
         cache, tried = _scored(data, limits, scoring, workers)
         exact = method == "exact" or (method == "auto" and len(cache.nodes) <= CHEAP_EXACT_NODES)
-        for done, limit in enumerate(tried):
+        post = None
+        # From the top, since a run may also serve the limits below its own.
+        for left, limit in reversed(list(enumerate(tried, 1))):
+            limited = cache.limited(limit)
             if exact:
                 check_time("The sweep")
-                answers[limit] = _exact(cache.limited(limit), progress)
-                continue
-            # Time that one run does not need is shared among the rest.
-            share = max(deadline.end - clock(), 1e-3) / (len(tried) - done)
-            timed = {} if max_time is None else {"max_time": share}
-            answers[limit] = _sampled(cache.limited(limit), run | timed | workers)
+                answers[limit] = _exact(limited, progress)
+            elif post is not None and (within := _within(post, limited, limit)):
+                answers[limit] = within
+            elif method == "auto" and _has_only_forests(limited, limit):
+                answers[limit] = _exact_forests(limited)
+            else:
+                # Time that one run does not need is shared among the rest.
+                share = max(deadline.end - clock(), 1e-3) / left
+                timed = {} if max_time is None else {"max_time": share}
+                post = _run(limited, run | timed | workers)
+                answers[limit] = _sampled(post, limited)
+    answers = dict(sorted(answers.items()))
     table = pd.DataFrame([_row(cache.nodes, answers, limit, tolerance) for limit in tried])
     settled = tried[-1] if tried[-1] >= len(cache.nodes) - 1 else None
     for limit, answer in zip(tried[-2::-1], table["answer"].iloc[-2::-1], strict=True):
@@ -254,7 +273,49 @@ def _exact(cache: ScoreCache, progress: bool | None) -> Answer:
     return Answer(len(cache), best_dag(cache).score, matrix, np.zeros_like(matrix), True)
 
 
-def _sampled(cache: ScoreCache, options: dict[str, Any]) -> Answer:
+def _has_only_forests(cache: ScoreCache, limit: int) -> bool:
+    # With blanks, the chains sample a joint posterior that the scores only come near.
+    return limit <= 1 and len(cache.nodes) <= forests.MOST_NODES and not cache.augmentation
+
+
+def _exact_forests(cache: ScoreCache) -> Answer:
+    matrix = _outside_sets(forests.edge_probabilities(cache), cache)
+    return Answer(len(cache), forests.best_score(cache), matrix, np.zeros_like(matrix), True)
+
+
+def _within(post: Posterior, cache: ScoreCache, limit: int) -> Answer | None:
+    """Answer for a lower limit from a run's own draws, if they are precise enough for that too.
+
+    The draws of a chain that obey the limit are themselves a chain, whose target is the posterior
+    under that limit.
+    """
+    draws, precision = post.draws, post.settings["precision"]
+    too_large = (family_sizes(draws) > limit).astype(int)
+    obeys = sum_over_nodes(draws, too_large) == 0
+    length = obeys.sum(axis=1).min()
+    if not post.converged or length < _LEAST_SHARE * obeys.shape[1]:
+        return None
+    if too_large[family_rows(draws, post.run.optimum)].any():
+        return None
+    choices = [chain[own][:length] for chain, own in zip(draws.choices, obeys, strict=True)]
+    draws = replace(draws, choices=np.array(choices))
+    edges = count_edges(draws)
+    mcse, r_hat, _ = diagnose_edges(draws, edges, precision)
+    score_r_hat = diagnose_one(settled_scores(sum_over_nodes(draws, draws.log_weights)))[1]
+    if not ((mcse <= precision).all() and r_hat.max(initial=score_r_hat) <= r_hat_limit(precision)):
+        return None
+    matrices = edges.matrix(len(cache.nodes)), np.zeros((len(cache.nodes),) * 2)
+    matrices[1][edges.parents, edges.children] = mcse
+    matrix, errors = (_outside_sets(each, cache) for each in matrices)
+    return Answer(len(cache), post.optimum_score, matrix, errors, True)
+
+
+def _outside_sets(matrix: np.ndarray, cache: ScoreCache) -> np.ndarray:
+    """Leave out the links inside each of the audit's sets, as a run does."""
+    return matrix * ~cache.audit.inside_sets(cache.nodes) if cache.audit else matrix
+
+
+def _run(cache: ScoreCache, options: dict[str, Any]) -> Posterior:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         post = sample(cache, **options)
@@ -263,6 +324,10 @@ def _sampled(cache: ScoreCache, options: dict[str, Any]) -> Answer:
         raise KeyboardInterrupt
     if post.settings["stopped"] == "workers_lost":
         raise WorkersLostError("the sweep could not be completed")
+    return post
+
+
+def _sampled(post: Posterior, cache: ScoreCache) -> Answer:
     matrix = post.edge_probabilities().to_numpy()
     errors = np.zeros_like(matrix)
     errors[post.seen_edges.parents, post.seen_edges.children] = post.edge_table()["mcse"]
@@ -286,12 +351,13 @@ def _row(
         return row | {"change": 0.0, "mcse": 0.0, "answer": REFERENCE}
     changes = np.abs(own.probabilities - highest.probabilities)
     errors = np.hypot(own.errors, highest.errors)
-    noise = STANDARD_ERRORS * errors
+    # The more edges are in doubt, the further the noise of one of them will reach.
+    reach = -NormalDist().inv_cdf(_FALSE_CHANGES / 2 / max(np.count_nonzero(errors), 1))
     answer = UNCLEAR
     if own.converged and highest.converged:
-        if (changes > np.maximum(noise, tolerance)).any():
+        if (changes - max(reach, STANDARD_ERRORS) * errors).max() > tolerance:
             answer = CHANGED
-        elif noise.max() <= tolerance:
+        elif max(changes.max(), STANDARD_ERRORS * errors.max()) <= tolerance:
             answer = SAME
     worst = np.unravel_index(changes.argmax(), changes.shape)
     parent, child = (nodes[end] if changes.any() else None for end in worst)

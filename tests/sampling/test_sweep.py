@@ -1,9 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import mcmcdag as md
 from mcmcdag.sampling import sweep as module
+from mcmcdag.search import forests
 
 
 def collider(causes, others=2, rows=600):
@@ -75,13 +78,49 @@ def test_a_limit_that_allows_every_graph_is_final():
     assert (list(result.table["max_parents"]), result.limit) == ([1, 2], 2)
 
 
-def test_noise_is_taken_for_neither_change_nor_sameness():
-    frame = collider(1, others=4, rows=30)
-    options = {"score": "bge", "limits": [3, 4], "tolerance": 0.01}
-    assert md.parent_limit_sweep(frame, **options).limit == 3
-    noisy = md.parent_limit_sweep(frame, method="sample", seed=1, precision=0.2, **options)
-    assert (noisy.table["answer"][0], noisy.limit) == ("unclear", None)
+def test_noise_is_taken_for_neither_change_nor_sameness(monkeypatch):
+    cache = md.score_cache(collider(1, others=4, rows=30), max_parents=4)
+    options = {"limits": [3, 4], "tolerance": 0.01}
+    assert md.parent_limit_sweep(cache, **options).limit == 3
+    monkeypatch.setattr(module, "_LEAST_SHARE", 2)
+    for seed in range(10):
+        noisy = md.parent_limit_sweep(cache, method="sample", seed=seed, precision=0.2, **options)
+        assert (noisy.table["answer"][0], noisy.limit) == ("unclear", None)
     assert "too large to tell" in noisy.verdict
+
+
+def test_a_run_serves_the_lower_limits_that_most_of_its_draws_obey(monkeypatch):
+    cache, runs = md.score_cache(collider(2, others=3, rows=25), score="bge", max_parents=4), []
+    monkeypatch.setattr(module, "sample", lambda c, **o: runs.append(c) or md.sample(c, **o))
+    sampled = md.parent_limit_sweep(cache, method="sample", seed=0, precision=0.03)
+    exact = md.parent_limit_sweep(cache)
+    assert len(runs) < 3
+    assert np.allclose(sampled.table["best_score"], exact.table["best_score"])
+    for limit, own in sampled._answers.items():
+        gaps = abs(own.probabilities - exact._answers[limit].probabilities)
+        assert own.errors.max() <= 0.03 and (gaps < 0.003 + 4 * own.errors).all()
+    # The highest limit's own answer would not have passed for that of a limit of 2.
+    gaps = abs(sampled._answers[4].probabilities - exact._answers[2].probabilities)
+    assert (gaps > 0.003 + 4 * sampled._answers[4].errors).any()
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(st.integers(0, 2**32), st.sampled_from([10, 100, 20_000]))
+def test_forests_agree_with_the_sum_over_all_graphs(seed, rows):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(rows, 6)) @ rng.normal(size=(6, 6))).add_prefix("x")
+    rules = {"ban": [("x1", "x0"), ("x4", "x5")], "retain": [("x2", "x3")]} if seed % 2 else {}
+    cache = md.score_cache(frame, score="bge", max_parents=1, **rules)
+    expected = md.exact_posterior(cache).edge_probabilities().to_numpy()
+    assert forests.edge_probabilities(cache) == pytest.approx(expected, abs=1e-8)
+    assert forests.best_score(cache) == pytest.approx(md.best_dag(cache).score)
+
+
+def test_a_limit_of_one_needs_no_run_however_many_nodes():
+    result = md.parent_limit_sweep(collider(1, others=64, rows=100), limits=[0, 1], score="bge")
+    assert result.table["mcse"].max() == 0 and result.table["answer"][0] == "changed"
+    edges = result.edge_probabilities(1)
+    assert edges.at["x0", "y"] + edges.at["y", "x0"] == pytest.approx(1)
 
 
 def test_unconverged_runs_give_one_warning_and_no_limit():
