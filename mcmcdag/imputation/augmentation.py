@@ -1,5 +1,6 @@
 """What the chains need in order to draw a table's blanks along with the graph."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ from mcmcdag.deadline import check_time
 from mcmcdag.imputation.coded_table import CodedTable
 from mcmcdag.imputation.coding import TABLE_SCORES, Coder, choose_codings, for_chains
 from mcmcdag.imputation.model import Completion, RowModel, new_scratch
-from mcmcdag.imputation.scores import add_scores
+from mcmcdag.imputation.scores import fill_scores
 from mcmcdag.models.counting import table_sizes
 from mcmcdag.models.scores.flexible import FlexibleScorer
 from mcmcdag.models.spec import ModelSpec
@@ -73,18 +74,25 @@ class Augmentation:
         if self.exact:
             cells = table_sizes(model.levels, parents) * model.levels[children]
             rows = rows[cells > model.most_cells]
-        sums, scratch = np.zeros(len(rows)), new_scratch(model, parents.shape[1])
-        step = max(_BATCH_CELLS // model.row_weights.size, 1)
-        for fills in self.imputations[: len(self.imputations) if len(rows) else 0]:
-            completion = self.table.completion(fills)
-            scratch.version[0] += 1
-            for start in range(0, len(rows), step):
-                check_time("Preparing the chains")
-                own, part = rows[start : start + step], sums[start : start + step]
-                add_scores(model, completion, scratch, children[own], parents[own], part)
         baselines = scores.copy()
-        baselines[rows] = sums / len(self.imputations)
+        if len(rows):
+            sums = sum(self.scores(children[rows], parents[rows]))
+            baselines[rows] = sums / len(self.imputations)
         return baselines
+
+    def scores(self, children: np.ndarray, parents: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield, for each imputation, what the table's model scores these families."""
+        model = self.table.model
+        scratch = new_scratch(model, parents.shape[1])
+        step = max(_BATCH_CELLS // model.row_weights.size, 1)
+        for fills in self.imputations:
+            completion, scores = self.table.completion(fills), np.empty(len(children))
+            scratch.version[0] += 1
+            for start in range(0, len(children), step):
+                check_time("Preparing the chains")
+                part = slice(start, start + step)
+                fill_scores(model, completion, scratch, children[part], parents[part], scores[part])
+            yield scores
 
     def to_group(self) -> Any:
         """Return every field in an xarray dataset, for saving."""

@@ -30,35 +30,108 @@ from mcmcdag.streams import accepts, below, uniform
 # family, the set of regressions, the response, and where the node's columns begin in the family.
 _CHILD, _PART, _RESPONSE, _PLACE = range(4)
 _VALUE_PROPOSALS = 16
+# What a pass over the blanks is for: a Gibbs step, a proposal, or the density of the way back.
+DRAW, PROPOSE, RETRACE = range(3)
 
 
-@kernel(allocates=False)
+@kernel(inline=True)
 def draw_blanks(
     model: RowModel, completion: Completion, scratch: Scratch, graph: np.ndarray, stream: np.ndarray
 ) -> None:
     """Redraw each blank in place, under a `graph` that has a padded row of parents a node."""
-    nodes = len(graph)
+    for node in range(len(graph)):
+        scratch.chosen[node] = True
+    draw_chosen(model, completion, scratch, graph, np.int64(DRAW), np.bool_(0), completion, stream)
+
+
+@kernel(allocates=False)
+def draw_chosen(
+    model: RowModel,
+    completion: Completion,
+    scratch: Scratch,
+    graph: np.ndarray,
+    purpose: int,
+    backwards: bool,
+    goal: Completion,
+    stream: np.ndarray,
+) -> float:
+    """Redraw the blanks of the nodes in ``scratch.chosen``, in their order or `backwards`.
+
+    To `RETRACE` is to give each its value in `goal`. Unless the purpose is just to `DRAW`,
+    regressions stay at their centre, and the log density of the values taken is returned.
+    """
+    nodes, log_density = len(graph), 0.0
     for child in range(nodes):
         arrange_family(model, scratch.layout, child, child, graph[child])
-        draw_regressions(model, completion, scratch, child, stream)
-        if scratch.layout.sizes[child, CELLS]:
-            count_family(model, completion, scratch, child, child)
-            _set_prior(model, scratch, child)
-    for node in range(nodes):
-        rows = model.blank_rows[model.blank_starts[node] : model.blank_starts[node + 1]]
-        if len(rows) == 0:
-            continue
-        terms = _list_terms(model, scratch, node)
-        tables = _list_tables(model, scratch, node)
-        for row in rows:
-            _find_residuals(model, completion, scratch, terms, row)
-            if model.drawn_as[node] == LEVEL:
-                _draw_level(model, completion, scratch, terms, tables, node, row, stream)
-            elif model.drawn_as[node] == OBSERVED_VALUE:
-                _draw_observed_value(model, completion, scratch, terms, node, row, stream)
-            else:
-                _draw_reals(model, completion, scratch, terms, node, row, stream)
+        if bears_on_chosen(model, scratch, graph, child):
+            draw_regressions(model, completion, scratch, child, purpose != DRAW, stream)
+            if scratch.layout.sizes[child, CELLS]:
+                count_family(model, completion, scratch, child, child)
+                _set_prior(model, scratch, child)
+    for turn in range(nodes):
+        node = nodes - 1 - turn if backwards else turn
+        if scratch.chosen[node] and _has_blanks(model, node):
+            log_density += _draw_column(
+                model, completion, scratch, node, purpose, backwards, goal, stream
+            )
     scratch.version[0] += 1
+    return log_density
+
+
+@kernel(inline=True)
+def choose_family(scratch: Scratch, graph: np.ndarray, child: int) -> None:
+    """Add a node and its parents to ``scratch.chosen``."""
+    scratch.chosen[child] = True
+    for parent in graph[child]:
+        if parent >= 0:
+            scratch.chosen[parent] = True
+
+
+@kernel(inline=True)
+def bears_on_chosen(model: RowModel, scratch: Scratch, graph: np.ndarray, child: int) -> bool:
+    """Say whether `child` is chosen, or has a chosen parent with blanks."""
+    bears = scratch.chosen[child]
+    for parent in graph[child]:
+        bears |= parent >= 0 and scratch.chosen[parent] and _has_blanks(model, parent)
+    return bears
+
+
+@kernel(inline=True)
+def _has_blanks(model: RowModel, node: int) -> bool:
+    return model.blank_starts[node] < model.blank_starts[node + 1]
+
+
+@kernel(inline=True)
+def _draw_column(
+    model: RowModel,
+    completion: Completion,
+    scratch: Scratch,
+    node: int,
+    purpose: int,
+    backwards: bool,
+    goal: Completion,
+    stream: np.ndarray,
+) -> float:
+    rows = model.blank_rows[model.blank_starts[node] : model.blank_starts[node + 1]]
+    terms, tables = _list_terms(model, scratch, node), _list_tables(model, scratch, node)
+    log_density = 0.0
+    for turn in range(len(rows)):
+        row = rows[unsigned(len(rows) - 1 - turn if backwards else turn)]
+        _find_residuals(model, completion, scratch, terms, row)
+        own = 0.0
+        if model.drawn_as[node] == LEVEL:
+            own = _draw_level(
+                model, completion, scratch, terms, tables, node, row, purpose, goal, stream
+            )
+        elif model.drawn_as[node] == OBSERVED_VALUE:
+            _draw_observed_value(model, completion, scratch, terms, node, row, stream)
+        else:
+            own = _draw_reals(
+                model, completion, scratch, terms, node, row, purpose, backwards, goal, stream
+            )
+        # A score counts a row as often as its weight says, so its density must count alike.
+        log_density += model.row_weights[0, unsigned(row)] * own
+    return log_density
 
 
 @kernel(inline=True)
@@ -142,9 +215,14 @@ def _draw_reals(
     terms: int,
     node: int,
     row: int,
+    purpose: int,
+    backwards: bool,
+    goal: Completion,
     stream: np.ndarray,
-) -> None:
-    for column in range(model.responses[node]):
+) -> float:
+    log_density, count = 0.0, model.responses[node]
+    for turn in range(count):
+        column = count - 1 - turn if backwards else turn
         own = model.column_starts[node] + column
         if not model.units[own]:
             continue
@@ -157,10 +235,21 @@ def _draw_reals(
             slope = _slope(scratch, term, column)
             precision += scratch.powers[term] * slope * slope
             gradient += scratch.powers[term] * slope * scratch.residuals[term]
-        change = (normal(stream) * math.sqrt(precision) - gradient) / precision
+        if purpose == RETRACE:
+            change = goal.values[own, row] - completion.values[own, row]
+        else:
+            change = (normal(stream) * math.sqrt(precision) - gradient) / precision
         completion.values[own, row] += change
         for term in range(terms):
             scratch.residuals[term] += _slope(scratch, term, column) * change
+        if purpose != DRAW:
+            log_density += (
+                math.log(precision) - (change * precision + gradient) ** 2 / precision
+            ) / 2
+            if not _weight(model, node, row):
+                # No score holds that value's own density, so this one is taken relative to it.
+                log_density += (completion.values[own, row] / model.units[own]) ** 2 / 2
+    return log_density
 
 
 @kernel(inline=True)
@@ -232,8 +321,10 @@ def _draw_level(
     tables: int,
     node: int,
     row: int,
+    purpose: int,
+    goal: Completion,
     stream: np.ndarray,
-) -> None:
+) -> float:
     levels, before, chances = model.levels[node], completion.codes[node, row], scratch.chances
     for level in range(levels):
         chances[level] = 1.0
@@ -241,24 +332,42 @@ def _draw_level(
         _weigh_by_regressions(model, scratch, terms, node, before)
     for table in range(tables):
         child, stride = scratch.tables[table, 0], scratch.tables[table, 1]
-        weight = _weight(model, child, row)
-        if weight:
-            cell = scratch.cells[unsigned(child), unsigned(row)]
-            _add_row(model, scratch, child, cell, -weight)
-            _weigh_by_table(model, scratch, child, cell - before * stride, stride, levels)
+        cell, weight = scratch.cells[unsigned(child), unsigned(row)], _weight(model, child, row)
+        if weight and model.table_score == BDS:
+            _weigh_by_sparse_table(model, scratch, child, cell, stride, levels, before, weight)
+        elif weight:
+            _weigh_by_table(model, scratch, child, cell, stride, levels, before, weight)
     total = 0.0
     for level in range(levels):
         total += chances[level]
-    left, code = uniform(stream) * total - chances[0], 0
-    while left >= 0 and code < levels - 1:
-        code += 1
-        left -= chances[unsigned(code)]
+    code = int(goal.codes[node, row])
+    if purpose != RETRACE:
+        left, code = uniform(stream) * total - chances[0], 0
+        while left >= 0 and code < levels - 1:
+            code += 1
+            left -= chances[unsigned(code)]
+    if code != before:
+        _set_level(model, completion, scratch, tables, node, row, code)
+    return 0.0 if purpose == DRAW else math.log(chances[unsigned(code)] / total)
+
+
+@kernel(inline=True)
+def _set_level(
+    model: RowModel,
+    completion: Completion,
+    scratch: Scratch,
+    tables: int,
+    node: int,
+    row: int,
+    code: int,
+) -> None:
+    before, completion.codes[node, row] = completion.codes[node, row], code
     for table in range(tables):
         child, stride = scratch.tables[table, 0], scratch.tables[table, 1]
-        cell = scratch.cells[unsigned(child), unsigned(row)] + (code - before) * stride
-        scratch.cells[unsigned(child), unsigned(row)] = cell
-        _add_row(model, scratch, child, cell, _weight(model, child, row))
-    completion.codes[node, row] = code
+        cell, weight = scratch.cells[unsigned(child), unsigned(row)], _weight(model, child, row)
+        scratch.cells[unsigned(child), unsigned(row)] = cell + (code - before) * stride
+        _add_row(model, scratch, child, cell, -weight)
+        _add_row(model, scratch, child, cell + (code - before) * stride, weight)
     # The first level has no indicator.
     start = model.column_starts[node] - 1
     if model.responses[node] and before:
@@ -307,27 +416,57 @@ def _add_row(model: RowModel, scratch: Scratch, child: int, cell: int, weight: f
 
 @kernel(inline=True)
 def _weigh_by_table(
-    model: RowModel, scratch: Scratch, child: int, first: int, stride: int, levels: int
+    model: RowModel,
+    scratch: Scratch,
+    child: int,
+    cell: int,
+    stride: int,
+    levels: int,
+    before: int,
+    weight: float,
 ) -> None:
-    """Multiply each level's chance by what the row would add to the child's table."""
-    own, occupied = model.levels[unsigned(child)], scratch.occupied[unsigned(child)]
-    if model.table_score == BDS:
-        _set_prior(model, scratch, child)
-    alpha, beta = scratch.priors[unsigned(child), 0], scratch.priors[unsigned(child), 1]
-    configuration, step = _configuration(first, own), _configuration(stride, own)
-    highest = 0.0
+    """Multiply each level's chance by what the row would add to the child's table.
+
+    The row lies in `cell` with the level `before`, and is counted there `weight` times.
+    """
+    own, slot = model.levels[unsigned(child)], unsigned(child)
+    alpha, beta = scratch.priors[slot, 0], scratch.priors[slot, 1]
+    configuration = np.int64(_configuration(cell, own))
+    step, highest = np.int64(_configuration(stride, own)), 0.0
     for level in range(levels):
-        count = scratch.counts[unsigned(child), unsigned(first + level * stride)]
-        total = scratch.totals[
-            unsigned(child), unsigned(np.int64(configuration) + level * np.int64(step))
-        ]
-        share = growth(count, alpha) / growth(total, beta)
-        if model.table_score == BDS and step and total <= EMPTY:
-            # One more occupied configuration thins the prior of all the others.
-            thinned = table_score(model, scratch, child, own, occupied + 1)
-            share *= math.exp(thinned - table_score(model, scratch, child, own, occupied))
+        shift = level - before
+        count = scratch.counts[slot, unsigned(cell + shift * stride)] - weight * (shift == 0)
+        share = growth(count, alpha)
+        # The child's own level has no say in the total.
+        if step:
+            total = scratch.totals[slot, unsigned(configuration + shift * step)]
+            share /= growth(total - weight * (shift == 0), beta)
         scratch.chances[level] *= share
         highest = max(highest, scratch.chances[level])
     if highest < 1e-100:
         for level in range(levels):
             scratch.chances[level] /= highest
+
+
+@kernel(allocates=False)
+def _weigh_by_sparse_table(
+    model: RowModel,
+    scratch: Scratch,
+    child: int,
+    cell: int,
+    stride: int,
+    levels: int,
+    before: int,
+    weight: float,
+) -> None:
+    """Do the same under BDs, whose prior is shared among the configurations that occur."""
+    _add_row(model, scratch, child, cell, -weight)
+    _set_prior(model, scratch, child)
+    _weigh_by_table(model, scratch, child, cell, stride, levels, before, 0.0)
+    own, occupied = model.levels[child], scratch.occupied[child]
+    for level in range(levels if stride >= own else 0):
+        if scratch.totals[child, (cell + (level - before) * stride) // own] <= EMPTY:
+            thinned = table_score(model, scratch, child, own, occupied + 1)
+            whole = table_score(model, scratch, child, own, occupied)
+            scratch.chances[level] *= math.exp(thinned - whole)
+    _add_row(model, scratch, child, cell, weight)

@@ -104,6 +104,8 @@ class Scratch(NamedTuple):
     Attributes
     ----------
     layout : Layout
+    chosen : numpy.ndarray
+        Marks the nodes whose blanks are to be drawn.
     counts, totals, occupied : numpy.ndarray
         The rows in each cell and each configuration of parents, and how many of those occur.
     priors, cells : numpy.ndarray
@@ -122,6 +124,7 @@ class Scratch(NamedTuple):
     """
 
     layout: Layout
+    chosen: np.ndarray
     counts: np.ndarray
     totals: np.ndarray
     occupied: np.ndarray
@@ -152,6 +155,7 @@ def new_scratch(model: RowModel, most_parents: int) -> Scratch:
     )
     return Scratch(
         layout=layout,
+        chosen=np.zeros(nodes, np.bool_),
         counts=np.empty((nodes + 1, cells)),
         totals=np.empty((nodes + 1, cells)),
         occupied=np.empty(nodes + 1, np.int64),

@@ -122,12 +122,17 @@ def regression_score(
 
 @kernel(allocates=False)
 def draw_regressions(
-    model: RowModel, completion: Completion, scratch: Scratch, child: int, stream: np.ndarray
+    model: RowModel,
+    completion: Completion,
+    scratch: Scratch,
+    child: int,
+    centred: bool,
+    stream: np.ndarray,
 ) -> None:
     """Draw the parameters of a node's regressions from their posterior, by Bartlett's method.
 
-    Those of a node with levels are left at their centre: its likelihood is a ratio of two
-    regressions, which separate draws would swamp with noise.
+    They are left at their centre if `centred`, and always for a node with levels: its likelihood
+    is a ratio of two regressions, which separate draws would swamp with noise.
     """
     factor, inverse = scratch.factor[0], scratch.factor[1]
     parts = regression_parts(scratch, child)
@@ -147,8 +152,8 @@ def draw_regressions(
             for j in range(len(drawn)):
                 drawn[j] = 0.0
             for k in range(i + 1):
-                if parts == 2:
-                    weight = math.sqrt(rows) if k == i else 0.0
+                if centred or parts == 2:
+                    weight = math.sqrt(max(rows, 1.0)) if k == i else 0.0
                 else:
                     weight = (
                         math.sqrt(chi_squared(stream, rows + i + 2)) if k == i else normal(stream)

@@ -15,22 +15,31 @@ def family_score(
     """Score `child` with a padded int16 row of parents."""
     spare = len(model.levels)
     arrange_family(model, scratch.layout, spare, child, parents)
-    score = regression_score(model, completion, scratch, spare, child)
     if scratch.layout.sizes[spare, CELLS]:
         count_family(model, completion, scratch, spare, child)
-        score += table_score(model, scratch, spare, model.levels[child], scratch.occupied[spare])
+    return counted_score(model, completion, scratch, spare, child)
+
+
+@kernel(allocates=False)
+def counted_score(
+    model: RowModel, completion: Completion, scratch: Scratch, slot: int, child: int
+) -> float:
+    """Score the family in `slot`, whose table has been counted."""
+    score = regression_score(model, completion, scratch, slot, child)
+    if scratch.layout.sizes[slot, CELLS]:
+        score += table_score(model, scratch, slot, model.levels[child], scratch.occupied[slot])
     return score
 
 
 @kernel(allocates=False)
-def add_scores(
+def fill_scores(
     model: RowModel,
     completion: Completion,
     scratch: Scratch,
     children: np.ndarray,
     parents: np.ndarray,
-    sums: np.ndarray,
+    scores: np.ndarray,
 ) -> None:
-    """Add the score of each of these families to `sums`."""
-    for row in range(len(sums)):
-        sums[row] += family_score(model, completion, scratch, children[row], parents[row])
+    """Fill `scores` with those of these families."""
+    for row in range(len(scores)):
+        scores[row] = family_score(model, completion, scratch, children[row], parents[row])

@@ -4,19 +4,32 @@ The cache's weight R(G) is pooled over a few imputations, and is near the poster
 ``R(G) exp(D(G, X))``, where the *excess* D of each family is its score on X less its pooled score.
 Beside its ladder, which samples R, a chain holds one pair (G, X), whose graphs are the draws.
 
-- A move that R accepts is then accepted with ``exp(D(G', X) - D(G, X))`` (delayed acceptance).
+- A move that R accepts is then accepted with ``exp(d)``, where ``d = D(G', X) - D(G, X)`` (delayed
+  acceptance).
 - Once a sweep, G swaps components with the ladder's first rung H, as rungs do. R cancels, which
-  leaves ``exp(D(H, X) - D(G, X))`` over the component.
-- Every few sweeps, the blanks are drawn given G.
+  leaves ``exp(d)`` over the component.
+- Every few sweeps, the blanks are drawn given G. Around nodes that mix slowly, they are more often.
+
+X favours the graph that it was drawn under, so d can be far below zero both ways. Such a G' is
+offered again with blanks X' of its own, for which `mcmcdag.imputation.redraw` gives the ratio w.
+That is dear, so it happens with chance ``a(d) = (1 - exp(d)) ** 4``, and never if d is positive.
+The way back would be offered with chance ``a(d')``, where ``d' = D(G, X') - D(G', X')``. So the
+pair (G', X') is accepted with ``w a(d') / a(d)``, with w taken less the pooled scores, as D is.
+
+- For a move, one factor of a(d) is the chance that it was refused with X (delayed rejection).
+- Before each draw of the blanks, every component is offered for a swap in this way. The components
+  are those of the union of G and H, which no swap changes.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from mcmcdag.imputation.coded_table import CodedTable
-from mcmcdag.imputation.gibbs import draw_blanks
+from mcmcdag.imputation.gibbs import DRAW, choose_family, draw_chosen
 from mcmcdag.imputation.model import Completion, RowModel, Scratch, new_scratch
+from mcmcdag.imputation.redraw import Redraw, new_redraw, propose_blanks, take_blanks
 from mcmcdag.imputation.scores import family_score
 from mcmcdag.jit import kernel
 from mcmcdag.mcmc.chain import (
@@ -34,6 +47,9 @@ from mcmcdag.mcmc.tempering import swap_components
 from mcmcdag.streams import accepts
 
 _NEVER = 1 << 62
+_RELUCTANCE = 4
+# A node is slow if so many times its share of blocks begin there, and is drawn so much more often.
+_SLOW_SHARE, _SLOW_DRAWS = 2, 4
 
 
 class JointTarget(NamedTuple):
@@ -45,7 +61,7 @@ class JointTarget(NamedTuple):
     baselines, powers : numpy.ndarray
         The excess of a family is its node's power times its score less its baseline.
     interval : int
-        The steps between draws of the blanks.
+        The steps between draws of the blanks, which are a whole number of sweeps.
     """
 
     table: CodedTable
@@ -72,16 +88,20 @@ class _Excess(NamedTuple):
     powers: np.ndarray
     values: np.ndarray
     versions: np.ndarray
+    redraw: Redraw
 
 
 class _Walk(NamedTuple):
-    """The joint graph, its parents, a plain chain that proposes for it, and the ladder."""
+    """The joint graph, a graph that a plain chain proposes, the parents of both, and the ladder."""
 
     families: np.ndarray
+    proposed: np.ndarray
     parents: np.ndarray
     proposer: SegmentResult
     ladder: SegmentResult
     interval: int
+    slow: np.ndarray
+    slow_interval: int
 
 
 def run_joint_segment(
@@ -100,15 +120,20 @@ def run_joint_segment(
         blanks.powers,
         np.zeros(count),
         np.zeros(count, np.int64),
+        new_redraw(model, completion, width),
     )
     proposer = new_chain(state.families[None], state.stream.copy())
     ladder = result.chain._replace(moves=chain.moves.copy(), jump=chain.jump.copy())
+    sweep, seeds = segment.swap_interval, np.bincount(segment.links.seeds)
     walk = _Walk(
         state.families.copy(),
-        np.empty((len(state.families), width), np.int16),
+        proposer.families[0],
+        np.empty((2, len(state.families), width), np.int16),
         result._replace(chain=proposer._replace(moves=result.chain.moves)),
         result._replace(chain=ladder),
         blanks.interval,
+        np.flatnonzero(seeds > _SLOW_SHARE * seeds.mean()),
+        sweep * max(blanks.interval // (_SLOW_DRAWS * sweep), 1),
     )
     _advance_jointly(target, segment, workspace, excess, walk, result, np.zeros(2))
     return result, JointState(walk.families, blanks.table.fills(completion), proposer.stream)
@@ -131,6 +156,82 @@ def _excess_over(
                 excess.versions[family] = version
             difference += (1 - 2 * side) * excess.values[family]
     return difference
+
+
+@kernel(inline=True)
+def _list_parents(target: Target, families: np.ndarray, parents: np.ndarray) -> None:
+    for node in range(len(families)):
+        for place in range(parents.shape[1]):
+            parents[node, place] = target.parents[families[node], place]
+
+
+@kernel(inline=True)
+def _log_refusal(difference: float) -> float:
+    """Return the log of the chance that a graph with this gain in excess is refused."""
+    return math.log(-math.expm1(difference)) if difference < 0 else -math.inf
+
+
+@kernel(allocates=False)
+def _accepts_with_blanks(
+    target: Target, excess: _Excess, walk: _Walk, there: float, refusals: int
+) -> bool:
+    """Maybe offer the proposer's graph with new blanks, and take those if it is accepted.
+
+    With the present blanks it gains `there` in excess, and has been refused so many times.
+    """
+    families, proposed, stream = walk.families, walk.proposed, walk.proposer.chain.stream
+    if not accepts(stream, (_RELUCTANCE - refusals) * _log_refusal(there)):
+        return False
+    model, redraw, parents = excess.model, excess.redraw, walk.parents
+    _list_parents(target, families, parents[0])
+    _list_parents(target, proposed, parents[1])
+    gain = propose_blanks(model, excess.completion, redraw, parents[0], parents[1], stream)
+    back, power = 0.0, 1.0
+    for node in range(len(families)):
+        for side in range(2 if families[node] != proposed[node] else 0):
+            baseline = excess.baselines[proposed[node] if side else families[node]]
+            score = family_score(model, redraw.offered, redraw.scratch, node, parents[side, node])
+            back += (1 - 2 * side) * excess.powers[node] * (score - baseline)
+            gain += (1 - 2 * side) * baseline
+            power = min(power, excess.powers[node])
+    if not accepts(stream, power * gain + _RELUCTANCE * (_log_refusal(back) - _log_refusal(there))):
+        return False
+    take_blanks(model, excess.completion, redraw)
+    excess.scratch.version[0] += 1
+    return True
+
+
+@kernel(inline=True)
+def _swap_with_blanks(target: Target, excess: _Excess, walk: _Walk, labels: np.ndarray) -> None:
+    """Offer each component, as `labels` tells them apart, for a swap that brings new blanks."""
+    families, proposed, rung = walk.families, walk.proposed, walk.ladder.chain.families[0]
+    nodes = len(families)
+    for first in range(nodes):
+        label = labels[first]
+        if label < 0 or families[first] == rung[first]:
+            continue
+        for node in range(nodes):
+            proposed[node] = rung[node] if labels[node] == label else families[node]
+        there = _excess_over(target, excess, proposed, families)
+        accepted = _accepts_with_blanks(target, excess, walk, there, np.int64(0))
+        for node in range(nodes):
+            if labels[node] == label:
+                labels[node] = -1
+                if accepted:
+                    families[node], rung[node] = rung[node], families[node]
+
+
+@kernel(inline=True)
+def _draw_around(target: Target, excess: _Excess, walk: _Walk, everywhere: bool) -> None:
+    """Draw the blanks of every node, or else those of the slow nodes' families."""
+    scratch, table, graph = excess.scratch, excess.completion, walk.parents[0]
+    _list_parents(target, walk.families, graph)
+    for node in range(len(graph)):
+        scratch.chosen[node] = everywhere
+    for node in walk.slow:
+        choose_family(scratch, graph, node)
+    stream = walk.proposer.chain.stream
+    draw_chosen(excess.model, table, scratch, graph, np.int64(DRAW), np.bool_(0), table, stream)
 
 
 @kernel(inline=True)
@@ -173,7 +274,7 @@ def _advance_jointly(
     tally: np.ndarray,
 ) -> None:
     families, proposer, noted = walk.families, walk.proposer.chain, 0
-    proposed, stream, nodes = proposer.families[0], proposer.stream, len(walk.families)
+    proposed, stream, nodes = walk.proposed, proposer.stream, len(walk.families)
     first_rung, laddered = walk.ladder.chain.families[0], segment.start
     for step in range(segment.start + 1, segment.stop + 1):
         for node in range(nodes):
@@ -181,7 +282,10 @@ def _advance_jointly(
         proposer.jump[0] = -1
         _advance_unnoted(target, segment, workspace, walk.proposer, step - 1, step)
         move = proposer.jump[0]
-        if move >= 0 and accepts(stream, _excess_over(target, excess, proposed, families)):
+        there = _excess_over(target, excess, proposed, families) if move >= 0 else 0.0
+        if move >= 0 and (
+            accepts(stream, there) or _accepts_with_blanks(target, excess, walk, there, np.int64(1))
+        ):
             result.chain.jump[0] = move
             for node in range(nodes):
                 families[node] = proposed[node]
@@ -205,11 +309,11 @@ def _advance_jointly(
                 tally,
                 stream,
             )
-        if step % walk.interval == 0:
-            for node in range(nodes):
-                for place in range(walk.parents.shape[1]):
-                    walk.parents[node, place] = target.parents[families[node], place]
-            draw_blanks(excess.model, excess.completion, excess.scratch, walk.parents, stream)
+            everywhere = step % walk.interval == 0
+            if everywhere:
+                _swap_with_blanks(target, excess, walk, workspace.tarjan.lowest)
+            if everywhere or (len(walk.slow) and step % walk.slow_interval == 0):
+                _draw_around(target, excess, walk, everywhere)
         if step % segment.thin == 0:
             for node in range(nodes):
                 result.graphs[noted, node] = families[node]

@@ -69,7 +69,8 @@ def swap_components(
 ) -> None:
     """Offer each component for a swap between rungs whose powers differ by `gap`.
 
-    `tally` gains the number of nodes offered, and the number expected to be swapped.
+    `tally` gains the number of nodes offered, and the number expected to be swapped. Afterwards
+    ``tarjan.lowest`` labels the components, with numbers from the number of nodes up.
     """
     nodes, width = len(cold.families), target.parents.shape[1]
     for node in range(nodes):
@@ -102,7 +103,7 @@ def swap_components(
                 component = tarjan.stack[tarjan.place[node] : stacked]
                 stacked = tarjan.place[node]
                 for member in component:
-                    tarjan.lowest[member] = nodes
+                    tarjan.lowest[member] = nodes + node
                 _swap_component(target, cold, hot, component, gap, tally, stream)
 
 

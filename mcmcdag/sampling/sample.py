@@ -23,6 +23,7 @@ from mcmcdag.jit import clock
 from mcmcdag.mcmc.chain import MOVES
 from mcmcdag.posterior.posterior import Posterior
 from mcmcdag.posterior.record import Run, Verdict
+from mcmcdag.sampling.calibration import calibrated
 from mcmcdag.sampling.checkpoint import open_checkpoint
 from mcmcdag.sampling.options import Options
 from mcmcdag.sampling.problem import Problem, prepare
@@ -145,7 +146,7 @@ def sample(
             options = replace(options, seed=secrets.randbits(32))
 
         binding_limits = _binding_limits(cache, max_time)
-        problem = prepare(cache, options)
+        problem = calibrated(prepare(cache, options), cache.augmentation)
         state = (store.saved_state(problem) if store else None) or initial_state(problem)
         shared = problem.target, problem.cooling_target, problem.blanks
         with (

@@ -1,13 +1,15 @@
 """The chains against the posterior summed over every graph and every completion."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import gammaln, multigammaln, softmax, xlogy
+from scipy.special import gammaln, logsumexp, multigammaln, softmax, xlogy
 
 import mcmcdag as md
+from mcmcdag.sampling import calibration
 from tests.mcmc.harness import enumerate_posterior, misfit, sample_quietly
 
 NODES = tuple("abc")
@@ -160,3 +162,86 @@ def test_reweighting_a_heated_run_gives_the_posterior():
     cache = md.score_cache(categories(), score="bdeu", prior="uniform")
     post = sample_quietly(cache, seed=1, draws=10_000, thin=10, heating=0.7).reweighted()
     assert misfit(post, true) < 1 < misfit(post, wrong)
+
+
+def rivals():
+    """Tables whose blanks are so many that a graph seldom changes without them."""
+    columns = {
+        "a": "000000111111000111??0101",
+        "b": "00001122221?0?02??02?1?0",
+        "c": "00010011110100????01?110",
+    }
+    labels = pd.DataFrame({node: list(cells) for node, cells in columns.items()}).replace("?", None)
+    values = {
+        "a": [-1.2, -0.9, 0.1, 0.8, 1.4, 2.6, -2.4, np.nan],
+        "b": [-1.0, -1.1, 0.3, 0.6, 1.5, -1.8, 1.6, 1.9],
+        "c": [-1.1, -0.8, 0.0, 0.9, 1.3, np.nan, np.nan, 2.0],
+    }
+    return labels, pd.DataFrame(values)
+
+
+def without_proposal_densities(cache):
+    """Plant a wrong ratio: scores and draws read a copy of the weights, and densities zeros."""
+    table = cache.augmentation.table
+    weights = table.model.row_weights
+    model = table.model._replace(
+        regimes=table.model.regimes + 1, row_weights=np.vstack([0 * weights[0], weights])
+    )
+    return replace(
+        cache, augmentation=replace(cache.augmentation, table=replace(table, model=model))
+    )
+
+
+def summed_over_completions(known):
+    totals = [
+        logsumexp(sum(known[v, tuple(p for p in NODES if (p, v) in graph)] for v in NODES))
+        for graph in GRAPHS
+    ]
+    return dict(zip(GRAPHS, softmax(totals), strict=True))
+
+
+def rival_labels(score):
+    """Return the cache of the labels, and their true posterior."""
+    labels = rivals()[0]
+    filled, _ = completions(labels, lambda node: range(LEVELS[node]))
+    true = summed_over_completions({own: table_score(score, filled, *own) for own in FAMILIES})
+    return md.score_cache(labels, score=score, prior="uniform"), true
+
+
+def rival_values():
+    """The blank of `a` was set by experiment, and so is standard normal whatever the graph."""
+    values = rivals()[1]
+    grid = np.linspace(-7, 7, 43)
+    filled, _ = completions((values - values.mean()) / values.std(), lambda _: grid)
+    known = {
+        (node, parents): bge_score(filled[..., :7, :], node, parents) - filled[..., 7, 0] ** 2 / 2
+        if node == "a"
+        else bge_score(filled, node, parents)
+        for node, parents in FAMILIES
+    }
+    table = values.assign(set=[*["none"] * 7, "a"])
+    cache = md.score_cache(table, score="bge", prior="uniform", interventions="set")
+    return cache, summed_over_completions(known)
+
+
+@pytest.mark.parametrize("score", ["bdeu", "bds", "bge"])
+def test_graphs_that_bring_their_own_blanks_match_enumeration(score):
+    cache, true = rival_values() if score == "bge" else rival_labels(score)
+    right, wrong = (
+        sample_quietly(each, seed=1, draws=5000, thin=5)
+        for each in (cache, without_proposal_densities(cache))
+    )
+    assert misfit(right, true) < 1 < misfit(wrong, true)
+
+
+def test_graphs_that_the_pooled_scores_underrate_are_found(monkeypatch):
+    cache, true = rival_labels("bdeu")
+    # For an exact score these are only a proposal, so the posterior stays as it was.
+    both_parents = (cache.families.parents >= 0).sum(axis=1) == 2
+    misled = replace(cache, scores=cache.scores - 7 * both_parents)
+    options = {"seed": 1, "draws": 2500, "thin": 2, "burn_in": 1000, "precision": 0.02}
+    post = sample_quietly(misled, **options)
+    monkeypatch.setattr(calibration, "_POWERS", ())
+    assert post.converged
+    assert misfit(post, true) < 1
+    assert not sample_quietly(misled, **options).converged
