@@ -40,6 +40,13 @@ def padded(parents: np.ndarray, width: int) -> np.ndarray:
     return rows
 
 
+def parent_bits(parents: np.ndarray) -> np.ndarray:
+    """Turn padded rows of parents into bit sets, for the algorithms that take under 64 nodes."""
+    return sum(
+        np.where(column < 0, 0, 1 << column.astype(np.int64).clip(0)) for column in parents.T
+    )
+
+
 def stack_families(sets: list[np.ndarray]) -> Families:
     """Join each node's padded rows, at the least width that holds them."""
     width = max(1, *(int((each >= 0).any(axis=0).sum()) for each in sets))

@@ -10,7 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmcdag.jit import kernel
+from mcmcdag.mcmc.lattice.layers import Layers
 from mcmcdag.mcmc.moves.block import Links, plan_block
+from mcmcdag.mcmc.moves.covered import reverse_covered
+from mcmcdag.mcmc.moves.layers import try_layers
 from mcmcdag.mcmc.moves.mbr import plan_mbr
 from mcmcdag.mcmc.moves.mc3 import MEMO_SLOTS, Memo, try_mc3
 from mcmcdag.mcmc.moves.redraw import FORWARD, redraw
@@ -22,8 +25,8 @@ from mcmcdag.mcmc.target import Target
 from mcmcdag.mcmc.tempering import Tarjan, swap_components
 from mcmcdag.streams import accepts, uniform
 
-MOVES = ("mc3", "rev", "mbr", "block", "reorder")
-_MC3, _REV, _MBR, _BLOCK, _REORDER = range(len(MOVES))
+MOVES = ("mc3", "rev", "mbr", "block", "reorder", "covered", "layers")
+_MC3, _REV, _MBR, _BLOCK, _REORDER, _COVERED, _LAYERS = range(len(MOVES))
 
 
 class Chain(NamedTuple):
@@ -70,6 +73,8 @@ class Segment(NamedTuple):
         What blocks grow along.
     max_reorder : int
         The most nodes in a reorder move, from `USUAL_MAX_REORDER` to `LANES`.
+    layers : Layers
+        What layer moves draw from.
     """
 
     start: int
@@ -82,6 +87,7 @@ class Segment(NamedTuple):
     shares: np.ndarray
     links: Links
     max_reorder: int
+    layers: Layers
 
 
 class SegmentResult(NamedTuple):
@@ -176,10 +182,15 @@ def _take_steps(
     graph = Graph(chain.families[rung], workspace.children[rung], workspace.edges[rung])
     proposal, stream, shares = workspace.proposal, chain.stream, segment.shares[min(rung, 1)]
     for _ in range(steps):
-        chance = uniform(stream)
+        chance, turned = uniform(stream), False
         if chance < shares[_MC3]:
             move = _MC3
             size = try_mc3(target, graph, proposal, power, workspace.reach, workspace.memo, stream)
+        elif chance >= shares[_COVERED]:
+            move = _LAYERS
+            size = try_layers(target.ranked, segment.layers, graph.families, proposal, stream)
+        elif chance >= shares[_REORDER]:
+            move, size, turned = _COVERED, 0, reverse_covered(target, graph, power, stream)
         else:
             hub, log_ratio = -1, 0.0
             if chance < shares[_REV]:
@@ -226,7 +237,7 @@ def _take_steps(
             set_family(graph, target.parents, node, proposal.families[node])
         if rung == 0:
             chain.moves[0, move] += 1
-            if size:
+            if size or turned:
                 chain.moves[1, move] += 1
                 chain.jump[0] = move
 

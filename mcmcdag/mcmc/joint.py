@@ -259,6 +259,7 @@ def _advance_unnoted(
         segment.shares,
         segment.links,
         segment.max_reorder,
+        segment.layers,
     )
     advance(target, part, workspace, result)
 
@@ -300,7 +301,12 @@ def _advance_jointly(
             # The bit sets of these graphs go unread, and are built afresh before the next step.
             swap_components(
                 Target(
-                    target.parents, excess.values, target.penalties, target.lookup, target.lists
+                    target.parents,
+                    excess.values,
+                    target.penalties,
+                    target.lookup,
+                    target.lists,
+                    target.ranked,
                 ),
                 Graph(families, workspace.children[0], workspace.edges[0]),
                 Graph(first_rung, workspace.children[1], workspace.edges[1]),

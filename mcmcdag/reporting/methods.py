@@ -23,6 +23,8 @@ _MOVES = {
     "block": "joint redraws of the parents of several nodes (block moves)",
     "reorder": "joint redraws under a new order of several nodes, guided by dynamic programming "
     "(reorder moves)",
+    "covered": "reversals of covered edges (Chickering 1995)",
+    "layers": "draws of a whole graph from exact sums over likely node layers (layer moves)",
 }
 _STARTS = {
     "random": "random graphs",

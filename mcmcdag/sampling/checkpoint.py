@@ -11,15 +11,20 @@ import numpy as np
 from mcmcdag.errors import InputError
 from mcmcdag.formats.files import PathLike, as_path, reserved
 from mcmcdag.formats.netcdf import Stored, read_netcdf, write_netcdf
-from mcmcdag.mcmc.chain import Chain
+from mcmcdag.mcmc.chain import MOVES, Chain
 from mcmcdag.mcmc.joint import JointState
+from mcmcdag.mcmc.lattice.layers import no_layers, weigh_layers
 from mcmcdag.sampling.options import Options
 from mcmcdag.sampling.problem import Problem
 from mcmcdag.sampling.run_state import RunState, Trace
 
 # The saved name of each number in a `RunState`.
 _COUNTERS = {name: name for name in ("stage", "step", "stop", "thin", "burn_in", "rounds")}
-_COUNTERS |= {"restart_after": "patience", "max_reorder": "largest"}
+_COUNTERS |= {
+    "restart_after": "patience",
+    "max_reorder": "largest",
+    "layer_searches": "layer_searches",
+}
 _AXES = {
     "chain_families": ("chain", "rung", "node"),
     "chain_stream": ("chain", "stream_word"),
@@ -70,7 +75,7 @@ class Checkpoint:
         before = self._saved.metadata["options"]
         if options.seed is None:
             self.options = replace(options, seed=before["seed"])
-        for name, value in self.options.plain().items():
+        for name, value in _saved_options(self.options).items():
             if before[name] != value:
                 raise InputError(
                     f"The checkpoint {path} was made with {name}={before[name]!r}, "
@@ -90,17 +95,26 @@ class Checkpoint:
         """Return the saved state, if there is one."""
         if self._saved is None:
             return None
-        arrays = {name: self._saved.groups["run"][name].to_numpy() for name in _axes(problem)}
+        metadata = self._saved.metadata
+        names = _axes(problem, metadata["layer_searches"])
+        arrays = {name: self._saved.groups["run"][name].to_numpy() for name in names}
+        counts = np.zeros((*arrays["chain_moves"].shape[:2], len(MOVES)), np.int64)
+        counts[..., [MOVES.index(name) for name in metadata["move_names"]]] = arrays["chain_moves"]
+        arrays["chain_moves"] = counts
+        layers = no_layers()
+        if metadata["layer_searches"]:
+            layers = weigh_layers(problem.target.ranked, arrays["layer_bounds"]).layers
         for name in arrays.keys() & _GRAPHS:
             arrays[name] = np.searchsorted(problem.kept, arrays[name]).astype(np.int32)
         chains = zip(*(arrays[f"chain_{field}"] for field in Chain._fields), strict=True)
         joint = [arrays[name] for name in _JOINT_AXES if name in arrays]
         return RunState(
-            **{field: self._saved.metadata[name] for field, name in _COUNTERS.items()},
+            **{field: metadata[name] for field, name in _COUNTERS.items()},
             chains=tuple(Chain(*fields) for fields in chains),
             ladder=arrays["ladder"],
             linked=arrays["linked"],
             focus=arrays["focus"],
+            layers=layers,
             graphs=(arrays["graphs"],),
             jumps=(arrays["jumps"],),
             trace=Trace(*(arrays[f"trace_{field}"] for field in Trace._fields)),
@@ -121,6 +135,7 @@ class Checkpoint:
             "ladder": state.ladder,
             "linked": state.linked,
             "focus": state.focus,
+            "layer_bounds": state.layers.bounds,
             "graphs": state.graphs[0],
             "jumps": state.jumps[0],
         }
@@ -130,8 +145,10 @@ class Checkpoint:
         for name in arrays.keys() & _GRAPHS:
             arrays[name] = problem.kept.astype(np.int32)[arrays[name]]
         metadata = {name: getattr(state, field) for field, name in _COUNTERS.items()}
-        metadata |= {"fingerprint": self._fingerprint, "options": problem.options.plain()}
-        group = xr.Dataset({name: (axes, arrays[name]) for name, axes in _axes(problem).items()})
+        metadata |= {"fingerprint": self._fingerprint, "options": _saved_options(problem.options)}
+        metadata["move_names"] = MOVES
+        axes = _axes(problem, state.layer_searches)
+        group = xr.Dataset({name: (axes[name], arrays[name]) for name in axes})
         try:
             write_netcdf(self.path, Stored("checkpoint", metadata, {"run": group}))
             self.exists = True
@@ -141,8 +158,14 @@ class Checkpoint:
                 warnings.warn(f"{error} The run goes on, and will try again.", stacklevel=1)
 
 
-def _axes(problem: Problem) -> dict[str, tuple[str, ...]]:
-    return _AXES | _JOINT_AXES if problem.blanks else _AXES
+def _axes(problem: Problem, layer_searches: int) -> dict[str, tuple[str, ...]]:
+    axes = _AXES | _JOINT_AXES if problem.blanks else _AXES
+    return axes | {"layer_bounds": ("layer", "bound")} if layer_searches else axes
+
+
+def _saved_options(options: Options) -> dict[str, Any]:
+    """Leave the default moves unnamed, so that a run can go on under a later default."""
+    return options.plain() | ({"moves": None} if options.has_default_moves else {})
 
 
 @contextmanager

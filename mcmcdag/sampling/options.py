@@ -9,7 +9,15 @@ from mcmcdag.errors import InputError, check_choice, check_count, check_positive
 from mcmcdag.graph.dag import DAG
 from mcmcdag.mcmc.chain import MOVES
 
-DEFAULT_MOVES = {"mc3": 0.4, "rev": 0.2, "mbr": 0.05, "block": 0.28, "reorder": 0.07}
+DEFAULT_MOVES = {
+    "mc3": 0.2,
+    "rev": 0.2,
+    "mbr": 0.05,
+    "block": 0.3,
+    "reorder": 0.05,
+    "covered": 0.1,
+    "layers": 0.1,
+}
 _STARTS = ("random", "empty", "hill_climb")
 _MOST_CHAINS = 1000
 _MOST_RUNGS = 100
@@ -65,6 +73,11 @@ class Options:
         """Whether some move can give a node any parent set in one step."""
         return "block" in self.moves or "reorder" in self.moves
 
+    @property
+    def has_default_moves(self) -> bool:
+        """Whether the moves are in their usual shares."""
+        return self.moves == _shares(DEFAULT_MOVES)
+
     def check_memory(self, nodes: int) -> None:
         """Refuse a number of draws that is too large to hold."""
         size = 4 * nodes * self.chains * (self.draws or 0)
@@ -92,7 +105,7 @@ def _shares(weights: Any) -> dict[str, float]:
     if not (used.get("mc3") or used.get("block") or used.get("reorder")):
         raise InputError(
             "moves must give some weight to 'mc3', 'block' or 'reorder': "
-            "REV and MBR cannot reach every DAG."
+            "the others cannot reach every DAG."
         )
     # The built-in sum rounds differently from Python 3.12 on, and a checkpoint compares shares.
     total = math.fsum(used.values())

@@ -150,9 +150,9 @@ def prepare(cache: ScoreCache, options: Options) -> Problem:
 
     firsts = families.offsets[:-1]
     spans = np.maximum.reduceat(target.gains, firsts) - np.minimum.reduceat(target.gains, firsts)
-    single_edge = options.moves.get("mc3", 0.0)
-    # MC3 tries one of a node's possible parents; the other moves redraw about three nodes.
-    sweep = max(round(nodes / (single_edge / nodes + 3 * (1 - single_edge))), 1)
+    # MC3 tries one of a node's possible parents, and these moves redraw about three nodes.
+    redrawing = sum(options.moves.get(name, 0.0) for name in ("rev", "mbr", "block", "reorder"))
+    sweep = max(round(nodes / (options.moves.get("mc3", 0.0) / nodes + 3 * redrawing)), 1)
     blanks = None
     if cache.augmentation:
         blanks = joint_target(cache.augmentation, families, cache.scores[kept], sweep)
@@ -184,7 +184,11 @@ def _check_time_left(cache: ScoreCache, share: float) -> None:
 
 
 def _shares(moves: dict[str, float]) -> np.ndarray:
-    # Reorder moves cost the most and need no heat, so hot rungs do without them if they can.
-    hot = moves | {"reorder": 0.0} if "mc3" in moves or "block" in moves else moves
+    # Layers are weighed for the first rung. Reorder moves cost the most and need no heat, so hot
+    # rungs do without them too if they can. Their turns go to the cheapest move.
+    hot = dict(moves)
+    spared = hot.pop("layers", 0.0)
+    if "mc3" in moves or "block" in moves:
+        hot["mc3" if "mc3" in moves else "block"] += spared + hot.pop("reorder", 0.0)
     sums = np.cumsum([[mix.get(name, 0.0) for name in MOVES] for mix in (moves, hot)], axis=1)
     return sums / sums[:, -1:]

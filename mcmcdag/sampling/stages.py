@@ -10,11 +10,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcmcdag.mcmc.chain import Segment, new_chain, power_at
+from mcmcdag.mcmc.chain import MOVES, Segment, new_chain, power_at
 from mcmcdag.mcmc.joint import JointState
+from mcmcdag.mcmc.lattice.layers import no_layers
+from mcmcdag.mcmc.lattice.sums import MOST_NODES
 from mcmcdag.mcmc.moves.block import link_nodes
 from mcmcdag.mcmc.moves.reorder import LANES, USUAL_MAX_REORDER
 from mcmcdag.mcmc.tempering import respace
+from mcmcdag.sampling.layer_search import search_layers
 from mcmcdag.sampling.problem import Problem
 from mcmcdag.sampling.run_state import COOLING, FINISHED, SAMPLING, TUNING, RunState, Trace
 from mcmcdag.sampling.stopping import FEWEST_SWEEPS, ConvergenceCheck
@@ -35,6 +38,9 @@ _FIRST_LADDER_RANGE = 120.0
 _FEWEST_RUNGS = 3
 _EVEN_SHARE = 0.3
 _NOTED_IN_WARMUP = 500
+# With more nodes, the default mix searches for layers only if the chains mix slowly.
+_ALWAYS_LAYERS, _LEAST_COVERED = 32, 0.005
+_SLOW_SWEEPS = 1.5 * FEWEST_SWEEPS
 _MOST_DRAWS = 2**19
 _MOST_CELLS = 2**25
 
@@ -72,6 +78,8 @@ def initial_state(problem: Problem) -> RunState:
         ladder=ladder,
         linked=problem.optimum[None],
         focus=np.ones(len(problem.nodes)),
+        layers=no_layers(),
+        layer_searches=0,
         graphs=(np.empty((options.chains, 0, len(problem.nodes)), np.int32),),
         jumps=(nothing,),
         trace=Trace(np.empty(0, np.int64), np.empty(0), nothing.astype(float), nothing),
@@ -94,6 +102,7 @@ def next_segment(problem: Problem, state: RunState, steps: int) -> Segment:
         shares=problem.shares,
         links=link_nodes(problem.families.parents, state.linked, state.focus),
         max_reorder=state.max_reorder,
+        layers=state.layers,
     )
 
 
@@ -105,10 +114,10 @@ def next_stage(problem: Problem, state: RunState) -> tuple[RunState, Convergence
         return _after_sampling(problem, state, check), check
     if state.stage == COOLING:
         state = _joint_at_first_rung(_first_chain_at_optimum(problem, state))
-    elif state.step >= _TUNING * problem.sweep and len(state.ladder) > 1:
-        rates = state.swap_rates.mean(axis=0)
-        state = replace(state, ladder=respace(state.ladder, rates))
-        logger.info("Ladder respaced to %s: swap rates %s.", state.ladder.round(4), rates.round(2))
+        if len(problem.nodes) <= _ALWAYS_LAYERS or not problem.options.has_default_moves:
+            state = _with_more_layers(problem, state)
+    elif state.step >= _TUNING * problem.sweep:
+        state = _retuned(problem, state)
     if state.rounds:
         return _tune(problem, state), None
     options = problem.options
@@ -161,6 +170,35 @@ def _joint_at_first_rung(state: RunState) -> RunState:
     return replace(state, joint=joint)
 
 
+def _retuned(problem: Problem, state: RunState) -> RunState:
+    """Space the ladder after a round of tuning, and help the nodes that mixed slowly in it."""
+    if len(state.ladder) > 1:
+        rates = state.swap_rates.mean(axis=0)
+        state = replace(state, ladder=respace(state.ladder, rates))
+        logger.info("Ladder respaced to %s: swap rates %s.", state.ladder.round(4), rates.round(2))
+    check = check_convergence(problem, state)
+    logger.info("Tuning suggests %.0f sweeps.", check.sweeps_needed)
+    if check.sweeps_needed > _SLOW_SWEEPS:
+        state = replace(state, focus=_refocused(state.focus, check.node_errors()))
+        state = _with_more_layers(problem, state)
+    return state
+
+
+def _with_more_layers(problem: Problem, state: RunState) -> RunState:
+    """Search for the layers of likely graphs, beginning with all that the chains have seen."""
+    if "layers" not in problem.options.moves or len(problem.nodes) > MOST_NODES:
+        return state
+    # Many loosely linked nodes make too many layers to list.
+    tried, changed = sum(chain.moves[:, MOVES.index("layers")] for chain in state.chains)
+    if state.layer_searches and changed < _LEAST_COVERED * tried:
+        return state
+    noted = state.graphs[0].reshape(-1, len(problem.nodes))
+    graphs = np.vstack([problem.optimum, *(chain.families for chain in state.chains), noted])
+    rng = np.random.default_rng([problem.options.seed or 0, state.layer_searches])
+    layers = search_layers(problem, state.layers, graphs, state.layer_searches, rng)
+    return replace(state, layers=layers, layer_searches=state.layer_searches + 1)
+
+
 def _tune(problem: Problem, state: RunState) -> RunState:
     steps = _TUNING * problem.sweep
     if problem.options.burn_in is not None:
@@ -181,6 +219,7 @@ def _after_sampling(problem: Problem, state: RunState, check: ConvergenceCheck) 
         logger.info("Restart after %d steps of sampling: %s.", state.step, cause)
         focus = _refocused(state.focus, check.node_errors())
         state = replace(state, rounds=_TUNING_ROUNDS, restart_after=3 * state.step, focus=focus)
+        state = _with_more_layers(problem, state)
         return _tune(problem, _with_hotter_rungs(problem, state) if stuck else state)
     if options.draws is None and state.draws == most_draws(problem):
         state = state.halved()

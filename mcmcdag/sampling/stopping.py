@@ -40,6 +40,7 @@ class ConvergenceCheck:
 
     def __init__(self, draws: Draws, precision: float, steps: int, sweep: int) -> None:
         self.draws, self.precision, self.steps = draws, precision, steps
+        self._sweeps = steps / sweep
         self.chains, self.length, _ = draws.choices.shape
         self.too_short = (
             steps < FEWEST_SWEEPS * sweep
@@ -61,6 +62,11 @@ class ConvergenceCheck:
     def largest_error(self) -> float:
         """The largest Monte Carlo error of an edge."""
         return float(self.batch_means.mcse.max(initial=0))
+
+    @property
+    def sweeps_needed(self) -> float:
+        """The length of a chain at which the errors should reach the precision, or else 0.01."""
+        return self._sweeps * (self.largest_error / max(self.precision, 0.01)) ** 2
 
     def node_errors(self) -> np.ndarray:
         """Return the largest error of an edge at each node."""

@@ -69,11 +69,6 @@ def as_small_cache(source: CacheOrTable, most_nodes: int, remedy: str) -> ScoreC
     return as_cache(source)
 
 
-def parent_bits(parents: np.ndarray) -> np.ndarray:
-    """Turn padded rows of parents into bit sets, for the algorithms that take only a few nodes."""
-    return ((1 << (parents.astype(np.int64) + 1)) >> 1).sum(axis=1)
-
-
 def undominated(cache: ScoreCache, cores: np.ndarray | None = None) -> Ranking:
     """Drop each family that does no better than a subset of itself, given any `cores` known."""
     if cores is None:

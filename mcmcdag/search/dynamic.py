@@ -6,10 +6,10 @@ score is stored, at 8 bytes a set; the graph is recovered by retracing the choic
 
 import numpy as np
 
+from mcmcdag.cache.families import parent_bits
 from mcmcdag.cache.ranking import NO_DAG, Ranking, best_inside
 from mcmcdag.errors import InputError
 from mcmcdag.jit import clock, kernel
-from mcmcdag.search.common import parent_bits
 
 MOST_NODES = 27
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from mcmcdag.cache.families import parent_bits
 from mcmcdag.graph.dag import DAG
-from mcmcdag.search.common import CacheOrTable, as_small_cache, parent_bits
+from mcmcdag.search.common import CacheOrTable, as_small_cache
 
 MOST_NODES = 5
 

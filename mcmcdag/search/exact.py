@@ -19,10 +19,11 @@ import numpy as np
 import pandas as pd
 
 from mcmcdag.cache.cache import ScoreCache
+from mcmcdag.cache.families import parent_bits
 from mcmcdag.cache.ranking import NO_DAG
 from mcmcdag.errors import InputError
 from mcmcdag.jit import kernel
-from mcmcdag.search.common import CacheOrTable, as_small_cache, parent_bits
+from mcmcdag.search.common import CacheOrTable, as_small_cache
 from mcmcdag.workers import progress_bar
 
 MOST_NODES = 20

@@ -29,6 +29,8 @@ SAMPLERS = {
     "mbr": {"moves": {"mc3": 1, "mbr": 9}, "temperatures": 1},
     "block": {"moves": {"block": 1}, "temperatures": 1},
     "reorder": {"moves": {"reorder": 1}, "temperatures": 1},
+    "covered": {"moves": {"mc3": 1, "covered": 1}, "temperatures": 1},
+    "layers": {"moves": {"mc3": 1, "layers": 1}, "temperatures": 1},
     "ladder": {"moves": {"mc3": 1}, "temperatures": 3},
     "default": {},
 }
@@ -124,6 +126,12 @@ def test_planted_faults_fail_the_checks(tmp_path):
         "moves/rev.py": ("math.log(graph.edges[0] / edges)", "0.0"),
         "chain.py": (decision, small + no_normalisers + decision),
         "tempering.py": ("log_ratio += gap *", "log_ratio += 0.25 * gap *"),
+        "moves/covered.py": ("power * gain + penalty", "power * gain + 0.5 * penalty"),
+        # Forgets that a node needs a parent in the layer before.
+        "moves/layers.py": (
+            "draw_set(ranked, node, earlier, latest,",
+            "draw_set(ranked, node, earlier, earlier,",
+        ),
         # Overlooks the paths that leave a block.
         "moves/reorder.py": ("[64 * word + lowest_bit(reached)] |=", "[tables.block[place]] |="),
         # Reads the parents that have no bit from the wrong entry.
@@ -168,7 +176,7 @@ def test_plain_python_gives_the_draws_of_compiled_code_without_warnings():
     assert printed.strip() == short_run()
 
 
-@pytest.mark.parametrize("sampler", SAMPLERS)
+@pytest.mark.parametrize("sampler", [name for name in SAMPLERS if name != "layers"])
 def test_moves_are_right_across_the_boundary_between_words(sampler):
     """Four live nodes at places 62 to 65, among 66 that can have no edges."""
     scores = random_scores(7)
@@ -176,7 +184,9 @@ def test_moves_are_right_across_the_boundary_between_words(sampler):
     cache = as_cache(idle[0] | scores | idle[1])
     assert cache.nodes[62:66] == NODES
     # Only one MC3 step in 400 concerns the live nodes.
-    thin = {"mc3": 2_000, "ladder": 2_000, "reorder": 40, "default": 100}.get(sampler, 300)
+    thin = {"mc3": 2_000, "ladder": 2_000, "reorder": 40, "default": 100, "covered": 4_000}.get(
+        sampler, 300
+    )
     post = sample_quietly(cache, **SAMPLERS[sampler], draws=2_500, thin=thin, seed=1)
     assert misfit(post, enumerate_posterior(scores)) < 1
 

@@ -1,0 +1,135 @@
+"""The weight of a node's parent sets that lie within a set of predecessors, for up to 63 nodes.
+
+Each node's sets are ranked by weight, 64 to a word. For every variable, a word marks the sets that
+hold it, so one pass over the variables that are not allowed rules on 64 sets at once.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mcmcdag.cache.families import Families, parent_bits
+from mcmcdag.jit import kernel, lowest_bit, unsigned
+from mcmcdag.streams import uniform
+
+MOST_NODES = 63
+# Typed, so that `scan_sets` is compiled only once.
+NO_NODES = np.int64(0)
+# Sets that lie this far below the heaviest one allowed, in log weight, are not counted.
+_DEPTH = 10.0
+
+
+class RankedSets(NamedTuple):
+    """Every node's parent sets, heaviest first, in whole words. Padding has no weight.
+
+    Attributes
+    ----------
+    starts : numpy.ndarray
+        Each node's first word.
+    rows, log_weights : numpy.ndarray
+        Word by bit: the family's row, and its log weight.
+    shares : numpy.ndarray
+        Word by bit: its weight, as a share of the first in the word.
+    holders : numpy.ndarray
+        Word by variable: the sets that hold the variable.
+    common, leaders : numpy.ndarray
+        By word: the variables that all its sets hold, and the log weight of the first.
+    masks, own_weights : numpy.ndarray
+        By family row: the parents as a bit set, and the log weight.
+    """
+
+    starts: np.ndarray
+    rows: np.ndarray
+    log_weights: np.ndarray
+    shares: np.ndarray
+    holders: np.ndarray
+    common: np.ndarray
+    leaders: np.ndarray
+    masks: np.ndarray
+    own_weights: np.ndarray
+
+
+def rank_sets(families: Families, log_weights: np.ndarray) -> RankedSets:
+    """Arrange `families` for `scan_sets`. With too many nodes, one empty set stands in for them."""
+    if len(families.offsets) - 1 > MOST_NODES:
+        families, log_weights = Families(np.arange(2), np.full((1, 1), -1, np.int16)), np.zeros(1)
+    counts, children = np.diff(families.offsets), families.children
+    starts = np.concatenate([[0], np.cumsum(-(-counts // 64))])
+    places = np.arange(len(children)) + (64 * starts - families.offsets)[children]
+    rows = np.full(64 * starts[-1], -1, np.int32)
+    rows[places] = np.lexsort((-log_weights, children))
+    rows = rows.reshape(-1, 64)
+    ranked = np.where(rows >= 0, log_weights[rows], -np.inf)
+    masks = parent_bits(families.parents)
+    members = masks[rows]
+    holders = [
+        np.packbits(members & (1 << variable) != 0, axis=1, bitorder="little").view(np.int64)
+        for variable in range(len(counts))
+    ]
+    shares = np.exp(ranked - ranked[:, :1])
+    common, leaders = np.bitwise_and.reduce(members, axis=1), ranked[:, 0].copy()
+    return RankedSets(
+        starts, rows, ranked, shares, np.hstack(holders), common, leaders, masks, log_weights
+    )
+
+
+@kernel(allocates=False)
+def scan_sets(
+    sets: RankedSets, node: int, allowed: int, needed: int, level: float
+) -> tuple[float, float, int]:
+    """Add up the weights of the node's sets within `allowed`, until the log sum passes `level`.
+
+    Unless `needed` is empty, a set must hold one of its members. Returns the log sum, the least log
+    weight that counts, and the row of the last set added.
+    """
+    banned = ~allowed & ((1 << sets.holders.shape[1]) - 1) & ~(1 << node)
+    top, floor, total, enough, row = -math.inf, -math.inf, 0.0, math.inf, -1
+    for word in range(sets.starts[node], sets.starts[node + 1]):
+        at = unsigned(word)
+        if sets.common[at] & banned:
+            continue
+        if sets.leaders[at] < floor:
+            break
+        fits, left = np.int64(needed != 0) - 1, needed
+        while left:
+            fits |= sets.holders[at, unsigned(lowest_bit(left))]
+            left &= left - 1
+        left = banned
+        while left:
+            fits &= ~sets.holders[at, unsigned(lowest_bit(left))]
+            left &= left - 1
+        # A word can span more than a float's range, so the first sum is made without `shares`.
+        direct = row < 0
+        scale = 0.0 if direct or not fits else math.exp(sets.leaders[at] - top)
+        while fits:
+            bit = unsigned(lowest_bit(fits))
+            fits &= fits - 1
+            weight = sets.log_weights[at, bit]
+            if weight < floor or weight == -math.inf:
+                break
+            if row < 0:
+                top, floor, enough = weight, weight - _DEPTH, math.exp(min(level - weight, 50.0))
+            total += math.exp(weight - top) if direct else scale * sets.shares[at, bit]
+            row = sets.rows[at, bit]
+            if total > enough:
+                return level, floor, row
+    return (top + math.log(total) if row >= 0 else -math.inf), floor, row
+
+
+@kernel(allocates=False)
+def draw_set(sets: RankedSets, node: int, allowed: int, needed: int, stream: np.ndarray) -> int:
+    """Draw the row of one of the sets that `scan_sets` counts, in proportion to its weight."""
+    level = scan_sets(sets, node, allowed, needed, math.inf)[0] + math.log(uniform(stream))
+    return scan_sets(sets, node, allowed, needed, level)[2]
+
+
+@kernel(allocates=False)
+def draw_sets(
+    sets: RankedSets, predecessors: np.ndarray, graphs: np.ndarray, stream: np.ndarray
+) -> None:
+    """Draw a row for each graph and node, given the node's predecessors there as a bit set."""
+    # Going node by node keeps its parent sets in the processor's cache.
+    for node in range(graphs.shape[1]):
+        for graph in range(len(graphs)):
+            graphs[graph, node] = draw_set(sets, node, predecessors[graph, node], NO_NODES, stream)
