@@ -58,17 +58,30 @@ def simulated(seeds, nodes):
     print(f"True sure arrows that are firm: {share:.0%} (target: 80% at least)")
 
 
+def costs():
+    """Past 14 variables the reruns are sampled, and their parent sets grown again."""
+    sys.path.insert(0, str(shared("worlds.py").parent))
+    draw = importlib.import_module("worlds").draw
+    tables = {f"gaussian {nodes}": draw("gaussian", 0, nodes)[0] for nodes in (14, 15, 20, 40)}
+    tables["tables 20"] = draw("tables", 0, 20)[0]
+    tables |= {name: md.read_table(shared(f"data/{name}.csv")) for name in ("fcv", "insurance")}
+    rows = [{"table": name, "cost in runs": analyse(each, 1)[2]} for name, each in tables.items()]
+    show("The cost in larger tables (target: 15 at most)", rows)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["real", "simulated"])
+    parser.add_argument("--only", choices=["real", "simulated", "cost"])
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--nodes", type=int, default=10)
     options = parser.parse_args()
     analyse(md.datasets.asia(200), 0)  # Compiles.
-    if options.only != "simulated":
+    if options.only in (None, "real"):
         real_tables(seed=1)
-    if options.only != "real":
+    if options.only in (None, "simulated"):
         simulated(options.seeds, options.nodes)
+    if options.only in (None, "cost"):
+        costs()
 
 
 if __name__ == "__main__":

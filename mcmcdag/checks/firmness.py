@@ -19,7 +19,7 @@ from mcmcdag.posterior.posterior import Posterior
 # A finding is firm if its mean probability over the halves, and its lowest under the nearby models,
 # are above these. Hidden causes mislead about directions more than about links.
 IN_HALVES, IN_MODELS = {"link": 0.7, "direction": 0.875}, 0.7
-_SHOWN = 0.5
+_SHOWN, _STANDARD_ERRORS = 0.5, 2.5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -129,6 +129,21 @@ def judge(post: Posterior, halves: np.ndarray, models: np.ndarray) -> pd.DataFra
         probable = claims[claim] == PROBABLE
         table[claim] = np.select([probable & holds, probable], [FIRM, FRAGILE], claims[claim])
     return table
+
+
+def is_settled(claims: pd.DataFrame, halves: np.ndarray, models: np.ndarray) -> bool:
+    """Say whether further halves would hardly change a verdict. The arrays are as in `judge`."""
+    count = len(halves)
+    for claim, edges in (("link", slice(2)), ("direction", slice(1))):
+        judged = (claims[claim] == PROBABLE) & (
+            models[:, edges].sum(axis=1).min(axis=0) > IN_MODELS
+        )
+        found = halves[:, edges].sum(axis=1)[:, judged]
+        # Halves that all agree so far must allow for one that does not.
+        errors = np.sqrt((found.var(axis=0) + 1 / count) / count)
+        if (abs(found.mean(axis=0) - IN_HALVES[claim]) < _STANDARD_ERRORS * errors).any():
+            return False
+    return True
 
 
 def run_digest(post: Posterior) -> str:

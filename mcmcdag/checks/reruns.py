@@ -1,6 +1,7 @@
 """The variants of an analysis that `stability` tries: halves of the rows, and nearby models."""
 
 from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,10 +20,9 @@ from mcmcdag.workers import Workers, progress_bar
 # Up to here, exact sums cost less than even a short run.
 _MOST_EXACT_NODES = 14
 _PRECISION = 0.04
-# Links are settled by fewer halves than directions, whose threshold is nearer to 1.
-_FEWEST_HALVES, _HALVES_FOR_LINKS, _MOST_HALVES = 8, 16, 48
+ROUND, _MOST_HALVES = 8, 96
 # The halves may cost this many runs, which leaves room for the nearby models.
-_RUNS_FOR_HALVES = 8
+_RUNS_FOR_HALVES = 9
 # Any run costs this much more than its scores and their sums: it reads, draws and judges.
 _LEAST_RUN_SECONDS = 0.08
 # What a summed rerun costs beside its scores: in all, for each cell, and for each of 3 ** nodes.
@@ -71,21 +71,22 @@ def is_summed_exactly(cache: ScoreCache) -> bool:
     return len(cache.nodes) <= _MOST_EXACT_NODES
 
 
-def affordable_halves(cache: ScoreCache, directions: bool) -> int:
-    """Choose, without a clock, as many halves as cost no more than eight of the quickest runs.
-
-    `directions` says whether any are to be judged.
-    """
+def affordable_halves(cache: ScoreCache) -> int:
+    """Choose, without a clock, as many halves as cost no more than nine of the quickest runs."""
     data = cache.dataset
     assert data is not None
     if not (is_summed_exactly(cache) and _is_exhaustive(cache)):
-        return _FEWEST_HALVES
-    seconds = exhaustive_seconds(cache._scorer, cache._rules)
-    seconds += _CELL_SECONDS * data.rows * len(cache.nodes)
-    seconds *= max([1, *map(len, data.imputations)])
-    seconds += _RERUN_SECONDS + _SUM_SECONDS * 3 ** len(cache.nodes)
-    pairs = int(_RUNS_FOR_HALVES * (1 + _LEAST_RUN_SECONDS / seconds) / 2)
-    return min(2 * pairs, _MOST_HALVES if directions else _HALVES_FOR_LINKS)
+        return ROUND
+    scoring = exhaustive_seconds(cache._scorer, cache._rules)
+    scoring += _CELL_SECONDS * data.rows * len(cache.nodes)
+    summing = _RERUN_SECONDS + _SUM_SECONDS * 3 ** len(cache.nodes)
+    # A run scores every imputation, and a half only one.
+    run = _LEAST_RUN_SECONDS + max(_imputations(data), 1) * scoring + summing
+    return min(2 * int(_RUNS_FOR_HALVES * run / (scoring + summing) / 2), _MOST_HALVES)
+
+
+def _imputations(data: Dataset) -> int:
+    return max(map(len, data.imputations), default=0)
 
 
 def splits_groups(data: Dataset) -> bool:
@@ -94,8 +95,14 @@ def splits_groups(data: Dataset) -> bool:
 
 
 def half_of(data: Dataset, seed: int, second: bool) -> Dataset:
-    """Return one of the two halves into which `seed` splits the groups, cases or rows."""
+    """Return one of the two halves into which `seed` splits the groups, cases or rows.
+
+    Any blanks are filled by one of the imputations, so that the halves differ in those too.
+    """
     generator = np.random.default_rng(seed)
+    if data.blank is not None:
+        chosen = generator.integers(_imputations(data), size=2)[int(second)]
+        data = next(islice(data.completions(), chosen, None))
     if data.groups is not None and splits_groups(data):
         groups = data.groups
     elif data.audit.cases.counts and not data.audit.cases.weights and data.weights is not None:

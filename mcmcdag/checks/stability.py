@@ -1,18 +1,20 @@
 """Asking which findings of a run survive other rows and other models."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Generator
 from concurrent.futures import Executor
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from mcmcdag.cache.cache import ScoreCache
-from mcmcdag.checks.claims import PROBABLE, link_claims
-from mcmcdag.checks.firmness import Stability, judge, run_digest
+from mcmcdag.checks.claims import link_claims
+from mcmcdag.checks.firmness import Stability, is_settled, judge, run_digest
 from mcmcdag.checks.original import original_cache
 from mcmcdag.checks.reruns import (
+    ROUND,
     Outcome,
     Rerun,
     affordable_halves,
@@ -23,7 +25,6 @@ from mcmcdag.checks.reruns import (
 from mcmcdag.data.read import TableLike
 from mcmcdag.deadline import check_time, seconds_left
 from mcmcdag.errors import ConvergenceWarning, InputError, check_count
-from mcmcdag.jit import clock
 from mcmcdag.posterior.posterior import Posterior
 from mcmcdag.workers import Workers, check_workers, progress_bar
 
@@ -55,8 +56,8 @@ def stability(
         The run's table, or the cache that `score_cache` made of it. Only the cache knows of edge
         beliefs and of `candidates`.
     halves : int, optional
-        How many random halves to try. They come in pairs that share no row. The default is from 48
-        for a small table to 8 for one that is slow to score.
+        How many random halves to try. They come in pairs that share no row. By default they go on
+        until more would hardly change a verdict, up to 96 for a small table and 8 for a large one.
     seed : int, optional
         Settles the halves and their draws. The default is the seed of the run.
     threads : int, optional
@@ -88,43 +89,48 @@ def stability(
         raise InputError(f"Stability needs at least {_FEWEST_CASES} rows, to take halves of them.")
 
     links, models = link_claims(post), nearby_models(cache)
-    halves = halves or affordable_halves(cache, bool(links["direction"].eq(PROBABLE).any()))
+    most = halves or affordable_halves(cache)
     seconds = min(max(post.settings["seconds"], _LEAST_SECONDS), max(seconds_left(), 0.1))
-    seeds = np.random.SeedSequence(seed).generate_state(halves).tolist()
-    reruns = [Rerun(seeds[half // 2], seconds, bool(half % 2)) for half in range(halves)]
-    reruns += [Rerun(seeds[-1], seconds, model=model) for model in models]
+    seeds = np.random.SeedSequence(seed).generate_state(most).tolist()
+    reruns = [Rerun(seeds[0], seconds, model=model) for model in models]
+    reruns += [Rerun(seeds[half // 2], seconds, bool(half % 2)) for half in range(most)]
     first, second = (pd.Index(post.nodes).get_indexer(links[end]) for end in "ab")
     found, unconverged = [], 0
     with (
         warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        closing(_outcomes(cache, reruns, threads, executor)) as outcomes,
         progress_bar(progress, "Stability", len(reruns), unit=" reruns") as bar,
     ):
-        for edges, converged in _outcomes(cache, reruns, threads, executor):
+        for done, (edges, converged) in enumerate(outcomes, 1 - len(models)):
             found.append([edges[first, second], edges[second, first]])
             unconverged += not converged
             bar.update()
+            if not halves and done > 0 and done % ROUND == 0:
+                in_models, in_halves = np.split(np.array(found), [len(models)])
+                if is_settled(links, in_halves, in_models):
+                    break
 
     notes = [] if post.converged else ["The run did not converge."]
     if unconverged:
-        notes.append(f"{unconverged} of the {len(reruns)} reruns did not converge.")
+        notes.append(f"{unconverged} of the {len(found)} reruns did not converge.")
     caution = " ".join(notes) or None
     if caution:
         warnings.warn(f"{caution} Stability may be misjudged.", ConvergenceWarning, stacklevel=2)
-    table = judge(post, np.array(found[:halves]), np.array(found[halves:]))
+    in_models, in_halves = np.split(np.array(found), [len(models)])
+    table = judge(post, in_halves, in_models)
     unit = "groups" if splits_groups(cache.dataset) else cache.dataset.audit.unit
-    return Stability(table, halves, unit, tuple(models), seed, caution, run_digest(post))
+    return Stability(table, len(in_halves), unit, tuple(models), seed, caution, run_digest(post))
 
 
 def _outcomes(
     cache: ScoreCache, reruns: list[Rerun], threads: int | None, executor: Executor | None
-) -> Iterator[Outcome]:
+) -> Generator[Outcome, None, None]:
     if executor is not None:
         # A copy has none of the cache's lookup tables, which workers need not be sent.
         with Workers(replace(cache), threads, executor) as workers:
             yield from workers.map(run_again, reruns)
         return
     # One after another, since Ctrl-C and a time limit reach only the calling thread.
-    began = clock()
-    for done, rerun in enumerate(reruns):
-        check_time("Stability", (clock() - began) * (len(reruns) - done) / done if done > 1 else 0)
+    for rerun in reruns:
+        check_time("Stability")
         yield run_again(cache, rerun, threads)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import mcmcdag as md
 from mcmcdag.checks import reruns
 from mcmcdag.checks.claims import link_claims
-from mcmcdag.checks.firmness import judge
+from mcmcdag.checks.firmness import is_settled, judge
 from mcmcdag.checks.original import original_cache
 from mcmcdag.data.cases import CaseOptions
 from mcmcdag.data.prepare import prepare_dataset
@@ -83,9 +83,40 @@ def test_halves_are_fewer_where_each_costs_as_much_as_a_run():
     wide = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 15)))
     small, large = md.score_cache(collider()), md.score_cache(wide, max_parents=1)
     slow = md.score_cache(collider(200_000))
-    assert [reruns.affordable_halves(small, each) for each in (True, False)] == [48, 16]
-    assert reruns.affordable_halves(large, True) == 8
-    assert reruns.affordable_halves(slow, True) <= 12
+    assert reruns.affordable_halves(small) == 96
+    assert reruns.affordable_halves(large) == 8
+    assert reruns.affordable_halves(slow) <= 12
+
+
+@pytest.mark.parametrize(
+    ("shares", "in_models", "settled"),
+    [
+        ([1] * 8, 1, False),
+        ([1] * 24, 1, True),
+        ([1, 0.8] * 12, 1, False),
+        ([1, 0.8] * 12, 0.5, True),
+    ],
+)
+def test_halves_go_on_while_a_direction_is_near_its_threshold(shares, in_models, settled):
+    halves, models = (
+        np.array([[[share] * 2, [1 - share] * 2] for share in each])
+        for each in (shares, [in_models])
+    )
+    assert is_settled(link_claims(from_shares("abc", {"ac bc": 9})), halves, models) == settled
+
+
+def test_clear_findings_need_few_halves(found):
+    assert 16 <= found.halves < 96
+
+
+def test_the_halves_take_different_imputations():
+    table = collider(200)
+    data = md.score_cache(table.assign(c=table["c"].mask(table.index < 100))).dataset
+    halves = [reruns.half_of(data, seed, False) for seed in range(8)]
+    assert all(half.blank is None for half in halves)
+    rows = {row for half in halves for row in zip(half.columns[0], half.columns[2], strict=True)}
+    values = pd.DataFrame(list(rows)).groupby(0).size().reindex(table["a"]).to_numpy()
+    assert np.nanmax(values[100:]) == 1 < np.nanmedian(values[:100])
 
 
 def test_a_table_of_counts_is_halved_by_cases():
