@@ -29,8 +29,9 @@ _LEAST_RUN_SECONDS = 0.08
 _RERUN_SECONDS, _CELL_SECONDS, _SUM_SECONDS = 0.004, 2e-7, 1e-8
 # With fewer groups, a half of them could not show how groups differ.
 _FEWEST_GROUPS = 4
-_ESS_FACTOR = 4
-OTHER_PRIOR, LARGER_ESS = "another prior over graphs", "a stronger prior on tables"
+_ESS_FACTOR, _ODDS_FACTOR = 4, 3
+DENSER, DEFAULT_PRIOR = "three times the prior odds of every edge", "the default prior over graphs"
+LARGER_ESS = "a stronger prior on tables"
 CURVES, DEFAULT_SCORE = "a curve for every ordered variable", "the default score"
 
 
@@ -53,12 +54,14 @@ class Outcome(NamedTuple):
 def nearby_models(cache: ScoreCache) -> list[str]:
     """Name the models, each as defensible as the cache's own, that differ from it.
 
-    One without the curves that the data showed is not among them: it loses true arrows.
+    One without the curves that the data showed is not among them: it loses true arrows. Nor is the
+    uniform prior, which is far from any other where there are many variables.
     """
     assert cache.dataset is not None and cache.record.model is not None
     score, degrees = cache.record.model.score, [form.degree for form in cache.dataset.forms]
     differs = {
-        OTHER_PRIOR: True,
+        DENSER: True,
+        DEFAULT_PRIOR: cache.prior != "koivisto",
         LARGER_ESS: score in ("bdeu", "bds") or degrees.count(0) > 1,
         CURVES: 1 in degrees,
         DEFAULT_SCORE: score != "flexible",
@@ -146,8 +149,13 @@ def _is_exhaustive(cache: ScoreCache) -> bool:
 def _variant(cache: ScoreCache, rerun: Rerun, threads: int | None) -> ScoreCache:
     data, model = cache.dataset, cache.record.model
     assert data is not None and model is not None
-    if rerun.model == OTHER_PRIOR:
-        return cache.with_prior("koivisto" if cache.prior == "uniform" else "uniform")
+    # Scores that are pooled over the imputations serve here, and need no blanks to be drawn.
+    cache = replace(cache, augmentation=None)
+    sizes = np.count_nonzero(cache.families.parents >= 0, axis=1)
+    if rerun.model == DENSER:
+        return replace(cache, scores=cache.scores + np.log(_ODDS_FACTOR) * sizes)
+    if rerun.model == DEFAULT_PRIOR:
+        return cache.with_prior("koivisto")
     if rerun.model == LARGER_ESS:
         model = replace(model, ess=_ESS_FACTOR * model.ess)
     elif rerun.model == DEFAULT_SCORE:
@@ -159,11 +167,14 @@ def _variant(cache: ScoreCache, rerun: Rerun, threads: int | None) -> ScoreCache
     else:
         data = half_of(data, rerun.seed, rerun.second_half)
     cache = replace(cache, _record=replace(cache.record, model=model))
-    if not (is_summed_exactly(cache) and _is_exhaustive(cache)):
+    if not _is_exhaustive(cache):
+        if cache.negligible is not None:
+            single = sizes <= cache._rules.required.sum(axis=0)[cache.families.children] + 1
+            cache = cache.select(np.flatnonzero(single | ~cache.negligible))
         # Parent sets that were grown on all the rows would favour the run's own answer.
-        return rescore(cache, data).regrown()
+        return replace(rescore(cache, data), augmentation=None).regrown()
     # Scored all together, the nodes share their work, which is several times quicker.
-    cache = replace(cache, dataset=data, negligible=None, augmentation=None)
+    cache = replace(cache, dataset=data, negligible=None)
     with Workers(cache._scorer, threads) as workers, progress_bar(False, "", None) as bar:
         families, scores = score_all(cache._scorer, cache._rules, workers, bar)
     return replace(cache, families=families, scores=scores)._without_failures()

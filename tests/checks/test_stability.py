@@ -134,6 +134,22 @@ def test_sampled_reruns_agree_with_exact_ones(post, monkeypatch):
     assert 0 < (sampled["arrow_halves"] - exact["arrow_halves"]).abs().max() < 0.12
 
 
+def test_the_denser_prior_triples_the_odds_of_an_edge():
+    cache = md.score_cache(collider(100)[["a", "b"]])
+    before = md.exact_posterior(cache).edge_probabilities().to_numpy().sum()
+    after = reruns.run_again(cache, reruns.Rerun(0, 30, model=reruns.DENSER)).edges.sum()
+    assert after / (1 - after) == pytest.approx(3 * before / (1 - before))
+
+
+def test_a_half_with_grown_parent_sets_agrees_with_one_that_has_them_all():
+    table = collider(300).assign(f=lambda t: t.eval("a + c + d") + t["a"].to_numpy()[::-1])
+    grown, whole = (md.score_cache(table, candidates=each) for each in (1, "all"))
+    grown = grown.regrown()
+    assert grown.negligible is not None
+    found, wanted = (reruns.run_again(each, reruns.Rerun(3, 30)).edges for each in (grown, whole))
+    assert np.allclose(found, wanted, atol=0.02)
+
+
 def test_threads_an_executor_and_a_cache_give_the_same(post, found, capsys):
     cache = pickle.loads(pickle.dumps(md.score_cache(collider())))
     with ThreadPoolExecutor(2) as executor:
