@@ -12,10 +12,11 @@ Beside its ladder, which samples R, a chain holds one pair (G, X), whose graphs 
 
 X favours the graph that it was drawn under, so d can be far below zero both ways. Such a G' is
 offered again with blanks X' of its own, for which `mcmcdag.imputation.redraw` gives the ratio w.
-That is dear, so it happens with chance ``a(d) = (1 - exp(d)) ** 4``, and never if d is positive.
+That is dear, so it happens with chance ``a(d) = (1 - exp(d)) ** k``, and never if d is positive.
 The way back would be offered with chance ``a(d')``, where ``d' = D(G, X') - D(G', X')``. So the
 pair (G', X') is accepted with ``w a(d') / a(d)``, with w taken less the pooled scores, as D is.
 
+- The power k is lower if a slow node differs between the graphs, which is so both ways or neither.
 - For a move, one factor of a(d) is the chance that it was refused with X (delayed rejection).
 - Before each draw of the blanks, every component is offered for a swap in this way. The components
   are those of the union of G and H, which no swap changes.
@@ -47,7 +48,8 @@ from mcmcdag.mcmc.tempering import swap_components
 from mcmcdag.streams import accepts
 
 _NEVER = 1 << 62
-_RELUCTANCE = 4
+# The power k, at usual nodes and at slow ones.
+_RELUCTANCE, _SLOW_RELUCTANCE = 50, 4
 # A node is slow if so many times its share of blocks begin there, and is drawn so much more often.
 _SLOW_SHARE, _SLOW_DRAWS = 2, 4
 
@@ -102,6 +104,7 @@ class _Walk(NamedTuple):
     interval: int
     slow: np.ndarray
     slow_interval: int
+    reluctances: np.ndarray
 
 
 def run_joint_segment(
@@ -125,6 +128,7 @@ def run_joint_segment(
     proposer = new_chain(state.families[None], state.stream.copy())
     ladder = result.chain._replace(moves=chain.moves.copy(), jump=chain.jump.copy())
     sweep, seeds = segment.swap_interval, np.bincount(segment.links.seeds)
+    slow = seeds > _SLOW_SHARE * seeds.mean()
     walk = _Walk(
         state.families.copy(),
         proposer.families[0],
@@ -132,8 +136,9 @@ def run_joint_segment(
         result._replace(chain=proposer._replace(moves=result.chain.moves)),
         result._replace(chain=ladder),
         blanks.interval,
-        np.flatnonzero(seeds > _SLOW_SHARE * seeds.mean()),
-        sweep * max(blanks.interval // (_SLOW_DRAWS * sweep), 1),
+        slow,
+        sweep * max(blanks.interval // (_SLOW_DRAWS * sweep), 1) if slow.any() else blanks.interval,
+        np.where(slow, _SLOW_RELUCTANCE, _RELUCTANCE),
     )
     _advance_jointly(target, segment, workspace, excess, walk, result, np.zeros(2))
     return result, JointState(walk.families, blanks.table.fills(completion), proposer.stream)
@@ -180,7 +185,11 @@ def _accepts_with_blanks(
     With the present blanks it gains `there` in excess, and has been refused so many times.
     """
     families, proposed, stream = walk.families, walk.proposed, walk.proposer.chain.stream
-    if not accepts(stream, (_RELUCTANCE - refusals) * _log_refusal(there)):
+    reluctance = _NEVER
+    for node in range(len(families)):
+        if families[node] != proposed[node]:
+            reluctance = min(reluctance, walk.reluctances[node])
+    if not accepts(stream, (reluctance - refusals) * _log_refusal(there)):
         return False
     model, redraw, parents = excess.model, excess.redraw, walk.parents
     _list_parents(target, families, parents[0])
@@ -194,7 +203,7 @@ def _accepts_with_blanks(
             back += (1 - 2 * side) * excess.powers[node] * (score - baseline)
             gain += (1 - 2 * side) * baseline
             power = min(power, excess.powers[node])
-    if not accepts(stream, power * gain + _RELUCTANCE * (_log_refusal(back) - _log_refusal(there))):
+    if not accepts(stream, power * gain + reluctance * (_log_refusal(back) - _log_refusal(there))):
         return False
     take_blanks(model, excess.completion, redraw)
     excess.scratch.version[0] += 1
@@ -202,13 +211,15 @@ def _accepts_with_blanks(
 
 
 @kernel(inline=True)
-def _swap_with_blanks(target: Target, excess: _Excess, walk: _Walk, labels: np.ndarray) -> None:
-    """Offer each component, as `labels` tells them apart, for a swap that brings new blanks."""
+def _swap_with_blanks(
+    target: Target, excess: _Excess, walk: _Walk, labels: np.ndarray, everywhere: bool
+) -> None:
+    """Offer a swap with new blanks to each labelled component, or to those of the slow nodes."""
     families, proposed, rung = walk.families, walk.proposed, walk.ladder.chain.families[0]
     nodes = len(families)
     for first in range(nodes):
         label = labels[first]
-        if label < 0 or families[first] == rung[first]:
+        if label < 0 or families[first] == rung[first] or not (everywhere or walk.slow[first]):
             continue
         for node in range(nodes):
             proposed[node] = rung[node] if labels[node] == label else families[node]
@@ -228,8 +239,9 @@ def _draw_around(target: Target, excess: _Excess, walk: _Walk, everywhere: bool)
     _list_parents(target, walk.families, graph)
     for node in range(len(graph)):
         scratch.chosen[node] = everywhere
-    for node in walk.slow:
-        choose_family(scratch, graph, node)
+    for node in range(len(graph)):
+        if walk.slow[node]:
+            choose_family(scratch, graph, node)
     stream = walk.proposer.chain.stream
     draw_chosen(excess.model, table, scratch, graph, np.int64(DRAW), np.bool_(0), table, stream)
 
@@ -316,9 +328,8 @@ def _advance_jointly(
                 stream,
             )
             everywhere = step % walk.interval == 0
-            if everywhere:
-                _swap_with_blanks(target, excess, walk, workspace.tarjan.lowest)
-            if everywhere or (len(walk.slow) and step % walk.slow_interval == 0):
+            if everywhere or step % walk.slow_interval == 0:
+                _swap_with_blanks(target, excess, walk, workspace.tarjan.lowest, everywhere)
                 _draw_around(target, excess, walk, everywhere)
         if step % segment.thin == 0:
             for node in range(nodes):

@@ -9,6 +9,7 @@ import pytest
 from scipy.special import gammaln, logsumexp, multigammaln, softmax, xlogy
 
 import mcmcdag as md
+from mcmcdag.mcmc import joint
 from mcmcdag.sampling import calibration
 from tests.mcmc.harness import enumerate_posterior, misfit, sample_quietly
 
@@ -225,7 +226,9 @@ def rival_values():
 
 
 @pytest.mark.parametrize("score", ["bdeu", "bds", "bge"])
-def test_graphs_that_bring_their_own_blanks_match_enumeration(score):
+def test_graphs_that_bring_their_own_blanks_match_enumeration(score, monkeypatch):
+    # Treat every node as a slow one, for which the move is common.
+    monkeypatch.setattr(joint, "_SLOW_SHARE", 0)
     cache, true = rival_values() if score == "bge" else rival_labels(score)
     right, wrong = (
         sample_quietly(each, seed=1, draws=5000, thin=5)
