@@ -14,6 +14,7 @@ from mcmcdag.cache.pairs import joint_merit, screen_pairs
 from mcmcdag.cache.priors import Prior, prior_terms
 from mcmcdag.cache.subsets import subsets, with_members
 from mcmcdag.graph.constraints import ParentRules
+from mcmcdag.imputation.pooled_scores import PooledScorer
 
 # No set is grown past this many optional parents.
 MOST_GROWN_PARENTS = 40
@@ -75,10 +76,11 @@ def grow_sets(
     growth.find_modes(scorer.seconds + _MOST_SECONDS)
     bar.update(0.25)
     growth.cover_mass(scorer.seconds + _MOST_SECONDS, lambda share: bar.update(0.75 * share))
+    pooled = isinstance(scorer.scorer, PooledScorer)
     keys, parents, scores, negligible = variable_keys(len(nodes)), [], [], []
     for node, table in enumerate(tables):
         own, own_scores = start.of(node)
-        own_keys, kept = pd.Index(set_keys(keys, own)), growth.kept(node)
+        own_keys, kept = pd.Index(set_keys(keys, own)), growth.kept(node, pooled)
         # Failures are passed on, so that the audit can count them.
         more = np.union1d(kept, np.flatnonzero(np.isnan(table.scores)))
         more = more[~pd.Index(table.keys[more]).isin(own_keys)]

@@ -35,6 +35,8 @@ _MOST_ROUNDS, _MOST_SETS_READ = 25, 12_000_000
 # The share of a node's mass that may stay unexpanded, and that is dropped at the end. Each is the
 # first figure while that takes no more sets than the second, and the third at most.
 _UNEXPANDED, _DROPPED = (0.01, 1000, 0.05), (0.001, 3000, 0.01)
+# Scores that are pooled over imputations can be far off, so those sets go only if they are many.
+_DROPPED_IF_POOLED = (1e-7, *_DROPPED[1:])
 # Growth stops when fresh draws put no more than this on other sets, beside the share dropped.
 _MISSED = 0.004
 # It also stops under this share, once three rounds have cut it by less than a fifth.
@@ -114,10 +116,11 @@ class Growth:
                 return
             self._extend(self._around_likely_sets, 1, most_seconds)
 
-    def kept(self, node: int) -> np.ndarray:
+    def kept(self, node: int, pooled: bool = False) -> np.ndarray:
         """Return the rows of the sets that hold the node's mass, or were ever best in a context."""
         table = self._tables[node]
-        heavy = _heaviest(table.shares(), _DROPPED, _MOST_KEPT // len(self._tables))
+        dropped = _DROPPED_IF_POOLED if pooled else _DROPPED
+        heavy = _heaviest(table.shares(), dropped, _MOST_KEPT // len(self._tables))
         return np.union1d(heavy, np.flatnonzero(table.best))
 
     def parent_shares(self, node: int) -> np.ndarray:
