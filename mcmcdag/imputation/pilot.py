@@ -8,12 +8,13 @@ import numpy as np
 
 from mcmcdag.data.dataset import Dataset
 from mcmcdag.data.forms import Form
-from mcmcdag.data.kinds import CATEGORICAL
+from mcmcdag.data.kinds import CATEGORICAL, CONTINUOUS
 from mcmcdag.deadline import check_time
 from mcmcdag.imputation.coding import TABLE_SCORES, Coder, choose_codings
 from mcmcdag.imputation.gibbs import draw_blanks
 from mcmcdag.imputation.model import MOST_CELLS, new_scratch
 from mcmcdag.imputation.structure import step_graph
+from mcmcdag.imputation.tails import with_tails
 from mcmcdag.models.registry import read_for_score
 
 _MOST_PARENTS, _CANDIDATES = 8, 40
@@ -26,7 +27,8 @@ _POOLED, _FITTED, _FITTED_CELLS = 6, (10, 50), 10**7
 _BOOST = 4.0
 # Under these shares of blanks, imputations hardly differ, and each costs a scoring of every set.
 _FEW_IN_TABLE, _FEW_IN_COLUMN, _POOLED_IF_FEW = 0.02, 0.1, 2
-_SETTLING_ROUNDS = 3
+# Ranks move a little each round, and selective blanks can leave them far to go.
+_SETTLING_ROUNDS = 10
 _ROWS_A_CELL, _FEWEST_CELLS = 5, 32
 # A curve needs this many distinct values and rows.
 _CURVE_VALUES, _CURVE_ROWS = 5, 60
@@ -141,7 +143,21 @@ class _Chain:
                 draw_blanks(model, completion, scratch, graph, self._stream)
         fills = coder.decode(completion)
         self.data = replace(data, columns=data.filled_with(fills))
+        # Scores read ranks alone, but a fit reads the values.
+        if given is not None and data.forms:
+            fills = [self._with_tails(*pair) for pair in enumerate(fills)]
+            self.data = replace(data, columns=data.filled_with(fills))
         return fills
+
+    def _with_tails(self, at: int, fills: np.ndarray) -> np.ndarray:
+        data = self.data
+        if data.kinds[at] != CONTINUOUS or not len(fills):
+            return fills
+        assert data.blank is not None
+        weights = np.ones(data.rows) if data.weights is None else data.weights
+        return with_tails(data.columns[at], data.blank[at], weights, self._generator)[
+            data.blank[at]
+        ]
 
 
 def _candidate_pairs(coder: Coder, codes: np.ndarray, values: np.ndarray) -> np.ndarray:

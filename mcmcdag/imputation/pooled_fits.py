@@ -1,5 +1,6 @@
 """The parameters of a family, combined over a table's imputations by Rubin's (1987) rules."""
 
+import copy
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,11 +9,48 @@ import numpy as np
 
 from mcmcdag.data.dataset import Dataset
 from mcmcdag.models.regression_fit import LogDensity, RegressionFit
+from mcmcdag.models.scorer import Fitter
+from mcmcdag.models.scores.flexible_fit import FlexibleFitter
 from mcmcdag.models.tables import TableFit
 
 # The step of the numerical gradient, in standard errors.
 _STEP = 1e-3
 _MOST_HALVINGS = 20
+_FEWEST_ROWS = 10
+
+
+def fit_with_blanks(
+    fitter: Fitter, data: Dataset, graphs: np.ndarray, child: int, parents: Sequence[int]
+) -> TableFit | RegressionFit:
+    """Fit a family to a table whose blanks, if it has any, were imputed under `graphs`.
+
+    A row in which the child and all its descendants are blank says nothing of the family. The
+    default model imputes numbers by ranks but fits their values, so there it would only mislead.
+    """
+    numeric = isinstance(fitter, FlexibleFitter) and not data.levels[child]
+    if numeric and data.blank is not None and data.blank[child].any():
+        silent = data.blank[_with_descendants(graphs, child, parents)].all(axis=0)
+        if np.count_nonzero(~silent & (data.intervened != child)) >= _FEWEST_ROWS:
+            # A fit leaves out the rows in which its child was set.
+            data = replace(data, intervened=np.where(silent, child, data.intervened))
+            fitter = copy.copy(fitter)
+            fitter.data = data  # type: ignore[attr-defined]
+    return pooled_fit(fitter.fit(child, parents), data, child, parents)
+
+
+def _with_descendants(graphs: np.ndarray, child: int, parents: Sequence[int]) -> np.ndarray:
+    """Mark `child`, and the nodes below it in most of the graphs that give it these parents."""
+    own = graphs[:, child]
+    holding = (np.isin(own, parents) == (own >= 0)).all(axis=1)
+    holding &= (own >= 0).sum(axis=1) == len(parents)
+    graphs = graphs[holding] if holding.any() else graphs
+    # The extra place answers for the padding of a row.
+    below = np.zeros((len(graphs), graphs.shape[1] + 1), bool)
+    below[:, child] = True
+    each = np.arange(len(graphs))[:, None, None]
+    while (fresh := below[each, graphs].any(axis=2) & ~below[:, :-1]).any():
+        below[:, :-1] |= fresh
+    return below[:, :-1].mean(axis=0) > 0.5
 
 
 def pooled_fit(

@@ -18,7 +18,7 @@ from mcmcdag.data.prepare import MissingRule, named_frame, prepare_dataset
 from mcmcdag.errors import ConvergenceWarning, InputError, check_choice, check_count, check_positive
 from mcmcdag.graph.dag import DAG
 from mcmcdag.imputation.pilot import impute_given
-from mcmcdag.imputation.pooled_fits import pooled_fit
+from mcmcdag.imputation.pooled_fits import fit_with_blanks
 from mcmcdag.models.flexible.reading import with_forms
 from mcmcdag.models.registry import DEFAULT_NAMES, SCORE_NAMES, SCORES, ScoreName
 from mcmcdag.models.regression_fit import RegressionFit
@@ -166,7 +166,8 @@ def fit(
     if isinstance(source, Posterior):
         seed = source.settings["seed"] if seed is None else seed
     seed = check_count("seed", seed or 0)
-    name, read = impute_given(dataset, name, ess or 1.0, standardize, _graphs_of(source), seed)
+    graphs = _graphs_of(source)
+    name, read = impute_given(dataset, name, ess or 1.0, standardize, graphs, seed)
     dataset = replace(dataset, columns=read.columns, imputations=read.imputations)
     dataset = with_forms(dataset) if ranked else read
     model = ModelSpec.of(dataset, name, ess, standardize, missing, interventions)
@@ -181,7 +182,7 @@ def fit(
             )
         fitter = replace(fitter, own_priors=_own_priors(dataset, pseudo_counts))
     if isinstance(source, Posterior):
-        return _average(source, dataset, fitter, draws, seed)
+        return _average(source, dataset, fitter, graphs, draws, seed)
     place = {node: at for at, node in enumerate(nodes)}
     families = [(place[v], [place[u] for u in source.parents(v)]) for v in nodes]
     if isinstance(fitter, TableFitter):
@@ -193,7 +194,7 @@ def fit(
     # The widest go first, so that one past a limit is refused before the others are fitted.
     widths = [sum(len(dataset.levels[v]) or 1 for v in (child, *own)) for child, own in families]
     widest_first = sorted(families, key=lambda family: -widths[family[0]])
-    fitted = {child: _fit_family(dataset, fitter, child, own) for child, own in widest_first}
+    fitted = {own[0]: _fit_family(dataset, fitter, graphs, *own) for own in widest_first}
     fits, cpds = zip(*(fitted[child] for child, _ in families), strict=True)
     cpds = tuple(
         replace(cpd, draws=found.skewed_draws()) if isinstance(cpd, Regression) else cpd
@@ -275,12 +276,12 @@ def _table_sizes(dataset: Dataset, families: list[tuple[int, list[int]]]) -> lis
 
 
 def _fit_family(
-    dataset: Dataset, fitter: Fitter, child: int, parents: Sequence[int]
+    dataset: Dataset, fitter: Fitter, graphs: np.ndarray, child: int, parents: Sequence[int]
 ) -> tuple[TableFit | RegressionFit, CPD | Regression]:
     """Return the posterior of a family's parameters, and the distribution at its centre."""
     node, states, column = dataset.names[child], dataset.levels[child], dataset.columns[child]
     axes = {dataset.names[each]: dataset.levels[each] for each in parents}
-    found = pooled_fit(fitter.fit(child, parents), dataset, child, parents)
+    found = fit_with_blanks(fitter, dataset, graphs, child, parents)
     if isinstance(found, TableFit):
         unseen, ordered = ~found.counts.any(axis=-1), dataset.kinds[child].is_ordered
         counts = found.counts + found.prior
@@ -324,7 +325,7 @@ def _spread_draws(graphs: Draws, count: int) -> np.ndarray:
 
 
 def _average(
-    post: Posterior, dataset: Dataset, fitter: Fitter, draws: int, seed: int
+    post: Posterior, dataset: Dataset, fitter: Fitter, graphs: np.ndarray, draws: int, seed: int
 ) -> AveragedNetwork:
     """Fit each distinct family once, and draw its parameters for each graph that has it."""
     if post.settings["heating"] != 1:
@@ -348,7 +349,8 @@ def _average(
         sizes = _table_sizes(dataset, families)
         check_size(int(np.array(sizes, object) @ counts), "This average", "Take fewer draws.")
     generator = np.random.default_rng(seed)
-    fits, cpds = zip(*(_fit_family(dataset, fitter, *each) for each in families), strict=True)
+    fitted = (_fit_family(dataset, fitter, graphs, *each) for each in families)
+    fits, cpds = zip(*fitted, strict=True)
     parameters = [each.draw(int(n), generator) for each, n in zip(fits, counts, strict=True)]
     picks = np.searchsorted(rows, picked)
     known = post.caution, post.intervened, _allowed_edges(post), Residuals.of(dataset, cpds)

@@ -3,11 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import mcmcdag as md
 from mcmcdag.data.prepare import prepare_dataset
 from mcmcdag.imputation.pilot import impute_given
 from mcmcdag.imputation.pooled_fits import pooled_fit
+from mcmcdag.imputation.tails import with_tails
 from mcmcdag.models.registry import SCORES
 from mcmcdag.models.spec import ModelSpec
 from tests.mcmc.harness import sample_quietly
@@ -44,7 +47,7 @@ def test_blanks_that_depend_on_the_outcome_leave_the_slope_right(score):
     assert abs(dropped["estimate"] - 1) > 3 * dropped["se"]
 
 
-def test_the_default_fit_undoes_most_of_that_bias_with_observed_values_alone():
+def test_the_default_fit_undoes_most_of_that_bias():
     table, rng = line(1, 3000)
     table.loc[table["y"] + rng.normal(0, 0.7, len(table)) > 0.3, "x"] = np.nan
     errors = {}
@@ -53,6 +56,52 @@ def test_the_default_fit_undoes_most_of_that_bias_with_observed_values_alone():
         x = np.array([-1.0, 0.0, 1.0])
         errors[rule] = np.abs(node.moments({"x": x})[0] - x).max()
     assert errors["impute"] < errors["drop"] / 4
+
+
+@pytest.mark.parametrize("averaged", [False, True])
+def test_an_outcome_that_is_never_seen_at_high_doses_keeps_its_line(averaged):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, 1500)
+    table = pd.DataFrame({"x": x, "y": np.where(x > 0.5, np.nan, x + rng.uniform(-1, 1, 1500))})
+    source = EDGE
+    if averaged:
+        source = sample_quietly(md.score_cache(table, retain=[("x", "y")]), seed=0, precision=0.05)
+    imputed, dropped = (md.fit(source, each).coefficients() for each in (table, table.dropna()))
+    np.testing.assert_allclose(imputed.loc["y"], dropped.loc["y"], atol=0.01)
+
+
+def test_a_blank_child_still_counts_where_a_descendant_is_seen():
+    table, rng = line(6, 3000)
+    table["z"] = table["y"] + rng.normal(0, 0.5, len(table))
+    table.loc[table["z"] + rng.normal(0, 0.7, len(table)) > 0.5, "y"] = np.nan
+    imputed, dropped = (
+        md.fit("[x][y|x][z|y]", each).cpd("y").to_frame().loc["x"]
+        for each in (table, table.dropna())
+    )
+    assert abs(imputed["estimate"] - 1) < 3 * imputed["se"]
+    assert abs(dropped["estimate"] - 1) > 3 * dropped["se"]
+
+
+def test_a_tail_that_piled_up_at_the_largest_value_is_spread_as_it_was():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=5000)
+    blank = x > 1
+    piled = np.minimum(x, x[~blank].max())
+    spread = with_tails(piled, blank, np.ones(len(x)), rng)
+    np.testing.assert_array_equal(spread[~blank], x[~blank])
+    assert spread[blank].mean() == pytest.approx(x[blank].mean(), abs=0.06)
+
+
+@given(st.integers(0, 1000), st.sampled_from([1.0, -1.0, 1e6]))
+def test_tails_keep_their_order_and_cross_no_bound(seed, unit):
+    rng = np.random.default_rng(seed)
+    blank = np.arange(200) >= 100
+    column = unit * np.tile(rng.random(100), 2)
+    column[-40:] = np.repeat([column.min(), column.max()], 20)
+    spread = with_tails(column, blank, np.ones(200), rng)
+    assert (np.diff(column[np.argsort(spread)]) >= 0).all()
+    assert (spread / unit > 0).all()
+    assert unit != 1 or spread.max() < 1
 
 
 def test_a_table_reaches_the_maximum_likelihood_of_a_monotone_pattern():
