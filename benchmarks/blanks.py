@@ -23,6 +23,7 @@ import worlds
 
 WORLDS = ("gaussian", "skewed", "likert", "outliers", "mixed", "curved", "tables", "coded", "rare")
 SHOWN = ["links", "wrong links", "sure links", "false sure links"]
+ALARMS = 3
 
 
 def exact(table, **options):
@@ -85,35 +86,48 @@ def links(names, seeds, rows, score, rivals):
     show("All worlds", totals.reset_index().to_dict("records"))
 
 
-def seconds(table, seed, score):
+def seconds(table, **options):
     """The CPU time of the whole call, and whether it converged."""
     start = time.process_time()
-    post = md.sample(md.score_cache(table, score=score), seed=seed, max_time=120)
+    post = md.sample(md.score_cache(table, threads=1, **options), seed=0, threads=1, max_time=120)
     return time.process_time() - start, post.converged
 
 
-def times(seeds, score):
+def times(seeds):
     """Compare the time with a tenth of the cells blank to that of the complete table."""
     alarm = md.load(shared("networks/alarm.bif"))
-    problems = {
-        "gaussian, 10 nodes": lambda seed: worlds.draw("gaussian", seed)[0],
-        "mixed, 10 nodes": lambda seed: worlds.draw("mixed", seed)[0],
-        "coded, 10 nodes": lambda seed: worlds.draw("coded", seed)[0],
-        "ALARM, 1,000 rows": lambda seed: alarm.simulate(1000, seed=seed),
-        "ALARM, 5,000 rows": lambda seed: alarm.simulate(5000, seed=seed),
-    }
-    seconds(worlds.scattered_blanks(worlds.draw("mixed", 0)[0], 0.1, 0), 0, "auto")
+    problems = [
+        (f"{world}, 10 nodes", [worlds.draw(world, seed)[0] for seed in seeds], {})
+        for world in ("gaussian", "mixed", "tables", "coded")
+    ]
+    alarms = [alarm.simulate(1000, seed=seed) for seed in seeds[:ALARMS]]
+    problems += [
+        ("ALARM", alarms, {}),
+        ("ALARM, BDeu", alarms, {"score": "bdeu", "max_parents": 3}),
+    ]
+    # The first calls load the compiled code.
+    for world in ("mixed", "coded"):
+        seconds(worlds.scattered_blanks(worlds.draw(world, 0, nodes=5)[0], 0.1, 0))
+    seconds(alarms[0].iloc[:, :18])
     found = []
-    for name, make in problems.items():
-        if score == "bdeu" and name.startswith(("gaussian", "mixed")):
-            continue
-        tables = [make(seed) for seed in seeds]
-        holed = [worlds.scattered_blanks(t, 0.1, s) for t, s in zip(tables, seeds, strict=True)]
-        whole, _ = np.sum([seconds(t, 0, score) for t in tables], axis=0)
-        blanks, converged = np.sum([seconds(t, 0, score) for t in holed], axis=0)
-        row = {"complete s": whole, "blanks s": blanks, "ratio": blanks / whole}
-        found.append({"problem": name, **row, "converged": f"{converged:.0f}/{len(tables)}"})
-    show("CPU time with 10% blanks", found)
+    for name, tables, options in problems:
+        holed = [worlds.scattered_blanks(t, 0.1, s) for t, s in zip(tables, seeds, strict=False)]
+        (whole, _), (blanks, converged) = (
+            np.transpose([seconds(table, **options) for table in own]) for own in (tables, holed)
+        )
+        ratios = blanks / whole
+        found.append(
+            {
+                "problem": name,
+                "complete s": whole.mean(),
+                "blanks s": blanks.mean(),
+                "ratio": blanks.sum() / whole.sum(),
+                "median ratio": np.median(ratios),
+                "largest ratio": ratios.max(),
+                "converged": f"{converged.sum():.0f}/{len(tables)}",
+            }
+        )
+    show("CPU time with 10% blanks in 1,000 rows", found)
 
 
 if __name__ == "__main__":
@@ -131,4 +145,4 @@ if __name__ == "__main__":
     if given.part != "time":
         links(given.worlds, chosen, given.rows, given.score, not given.no_rivals)
     if given.part != "links":
-        times(chosen[:3], given.score)
+        times(chosen)

@@ -23,7 +23,7 @@ def with_tails(
     if len(seen) < _FEWEST_VALUES:
         return column
     # No value crosses zero, and no share passes one.
-    bounds = np.array([0.0, 1.0 if 0 <= seen[0] and seen[-1] <= 1 else 0.0])
+    bounds = np.array([0.0, 1.0 if seen[0] >= 0 and seen[-1] <= 1 else 0.0])
     for sign in (1, -1):
         if counts[::sign][-1] <= max(1, _PILE * counts.sum()):
             own = sign * seen[::sign]

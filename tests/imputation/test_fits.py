@@ -66,8 +66,12 @@ def test_an_outcome_that_is_never_seen_at_high_doses_keeps_its_line(averaged):
     source = EDGE
     if averaged:
         source = sample_quietly(md.score_cache(table, retain=[("x", "y")]), seed=0, precision=0.05)
-    imputed, dropped = (md.fit(source, each).coefficients() for each in (table, table.dropna()))
-    np.testing.assert_allclose(imputed.loc["y"], dropped.loc["y"], atol=0.01)
+    network = md.fit(source, table)
+    if averaged:
+        found = network.coefficients()["size"].item()
+    else:
+        found = network.cpd("y").to_frame().at["x", "estimate"]
+    assert found == pytest.approx(slope(table.dropna())["estimate"], abs=0.005)
 
 
 def test_a_blank_child_still_counts_where_a_descendant_is_seen():
