@@ -29,6 +29,7 @@ from benchmarks.common import show
 FEATURES = {}
 # Asking each draw by itself is so slow that one in this many stands for all.
 _SKIPPED_DRAWS = 20
+NODES = 10
 ONE = {"threads": 1}
 WORDS = np.array(["low", "mid", "high"], object)
 
@@ -37,8 +38,8 @@ class Inputs:
     """Tables, and what is made from them, each built once and outside the timing."""
 
     def __init__(self, seed, folder):
-        self.seed, self.folder = seed, Path(folder)
-        for name in ("simulated", "file", "cache", "post", "network", "average"):
+        self.seed, self.folder, self.averages = seed, Path(folder), {}
+        for name in ("simulated", "file", "cache", "post", "network"):
             setattr(self, name, functools.cache(getattr(self, name)))
 
     def simulated(self, kind, nodes, rows):
@@ -62,17 +63,17 @@ class Inputs:
             edges += [(f"v{parent}", f"v{node}") for parent in parents]
         return pd.DataFrame(columns), md.DAG(edges, list(columns))
 
-    def table(self, kind="mixed", nodes=12, rows=1000):
+    def table(self, kind="mixed", nodes=NODES, rows=1000):
         return self.simulated(kind, nodes, rows)[0]
 
     def dag(self, nodes):
         return self.simulated("numbers", nodes, 10)[1]
 
-    def gappy(self, kind="mixed", nodes=12, rows=1000):
+    def gappy(self, kind="mixed", nodes=NODES, rows=1000):
         table = self.table(kind, nodes, rows)
         return table.mask(np.random.default_rng(self.seed).random(table.shape) < 0.05)
 
-    def file(self, kind="mixed", nodes=12, rows=1000, suffix="csv"):
+    def file(self, kind="mixed", nodes=NODES, rows=1000, suffix="csv"):
         path, table = self.folder / f"{kind}{nodes}x{rows}.{suffix}", self.table(kind, nodes, rows)
         if suffix == "dta":
             table.to_stata(path, write_index=False)
@@ -85,7 +86,7 @@ class Inputs:
 
     def post(self, kind, nodes, rows=1000):
         """A short run, which serves as an input whether or not it has converged."""
-        lengths = {"draws": 500, "thin": 3 * nodes, "burn_in": 300 * nodes}
+        lengths = {"draws": 250, "thin": 2 * nodes, "burn_in": 200 * nodes}
         return md.sample(self.cache(kind, nodes, rows), seed=self.seed, **lengths, **ONE)
 
     def network(self, kind, nodes):
@@ -93,7 +94,11 @@ class Inputs:
         return md.fit(dag, table, ess=1 if kind == "levels" else None)
 
     def average(self, kind, nodes):
-        return md.fit(self.post(kind, nodes), self.table(kind, nodes))
+        return self.averages.get((kind, nodes)) or self.fit_average(kind, nodes)
+
+    def fit_average(self, kind, nodes):
+        self.averages[kind, nodes] = md.fit(self.post(kind, nodes), self.table(kind, nodes))
+        return self.averages[kind, nodes]
 
     def evidence(self, kind, nodes):
         return self.table(kind, nodes).iloc[0, [2, nodes // 2, nodes - 2]].to_dict()
@@ -151,20 +156,20 @@ def add_learning():
         feature(
             f"score_cache {kind}", "rows", 1000, lambda x, n, k=kind: scoring(x.table(k, rows=n))
         )
-        feature(f"score_cache {kind}", "nodes", 12, lambda x, n, k=kind: scoring(x.table(k, n)))
+        feature(f"score_cache {kind}", "nodes", NODES, lambda x, n, k=kind: scoring(x.table(k, n)))
     for kind in ("levels", "numbers"):
         feature(f"pc {kind}", "nodes", 30, lambda x, n, k=kind: call(md.pc, x.table(k, n)))
-    sample = call(call, md.sample, seed=0, max_time=30, **ONE)
-    sweep = call(call, md.parent_limit_sweep, seed=0, max_time=30, **ONE)
+    sample = call(call, md.sample, seed=0, max_time=20, **ONE)
+    sweep = call(call, md.parent_limit_sweep, seed=0, max_time=20, **ONE)
     for name, unit, usual, build in (
-        ("sample", "nodes", 12, lambda x, n: sample(x.cache("mixed", n))),
+        ("sample", "nodes", NODES, lambda x, n: sample(x.cache("mixed", n))),
         ("sample with blanks", "rows", 300, lambda x, n: sample(x.gappy(nodes=8, rows=n))),
         ("parent_limit_sweep", "nodes", 5, lambda x, n: sweep(x.table("levels", n))),
-        ("hill_climb", "nodes", 12, lambda x, n: call(md.hill_climb, x.cache("levels", n))),
+        ("hill_climb", "nodes", NODES, lambda x, n: call(md.hill_climb, x.cache("levels", n))),
         (
             "k2_search",
             "nodes",
-            12,
+            NODES,
             lambda x, n: call(md.k2_search, x.cache("levels", n), x.dag(n).nodes),
         ),
         ("best_dag", "nodes", 5, lambda x, n: call(md.best_dag, x.cache("levels", n), max_time=20)),
@@ -173,17 +178,17 @@ def add_learning():
         (
             "cache with_prior",
             "nodes",
-            12,
+            NODES,
             lambda x, n: call(x.cache("levels", n).with_prior, "uniform"),
         ),
-        ("cache to_frame", "nodes", 12, lambda x, n: x.cache("levels", n).to_frame),
+        ("cache to_frame", "nodes", NODES, lambda x, n: x.cache("levels", n).to_frame),
     ):
         feature(name, unit, usual, build)
 
 
 def add_posterior():
     def add(name, ask):
-        feature(name, "nodes", 12, lambda x, n: call(ask, x, x.post("levels", n), f"v{n - 1}"))
+        feature(name, "nodes", NODES, lambda x, n: call(ask, x, x.post("levels", n), f"v{n - 1}"))
 
     def fresh(x, post):
         """A copy that has remembered no answers."""
@@ -198,7 +203,7 @@ def add_posterior():
         add(f"posterior {name}", lambda x, post, last, name=name: getattr(post, name)("v1", last))
     add(
         "posterior probability",
-        lambda x, post, last: post.probability(lambda g: not g.parents(last)),
+        lambda x, post, last: post.probability(post.path("v1", last)),
     )
     add("posterior save and load", lambda x, post, _: md.load(x.saved(post, "post.nc")))
     for name in ("trace", "convergence", "dag", "edges", "diversity", "autocorrelation", "heating"):
@@ -212,7 +217,7 @@ def add_posterior():
             name,
             "rows",
             1000,
-            lambda x, n, f=check: call(f, x.post("mixed", 12, n), x.table(rows=n)),
+            lambda x, n, f=check: call(f, x.post("mixed", NODES, n), x.table(rows=n)),
         )
     for suffix in ("nc", "jkl"):
         feature(
@@ -244,7 +249,7 @@ def add_networks(model, kind):
 
     def add(name, unit, usual, ask, by_draw=False):
         def parts(x, n):
-            nodes, rows = (n, 200) if unit == "nodes" else (12, n)
+            nodes, rows = (n, 200) if unit == "nodes" else (NODES, n)
             return getattr(x, model)(kind, nodes), ask(x, nodes, rows)
 
         def ours(x, n):
@@ -268,9 +273,24 @@ def add_networks(model, kind):
 
         return ask
 
+    def fit(x, nodes, rows):
+        table, dag = x.simulated(kind, nodes, rows)
+        source = x.post(kind, nodes) if model == "average" else dag
+        # The questions below then need not fit it again.
+        kept = model == "average" and rows == 1000
+        return call(x.fit_average, kind, nodes) if kept else call(md.fit, source, table)
+
+    feature(f"{model} {kind} fit", "rows", 1000, lambda x, n: fit(x, NODES, n))
+    feature(f"{model} {kind} fit", "nodes", NODES, lambda x, n: fit(x, n, 1000))
     query = call(method, "query", lambda x, n, _: ("v1", x.evidence(kind, n)))
-    add("query", "nodes", 12, query(), by_draw=True)
-    add("marginals", "nodes", 12, method("marginals", lambda x, n, _: [x.evidence(kind, n)]), True)
+    add("query", "nodes", NODES, query(), by_draw=True)
+    add(
+        "marginals",
+        "nodes",
+        NODES,
+        method("marginals", lambda x, n, _: [x.evidence(kind, n)]),
+        True,
+    )
     add(
         "predict", "rows", 200, method("predict", lambda x, n, r: (x.table(kind, n, r), "v1")), True
     )
@@ -289,25 +309,20 @@ def add_networks(model, kind):
         True,
     )
     add("simulate", "rows", 10_000, method("simulate", lambda x, n, r: [r]))
-    add("effect", "nodes", 12, method("effect", lambda x, n, _: ("v1", f"v{n - 1}")))
-    add("save and load", "nodes", 12, lambda x, *_: lambda it: save_and_load(x, it, "network.nc"))
+    add("effect", "nodes", NODES, method("effect", lambda x, n, _: ("v1", f"v{n - 1}")))
+    add(
+        "save and load", "nodes", NODES, lambda x, *_: lambda it: save_and_load(x, it, "network.nc")
+    )
     if kind == "levels":
         add(
             "map_query",
             "nodes",
-            12,
+            NODES,
             method("map_query", lambda x, n, _: (["v1", "v3"], x.evidence(kind, n))),
         )
     if model == "average":
-        add("interval", "nodes", 12, query(interval=0.9))
-        add("coefficients", "nodes", 12, method("coefficients", lambda *_: ()))
-
-    def fit(x, nodes, rows):
-        table, dag = x.simulated(kind, nodes, rows)
-        return call(md.fit, x.post(kind, nodes) if model == "average" else dag, table)
-
-    feature(f"{model} {kind} fit", "rows", 1000, lambda x, n: fit(x, 12, n))
-    feature(f"{model} {kind} fit", "nodes", 12, lambda x, n: fit(x, n, 1000))
+        add("interval", "nodes", NODES, query(interval=0.9))
+        add("coefficients", "nodes", NODES, method("coefficients", lambda *_: ()))
 
 
 def add_files_and_commands():
@@ -322,7 +337,7 @@ def add_files_and_commands():
     def undirected(network):
         return each_of(network.to_markov(), "marginals", "to_bayesian")()
 
-    feature("Markov network", "nodes", 12, lambda x, n: call(undirected, x.network("levels", n)))
+    feature("Markov network", "nodes", NODES, lambda x, n: call(undirected, x.network("levels", n)))
     run, out = ("--threads", 1, "--max-time", 60), ("--out", "results", "--overwrite")
 
     def average(x, nodes):
@@ -332,8 +347,8 @@ def add_files_and_commands():
         ("sample", "rows", 1000, lambda x, n: (x.file(rows=n), *run, *out, "--seed", 0)),
         ("best", "rows", 1000, lambda x, n: (x.file(rows=n), *run)),
         ("sweep", "rows", 1000, lambda x, n: (x.file(rows=n), *run)),
-        ("query", "nodes", 12, lambda x, n: (average(x, n), "--evidence", "v2=low")),
-        ("simulate", "rows", 10_000, lambda x, n: (average(x, 12), "--rows", n)),
+        ("query", "nodes", NODES, lambda x, n: (average(x, n), "--evidence", "v2=low")),
+        ("simulate", "rows", 10_000, lambda x, n: (average(x, NODES), "--rows", n)),
     ):
         feature(
             f"command {name}", unit, usual, lambda x, n, c=name, w=words: x.command(c, *w(x, n))
@@ -363,11 +378,12 @@ def measure(name, inputs):
 
 
 def main():
-    for add in (add_reading, add_learning, add_posterior, add_graphs, add_files_and_commands):
+    for add in (add_reading, add_learning, add_posterior, add_graphs):
         add()
     for model in ("network", "average"):
         for kind in ("levels", "numbers", "mixed"):
             add_networks(model, kind)
+    add_files_and_commands()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", metavar="WORD")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))

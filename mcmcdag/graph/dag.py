@@ -15,7 +15,7 @@ from mcmcdag.graph.adjustment import Adjustment
 from mcmcdag.graph.dagitty import read_dagitty, write_dagitty
 from mcmcdag.graph.equivalence import CPDAG, classify_edges, edge_matrix, topological_order
 from mcmcdag.graph.names import Edge, Node, Nodes, as_edges, as_names
-from mcmcdag.graph.separation import Independence, reachable
+from mcmcdag.graph.separation import Independence, minimal_separators, reachable
 from mcmcdag.graph.stack import GraphStack
 from mcmcdag.graph.text import read_model_string, write_dot, write_model_string
 
@@ -223,13 +223,13 @@ class DAG:
 
     def independencies(self) -> list[Independence]:
         """State, for each pair without an edge, a set that separates it and has none to spare."""
-        import networkx as nx
-
-        graph = self.to_networkx()
+        names, places = self._nodes, {node: at for at, node in enumerate(self._nodes)}
+        parents = {
+            places[v]: [places[u] for u in self.parents(v)] for v in self.topological_order()
+        }
         return [
-            Independence(x, (y,), self._ordered(nx.find_minimal_d_separator(graph, x, y)))
-            for x, y in combinations(self._nodes, 2)
-            if not graph.has_edge(x, y) and not graph.has_edge(y, x)
+            Independence(names[x], (names[y],), tuple(names[each] for each in given))
+            for x, y, given in minimal_separators(parents)
         ]
 
     def adjusts(self, cause: Node, outcome: Node, variables: Nodes = ()) -> bool:

@@ -59,6 +59,7 @@ class Model:
 
     def _marginals(self, asked: Question) -> list[Answer]:
         """Answer for each of the targets apart."""
+        asked = asked._replace(remembered={})
         return [self._answer(asked._replace(targets=(node,))) for node in asked.targets]
 
     def _terms(self, asked: Question) -> list[Term] | None:

@@ -352,7 +352,7 @@ def _row(
     changes = np.abs(own.probabilities - highest.probabilities)
     errors = np.hypot(own.errors, highest.errors)
     # The more edges are in doubt, the further the noise of one of them will reach.
-    reach = -NormalDist().inv_cdf(_FALSE_CHANGES / 2 / max(np.count_nonzero(errors), 1))
+    reach = -NormalDist().inv_cdf(_FALSE_CHANGES / 2 / max(int(np.count_nonzero(errors)), 1))
     answer = UNCLEAR
     if own.converged and highest.converged:
         if (changes - max(reach, STANDARD_ERRORS) * errors).max() > tolerance:

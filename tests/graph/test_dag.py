@@ -108,6 +108,8 @@ def test_stated_independencies_hold(dag):
     pairwise = dag.independencies()
     assert len(pairwise) + len(dag.edges) == len(list(combinations(dag.nodes, 2)))
     assert all(dag.d_separated(*each) for each in pairwise + dag.local_independencies())
+    for x, (y,), separator in pairwise:
+        assert set(separator) == nx.find_minimal_d_separator(dag.to_networkx(), x, y)
     for node in dag.nodes:
         assert not dag.active_trails(node, dag.markov_blanket(node))
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mcmcdag as md
-from mcmcdag.network.averaging import tables
+from mcmcdag.network.averaging import choice, tables
 from tests.network.models import random_network
 from tests.network.test_coefficients import FORMS, KINDS, every_form
 from tests.posterior.made import from_picks, random_dags
@@ -149,8 +149,10 @@ def test_predictions_in_a_mixed_network(mixed, target):
     assert found["sd"].to_numpy() == pytest.approx(sd, rel=0.05)
 
 
-def test_marginals_and_likelihoods_in_a_mixed_network(mixed):
-    data, average = mixed
+@pytest.mark.parametrize("apart", [0, 5])
+def test_marginals_in_a_mixed_network(mixed, monkeypatch, apart):
+    monkeypatch.setattr(choice, "_MOST_APART", apart)
+    _, average = mixed
     seen = {"days": 9, "cost": 3.5}
     found, without = average.marginals(seen), average.marginals()
     scales = np.concatenate([[x["sd"]] if "sd" in x else [0.5] * len(x) for x in found.values()])
@@ -160,6 +162,16 @@ def test_marginals_and_likelihoods_in_a_mixed_network(mixed):
     )
     assert abs((flat(found) - expected) / scales).max() < 0.025
     assert abs((flat({node: without[node] for node in found}) - expected) / scales).max() > 0.2
+
+
+def test_one_networks_marginals_are_its_queries(mixed):
+    network, seen = mixed[1].networks[0], {"days": 9, "cost": 3.5}
+    for node, found in network.marginals(seen).items():
+        pd.testing.assert_series_equal(found, network.query(node, seen), check_exact=True)
+
+
+def test_likelihoods_in_a_mixed_network(mixed):
+    data, average = mixed
     rows = data[:5].copy()
     rows.loc[3, "dose"], rows.loc[4, ["age", "pressure"]] = np.nan, np.nan
     expected = mean_of(average.networks, lambda n: np.exp(n.log_likelihood(rows, by_row=True)))
@@ -178,7 +190,8 @@ def test_two_sharp_modes_are_both_found():
     assert average.query("dose", {"size": 1.0})["mean"] == pytest.approx(expected, abs=0.005)
 
 
-def test_a_rare_cause_is_not_missed():
+def test_a_rare_cause_is_not_missed(monkeypatch):
+    monkeypatch.setattr(choice, "_MOST_APART", 0)
     rng = np.random.default_rng(0)
     ill = np.arange(20_000) < 3
     data = pd.DataFrame({"ill": ill, "test": 6 * ill + rng.normal(size=len(ill))})

@@ -10,9 +10,13 @@ import numpy as np
 from mcmcdag.data.kinds import CONTINUOUS
 from mcmcdag.network.averaging import gaussian, quadrature, tables, weighting
 from mcmcdag.network.averaging.mixture import joined, mixed
-from mcmcdag.network.averaging.task import Task
+from mcmcdag.network.averaging.task import Task, above_evidence
 from mcmcdag.network.ensemble import Ensemble, in_chunks
 from mcmcdag.network.inference.question import Answer, Question, in_groups
+
+# In `marginals`, so many categorical nodes each get a simulation of their own. Among more, only
+# those do for which a draw's samples would hold some state fewer times than this.
+_MOST_APART, _FEW_SAMPLES = 5, 10
 
 
 def answer(ensemble: Ensemble, asked: Question) -> Answer:
@@ -43,7 +47,7 @@ def answer(ensemble: Ensemble, asked: Question) -> Answer:
 
 def marginals(ensemble: Ensemble, asked: Question) -> list[Answer]:
     """Return an answer for each target of one case."""
-    apart, found = _levels_above_evidence(ensemble, asked), {}
+    apart, found = _enumerated_apart(ensemble, asked), {}
     if together := tuple(name for name in asked.targets if name not in apart):
         task, counts = _distinct(Task.of(ensemble, asked._replace(targets=together), True))
         found = dict(zip(together, (mixed(each, counts) for each in _by_draw(task)), strict=True))
@@ -51,17 +55,20 @@ def marginals(ensemble: Ensemble, asked: Question) -> list[Answer]:
     return [found[name] for name in asked.targets]
 
 
-def _levels_above_evidence(ensemble: Ensemble, asked: Question) -> set[str]:
-    """Return the targets that need a simulation of their own, which enumerates their states.
+def _enumerated_apart(ensemble: Ensemble, asked: Question) -> set[str]:
+    """Return the targets that get a simulation of their own, which enumerates their states.
 
-    Merely drawn, a rare state that the evidence makes likely could be missed.
+    Merely drawn, a rare state that the evidence below it makes likely could be missed.
     """
     if ensemble.is_table.all():
         return set()
-    graphs = ensemble.graphs_without(ensemble.places(asked.intervened))
-    above = graphs.ancestors(graphs.marked(ensemble.places(asked.observed))).max(axis=0)
-    targets = ensemble.places(asked.targets)
-    return {ensemble.nodes[node] for node in targets if above[node] and ensemble.states[node]}
+    above, targets = above_evidence(ensemble, asked).max(axis=0), ensemble.places(asked.targets)
+    nodes = [node for node in targets if above[node] and ensemble.states[node]]
+    if len(nodes) > _MOST_APART:
+        rows = ensemble.rows(asked.samples, np.random.default_rng(asked.seed))
+        fewest = {v: np.bincount(rows[v], minlength=ensemble.states[v]).min() for v in nodes}
+        nodes = [node for node in nodes if fewest[node] < _FEW_SAMPLES]
+    return {ensemble.nodes[node] for node in nodes}
 
 
 def _groups_of_cases(task: Task) -> np.ndarray:

@@ -75,3 +75,9 @@ class Task(NamedTuple):
         unknown = self.needed.copy()
         unknown[:, list(self.known)] = False
         return unknown
+
+
+def above_evidence(ensemble: Ensemble, asked: Question) -> np.ndarray:
+    """Say, draw by node, which nodes are observed or lead to one that is."""
+    graphs = ensemble.graphs_without(ensemble.places(asked.intervened))
+    return graphs.ancestors(graphs.marked(ensemble.places(asked.observed)))

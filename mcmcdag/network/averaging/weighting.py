@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from mcmcdag.network.averaging.mixture import exact, joined
-from mcmcdag.network.averaging.task import Task
+from mcmcdag.network.averaging.task import Task, above_evidence
 from mcmcdag.network.ensemble import Step, Values, in_chunks
 from mcmcdag.network.inference.contraction import check_size
 from mcmcdag.network.inference.question import Answer
@@ -24,6 +24,8 @@ from mcmcdag.network.inference.weighting import FEW_EFFECTIVE, RETRY_FACTOR
 _FIRST_PART, _FIRST_PART_SEPARATELY = 8, 2
 # Independent samples would leave a bias of this order, in standard deviations. These leave less.
 _BIAS = 0.01
+# The numbers that a chunk of draws holds. Each chunk has to visit all its families.
+_MOST_VALUES = 2**25
 
 
 def answer(task: Task) -> list[Answer]:
@@ -100,6 +102,7 @@ def _simulate(task: Task, samples: int) -> list[Answer]:
     known, states = settings(task)
     check_size(states * samples, "This query", "Ask about fewer nodes, or take fewer samples.")
     generator, used = np.random.default_rng(task.asked.seed), np.flatnonzero(drawn.any(axis=0))
+    above = above_evidence(ensemble, task.asked) if task.separately else np.empty(0)
     points, shifts = {}, {}
     if len(used):
         sobol = qmc.Sobol(len(used), seed=generator).random(samples).T
@@ -120,14 +123,29 @@ def _simulate(task: Task, samples: int) -> list[Answer]:
         logs = log_weights(part, values, list(known), np.zeros(shape))
         weights, log_evidence, effective = normalised(logs, states)
         log_evidence -= math.log(samples)
-        figures = [summary(part, own, values, weights, drawn[chunk]) for own in part.groups]
+        figures = [
+            (_shares(part, own[0], values, weights[:, 0], above[part.draws, own[0]]), None)
+            if task.separately and ensemble.states[own[0]]
+            else summary(part, own, values, weights, drawn[chunk])
+            for own in part.groups
+        ]
         return [
             exact(means, log_evidence, covariance)._replace(effective=effective)
             for means, covariance in figures
         ]
 
     size = states * task.asked.cases * samples * (len(used) + 4)
-    return joined((chunk, solve(chunk)) for chunk in in_chunks(count, size))
+    return joined((chunk, solve(chunk)) for chunk in in_chunks(count, size, _MOST_VALUES))
+
+
+def _shares(
+    task: Task, node: int, values: Values, weights: np.ndarray, above: np.ndarray
+) -> np.ndarray:
+    """Return the probabilities of a node that was drawn. It is `above` evidence in some draws."""
+    # Elsewhere its parents say all that there is to know, and with less noise.
+    expected = task.ensemble.expected(node, task.draws, values)
+    expected[:, above] = values[node][above] == np.arange(len(expected)).reshape(-1, 1, 1, 1)
+    return np.einsum("xdcs,dcs->dcx", expected, weights)
 
 
 def log_weights(task: Task, values: Values, nodes: list[int], logs: np.ndarray) -> np.ndarray:
@@ -158,13 +176,9 @@ def summary(
 ) -> tuple[np.ndarray, Any]:
     """Return the targets' probabilities, or their means and covariance."""
     ensemble = task.ensemble
-    if not targets or (ensemble.states[targets[0]] and not task.separately):
+    if not targets or ensemble.states[targets[0]]:
         return weights.sum(axis=-1).swapaxes(1, 2), None
     weights, first = weights[:, 0], targets[0]
-    if ensemble.states[first]:
-        # No evidence lies below such a node, so its parents say all that there is to know.
-        expected = ensemble.expected(first, task.draws, values)
-        return np.einsum("xdcs,dcs->dcx", expected, weights), None
     own = np.zeros(weights.shape[:2])
     for step in ensemble.steps(first, task.draws, ~drawn[:, first], values.size):
         parents = values.at(ensemble.parents[step.family], step.places)

@@ -25,6 +25,8 @@ class Question(NamedTuple):
         For weighted simulation.
     keep_draws : bool
         Whether an average is to keep the answer of each of its draws.
+    remembered : dict or None
+        Where several questions with the same evidence and seed keep the samples that they share.
     """
 
     targets: tuple[str, ...]
@@ -36,6 +38,7 @@ class Question(NamedTuple):
     samples: int = 1
     seed: tuple[int, ...] = (0,)
     keep_draws: bool = False
+    remembered: Columns | None = None
 
     @property
     def known(self) -> Columns:

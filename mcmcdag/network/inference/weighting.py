@@ -18,6 +18,7 @@ from mcmcdag.network.inference.question import Answer, Question, in_chunks, in_g
 # A case whose draws are worth fewer than this is simulated again with more.
 FEW_EFFECTIVE = 25
 RETRY_FACTOR = 16
+_MOST_REMEMBERED = 2**25
 
 
 def answer(requisite: Requisite, asked: Question) -> Answer:
@@ -31,7 +32,8 @@ def answer(requisite: Requisite, asked: Question) -> Answer:
         return in_groups(lambda part: answer(requisite, part), asked, asked.patterns(blanks))
     found = _simulate(cpds, asked)
     if len(poor := np.flatnonzero(found.effective < FEW_EFFECTIVE)):
-        again = _simulate(cpds, asked.take(poor)._replace(samples=RETRY_FACTOR * asked.samples))
+        more = asked.take(poor)._replace(samples=RETRY_FACTOR * asked.samples, remembered=None)
+        again = _simulate(cpds, more)
         for old, new in zip(found, again, strict=True):
             if old is not None:
                 old[poor] = new
@@ -54,6 +56,14 @@ def _simulate(cpds: Sequence[Distribution], asked: Question) -> Answer:
     grid = np.unravel_index(np.arange(states), shape) if enumerated else ()
     seeds = {name: [*asked.seed, zlib.crc32(ascii(name).encode())] for name in drawn}
 
+    # What lies below an enumerated target belongs to this question alone.
+    private = set(enumerated)
+    for name in drawn:
+        if private.intersection(by_node[name].parents):
+            private.add(name)
+    remembered = {} if asked.remembered is None else asked.remembered
+    room = 0 if asked.remembered is None else _MOST_REMEMBERED // samples
+
     def solve(part: Question) -> Answer:
         # The axes are joint state, case and sample. Cases share their random numbers.
         values = {name: column[:, None] for name, column in part.known.items()}
@@ -62,11 +72,15 @@ def _simulate(cpds: Sequence[Distribution], asked: Question) -> Answer:
         for name, cpd in by_node.items():
             if name in values:
                 logs += cpd.log_density(values)
+            elif name in seeds and name in remembered and name not in private:
+                values[name] = remembered[name]
             elif name in seeds:
                 generator = np.random.default_rng(seeds[name])
                 # A Latin hypercube: one draw from each slice of the range.
                 uniform = (generator.permutation(samples) + generator.random(samples)) / samples
                 values[name] = cpd.draw(values, uniform, generator)
+                if name not in private and len(remembered) < room:
+                    remembered[name] = values[name]
         total = log_sum(logs, (0, 2))
         shares = np.exp(logs - np.where(total > -np.inf, total, 0)[:, None])
         weights, covariance = shares.sum(axis=0), None
