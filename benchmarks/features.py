@@ -396,6 +396,7 @@ def main():
         print("\n".join(names))
         return
     warnings.simplefilter("ignore", md.ConvergenceWarning)
+    print(f"The seed is {given.seed}.", file=sys.stderr)
     with tempfile.TemporaryDirectory() as folder:
         inputs, rows = Inputs(given.seed, folder), []
         for name in names:

@@ -91,7 +91,9 @@ def distinct_cells(values: Any, name: str) -> tuple[np.ndarray, list[Any]]:
         series = as_series(values)
         # pandas' own text type checks every cell before it counts them.
         boxed = getattr(series.dtype, "storage", None) == "python"
-        codes, distinct = pd.factorize(np.asarray(series) if boxed else series)
+        # The array spares the index that a series would make of the distinct values.
+        cells = series.array if isinstance(series.dtype, pd.StringDtype) else series
+        codes, distinct = pd.factorize(np.asarray(series) if boxed else cells)
     except TypeError as error:
         raise InputError(
             f"Column {name!r} holds lists or other containers. Give each cell one plain value."

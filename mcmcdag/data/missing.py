@@ -1,5 +1,6 @@
 """The words, marks and codes that stand for a missing value."""
 
+import functools
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -69,8 +70,14 @@ def matching_words(cells: Iterable[Any], words: Sequence[str], decimal: str) -> 
     return found
 
 
-def numbers_among(words: Iterable[str], decimal: str) -> dict[float, str]:
+def numbers_among(words: Iterable[str], decimal: str) -> Mapping[float, str]:
     """Return the words that spell numbers, by number. Python's own spelling always counts."""
+    return _numbers_among(tuple(words), decimal)
+
+
+@functools.lru_cache(16)
+def _numbers_among(words: tuple[str, ...], decimal: str) -> Mapping[float, str]:
+    """Remember the answer, since every column of a table asks."""
     numbers = {}
     for word in words:
         number = spelt_number(word, decimal) if "," in word else as_number(word)

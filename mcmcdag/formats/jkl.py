@@ -10,6 +10,7 @@ second file, whose name adds ``.json``.
 import hashlib
 import json
 from collections.abc import Iterator
+from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,17 +49,16 @@ def write_jkl(path: PathLike, content: ScoreFile) -> None:
 
 def _pieces(content: ScoreFile) -> Iterator[str]:
     offsets = np.searchsorted(content.children, np.arange(len(content.nodes) + 1))
+    # Each number after a blank. The padding of -1 picks the empty text at the end.
+    words = np.array([*(f" {number}" for number in range(len(content.nodes))), ""], object)
     yield f"{len(content.nodes)}\n"
     for child in range(len(content.nodes)):
         yield f"{child} {offsets[child + 1] - offsets[child]}\n"
         for start in range(offsets[child], offsets[child + 1], _CHUNK):
             part = slice(start, min(start + _CHUNK, offsets[child + 1]))
-            rows = zip(content.scores[part].tolist(), content.parents[part].tolist(), strict=True)
-            lines = []
-            for score, padded in rows:
-                own = [str(parent) for parent in padded if parent >= 0]
-                lines.append(" ".join([repr(score), str(len(own)), *own]) + "\n")
-            yield "".join(lines)
+            parents, scores = content.parents[part], map(repr, content.scores[part].tolist())
+            columns = words[np.vstack([(parents >= 0).sum(axis=1), parents.T])].tolist()
+            yield "\n".join(map("".join, zip(scores, *columns, strict=True))) + "\n"
 
 
 def _settings_path(path: PathLike) -> Path:
@@ -70,12 +70,13 @@ def read_jkl(path: PathLike) -> ScoreFile:
     text = read_bytes(path).decode("utf-8-sig", errors="replace")
     lines = _Lines(path, text)
     position: dict[str, int] = {}
-    children, sets, scores = [], [], []
+    counts, scores, sizes, line_numbers, names = [], [], [], [], []
     for child in range(lines.count(lines.take("the number of nodes", 1)[0])):
         name, count = lines.take("a node and its number of parent sets", 2)
         if position.setdefault(name, child) != child:
             raise lines.fault(f"node {name} appears twice")
-        for _ in range(lines.count(count)):
+        counts.append(lines.count(count))
+        for _ in range(counts[-1]):
             fields = lines.take("a score, a number of parents and those parents")
             if len(fields) < 2 or lines.count(fields[1]) != len(fields) - 2:
                 raise lines.fault("expected a score, a number of parents and that many parents")
@@ -83,18 +84,20 @@ def read_jkl(path: PathLike) -> ScoreFile:
                 scores.append(float(fields[0]))
             except ValueError:
                 raise lines.fault(f"{fields[0][:40]!r} is not a score") from None
-            children.append(child)
-            sets.append((lines.number, fields[2:]))
+            sizes.append(len(fields) - 2)
+            line_numbers.append(lines.number)
+            names += fields[2:]
     if next(lines.rest, None):
         raise lines.fault("there is more than the counts above it announce")
-    parents = np.full((len(sets), max([1, *(len(own) for _, own in sets)])), -1)
-    for row, (lines.number, own) in enumerate(sets):
-        for place, parent in enumerate(own):
-            if parent not in position:
-                raise lines.fault(f"the parent {parent[:40]} is not one of the nodes")
-            parents[row, place] = position[parent]
+    places = np.fromiter(map(position.get, names, repeat(-1)), np.int64, len(names))
+    if len(unknown := np.flatnonzero(places < 0)):
+        lines.number = np.repeat(line_numbers, sizes)[unknown[0]]
+        raise lines.fault(f"the parent {names[unknown[0]][:40]} is not one of the nodes")
+    parents = np.full((len(sizes), max(max(sizes, default=1), 1)), -1)
+    parents[np.arange(parents.shape[1]) < np.array(sizes)[:, None]] = places
+    children = np.repeat(np.arange(len(counts)), np.array(counts, np.int64))
     nodes, metadata = _settings(path, text, tuple(position))
-    return ScoreFile(nodes, np.array(children, np.int64), parents, np.array(scores), metadata)
+    return ScoreFile(nodes, children, parents, np.array(scores), metadata)
 
 
 class _Lines:

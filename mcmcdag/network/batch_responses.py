@@ -184,12 +184,19 @@ def _skewed_moments(
     values = _from_scale(response, grid, slopes)[:, 0]
     # Centred, so that the variance keeps its digits.
     centre = values[:, [len(latent) // 2]]
-    residuals = _STEP * (latent[:, None] - np.arange(count))
-    weights = np.exp(-(residuals**2) / 2) * (abs(residuals) <= _REACH)
-    weights /= weights.sum(axis=0)
+    weights = _smoother()[: len(latent), :count]
     means = (values - centre) @ weights
     variances = np.maximum(np.square(values - centre) @ weights - means**2, 0)
     return interpolated(means + centre, steps), interpolated(variances, steps)
+
+
+@functools.cache
+def _smoother() -> np.ndarray:
+    """Return the normal weight of each step of the scale, for each step of the predictor."""
+    reach, count = round(_REACH / _STEP), _MOST_STEPS + 2
+    residuals = _STEP * (np.arange(-reach, count + reach)[:, None] - np.arange(count))
+    weights = np.exp(-(residuals**2) / 2) * (abs(residuals) <= _REACH)
+    return weights / weights.sum(axis=0)
 
 
 def interpolated(table: np.ndarray, steps: np.ndarray) -> np.ndarray:

@@ -12,9 +12,10 @@ from mcmcdag.network.inference.contraction import log_sum
 from mcmcdag.network.inference.question import Answer
 
 # The entries of a tree: at most, and for each target if one tree is to serve them all.
-_MOST_ENTRIES, _ENTRIES_A_TARGET = 2**23, 2**10
-# Graphs times nodes times cases for one call of the kernel, so that Ctrl-C is heard.
-_WORK_A_CALL = 2**14
+_MOST_ENTRIES, _ENTRIES_A_TARGET = 2**24, 2**14
+# Graphs times nodes times cases for one call of the kernel, so that Ctrl-C is heard. A graph counts
+# for at least the second number, since its tree may be large.
+_WORK_A_CALL, _LEAST_WORK = 2**14, 2**10
 
 
 def look_up(task: Task) -> list[Answer]:
@@ -44,7 +45,7 @@ def propagate(task: Task) -> list[Answer]:
     ends = np.cumsum([math.prod(task.ensemble.states[node] for node in own) for own in groups])
     entries = _ENTRIES_A_TARGET * max(len(groups), 64) if task.separately else _MOST_ENTRIES
     tables = _tables(task)
-    found, logs = _solve(task, tables, entries)
+    found, logs = _solve(task, tables, min(entries, _MOST_ENTRIES))
     if task.separately and len(large := np.flatnonzero(np.isnan(logs[:, 0]))):
         own = tables._replace(picks=tables.picks[large], starts=tables.starts[large])
         found[large], logs[large] = _by_ancestors(task.only(large), own)
@@ -85,7 +86,7 @@ def _solve(task: Task, tables: Tables, entries: int) -> tuple[np.ndarray, np.nda
     width = sum(math.prod(ensemble.states[node] for node in own) for own in task.groups)
     found = np.full((count, asked.cases, width), float(not groups))
     logs, tree = np.empty((count, asked.cases)), Tree.empty(len(tables.sizes), entries)
-    for chunk in in_chunks(count, cases.size, _WORK_A_CALL):
+    for chunk in in_chunks(count, max(cases.size, _LEAST_WORK), _WORK_A_CALL):
         span = slice(chunk[0], chunk[-1] + 1)
         part = tables._replace(picks=tables.picks[span], starts=tables.starts[span])
         propagate_all(part, cases, wanted, tree, found[span], logs[span])
