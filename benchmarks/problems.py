@@ -17,6 +17,7 @@ TABLES = (
     "ex1.csv",
     "sachs_observational_853.tsv",
 )
+DENSE_TABLES = ("chickenpox.tsv", "hitters.tsv", "bfi.csv", "wine_red.tsv", "forest_fires.tsv")
 
 
 def random_problem(seed, number):
@@ -25,16 +26,22 @@ def random_problem(seed, number):
     nodes = int(rng.integers(8, 17))
     # Long tables make the highest barriers, so they get more than an even share.
     rows = round(50 * 400 ** (rng.random() ** 0.7))
+    dense = number % 5 == 4
     if number % 2:
-        source = str(rng.choice(TABLES))
-        table = md.read_table(shared(f"data/{source}"))
+        source = str(rng.choice(DENSE_TABLES if dense else TABLES))
+        table = md.read_table(shared(f"{'studies' if dense else 'data'}/{source}")).dropna()
         table = table.sample(min(rows, len(table)), random_state=rng)
         table = table[related_columns(table, nodes, rng)]
+    elif dense:
+        source, table = "hidden factors", hidden_factors(nodes, rows, rng)
     else:
         kind, sharp = str(rng.choice(["categorical", "gaussian", "mixed"])), rng.random() < 0.4
         source = kind + ", near-deterministic" * sharp
         table = simulate(kind, nodes, rows, sharp, rng)
-    cache = md.score_cache(table, prior=str(rng.choice(["koivisto", "koivisto", "uniform"])))
+    prior = str(rng.choice(["koivisto", "koivisto", "uniform"]))
+    # A limit that binds turns edges round, which makes more modes.
+    limit = 3 if dense and rng.random() < 0.5 else "auto"
+    cache = md.score_cache(table, prior=prior, max_parents=limit)
     return {"source": source, "nodes": len(cache.nodes), "rows": len(table)}, cache
 
 
@@ -49,6 +56,13 @@ def related_columns(table, count, rng):
         weights[chosen] = 0
         chosen.append(rng.choice(len(weights), p=weights / weights.sum()))
     return varying.columns[chosen]
+
+
+def hidden_factors(nodes, rows, rng):
+    """Measurements that share a few unmeasured causes, so that no sparse graph fits them."""
+    factors = rng.normal(size=(rows, rng.integers(1, 5)))
+    shared_part = factors @ rng.normal(size=(factors.shape[1], nodes))
+    return pd.DataFrame(shared_part + rng.normal(size=(rows, nodes))).add_prefix("x")
 
 
 def simulate(kind, nodes, rows, sharp, rng):

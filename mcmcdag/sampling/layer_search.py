@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 # The first searches of a run grow lattices of these sizes. Later ones only follow the chains.
 _LATTICE_SETS = (512, 2048, 4096)
-_SETS_A_CYCLE, _ORDERS_A_SET, _LAYERS_A_SET = 512, 3, 24
+_SETS_A_CYCLE, _ORDERS_A_SET, _GRAPHS_AN_ORDER, _LAYERS_A_SET = 512, 2, 5, 48
 # Pilot chains cool again and again, to come upon many modes.
 _PILOTS, _CYCLE = 4, np.geomspace(8, 1, 16)
 # The lattice is grown until a round adds less than this to the log evidence, or until
@@ -102,10 +102,11 @@ def _random_orders(masks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _graphs_along(ranked: RankedSets, orders: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    graphs, predecessors = np.empty(orders.shape, np.int32), np.empty_like(orders)
+    graphs = np.empty((len(orders), _GRAPHS_AN_ORDER, orders.shape[1]), np.int32)
+    predecessors = np.empty_like(orders)
     np.put_along_axis(predecessors, orders, np.cumsum(1 << orders, axis=1) - (1 << orders), axis=1)
     draw_sets(ranked, predecessors, graphs, rng.bit_generator.random_raw(1))
-    return graphs
+    return graphs.reshape(-1, orders.shape[1])
 
 
 def _pilot_orders(problem: Problem, cycles: int, rng: np.random.Generator) -> np.ndarray:

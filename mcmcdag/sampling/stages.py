@@ -39,7 +39,8 @@ _FEWEST_RUNGS = 3
 _EVEN_SHARE = 0.3
 _NOTED_IN_WARMUP = 500
 # With more nodes, the default mix searches for layers only if the chains mix slowly.
-_ALWAYS_LAYERS, _LEAST_COVERED = 32, 0.005
+_ALWAYS_LAYERS = 32
+_LEAST_COVERED, _WELL_COVERED, _MANY_SEARCHES = 0.005, 0.2, 7
 _SLOW_SWEEPS = 1.5 * FEWEST_SWEEPS
 _MOST_DRAWS = 2**19
 _MOST_CELLS = 2**25
@@ -189,14 +190,19 @@ def _with_more_layers(problem: Problem, state: RunState) -> RunState:
     if "layers" not in problem.options.moves or len(problem.nodes) > MOST_NODES:
         return state
     # Many loosely linked nodes make too many layers to list.
-    tried, changed = sum(chain.moves[:, MOVES.index("layers")] for chain in state.chains)
-    if state.layer_searches and changed < _LEAST_COVERED * tried:
+    if state.layer_searches and _covered_share(state) < _LEAST_COVERED:
         return state
     noted = state.graphs[0].reshape(-1, len(problem.nodes))
     graphs = np.vstack([problem.optimum, *(chain.families for chain in state.chains), noted])
     rng = np.random.default_rng([problem.options.seed or 0, state.layer_searches])
     layers = search_layers(problem, state.layers, graphs, state.layer_searches, rng)
     return replace(state, layers=layers, layer_searches=state.layer_searches + 1)
+
+
+def _covered_share(state: RunState) -> float:
+    """Return the share of this stage's layer moves that changed the graph."""
+    tried, changed = sum(chain.moves[:, MOVES.index("layers")] for chain in state.chains)
+    return changed / max(tried, 1)
 
 
 def _tune(problem: Problem, state: RunState) -> RunState:
@@ -219,8 +225,12 @@ def _after_sampling(problem: Problem, state: RunState, check: ConvergenceCheck) 
         logger.info("Restart after %d steps of sampling: %s.", state.step, cause)
         focus = _refocused(state.focus, check.node_errors())
         state = replace(state, rounds=_TUNING_ROUNDS, restart_after=3 * state.step, focus=focus)
+        # Where layer moves work, listing the chains' modes joins them at less cost than heat.
+        listing = _covered_share(state) > _WELL_COVERED and state.layer_searches < _MANY_SEARCHES
         state = _with_more_layers(problem, state)
-        return _tune(problem, _with_hotter_rungs(problem, state) if stuck else state)
+        return _tune(
+            problem, _with_hotter_rungs(problem, state) if stuck and not listing else state
+        )
     if options.draws is None and state.draws == most_draws(problem):
         state = state.halved()
     return replace(state, stop=_next_check(problem, state))

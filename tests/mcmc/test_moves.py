@@ -128,10 +128,7 @@ def test_planted_faults_fail_the_checks(tmp_path):
         "tempering.py": ("log_ratio += gap *", "log_ratio += 0.25 * gap *"),
         "moves/covered.py": ("power * gain + penalty", "power * gain + 0.5 * penalty"),
         # Forgets that a node needs a parent in the layer before.
-        "moves/layers.py": (
-            "draw_set(ranked, node, earlier, latest,",
-            "draw_set(ranked, node, earlier, earlier,",
-        ),
+        "moves/layers.py": ("latest, log_sum, stream)", "earlier, log_sum, stream)"),
         # Overlooks the paths that leave a block.
         "moves/reorder.py": ("[64 * word + lowest_bit(reached)] |=", "[tables.block[place]] |="),
         # Reads the parents that have no bit from the wrong entry.

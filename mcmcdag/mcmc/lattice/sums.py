@@ -117,19 +117,23 @@ def scan_sets(
     return (top + math.log(total) if row >= 0 else -math.inf), floor, row
 
 
-@kernel(allocates=False)
-def draw_set(sets: RankedSets, node: int, allowed: int, needed: int, stream: np.ndarray) -> int:
-    """Draw the row of one of the sets that `scan_sets` counts, in proportion to its weight."""
-    level = scan_sets(sets, node, allowed, needed, math.inf)[0] + math.log(uniform(stream))
-    return scan_sets(sets, node, allowed, needed, level)[2]
+@kernel(inline=True)
+def draw_set(
+    sets: RankedSets, node: int, allowed: int, needed: int, log_sum: float, stream: np.ndarray
+) -> int:
+    """Draw the row of one of the sets that make up `log_sum`, in proportion to its weight."""
+    return scan_sets(sets, node, allowed, needed, log_sum + math.log(uniform(stream)))[2]
 
 
 @kernel(allocates=False)
 def draw_sets(
     sets: RankedSets, predecessors: np.ndarray, graphs: np.ndarray, stream: np.ndarray
 ) -> None:
-    """Draw a row for each graph and node, given the node's predecessors there as a bit set."""
+    """Fill `graphs`, order by copy by node, given each order's predecessors of each node."""
     # Going node by node keeps its parent sets in the processor's cache.
-    for node in range(graphs.shape[1]):
-        for graph in range(len(graphs)):
-            graphs[graph, node] = draw_set(sets, node, predecessors[graph, node], NO_NODES, stream)
+    for node in range(predecessors.shape[1]):
+        for order in range(len(predecessors)):
+            allowed = predecessors[order, node]
+            log_sum = scan_sets(sets, node, allowed, NO_NODES, math.inf)[0]
+            for copy in range(graphs.shape[1]):
+                graphs[order, copy, node] = draw_set(sets, node, allowed, NO_NODES, log_sum, stream)

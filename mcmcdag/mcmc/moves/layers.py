@@ -30,7 +30,8 @@ def try_layers(
         members = layers.through[layer] ^ earlier
         while members:
             node = lowest_bit(members)
-            proposal.families[node] = draw_set(ranked, node, earlier, latest, stream)
+            log_sum = scan_sets(ranked, node, earlier, latest, math.inf)[0]
+            proposal.families[node] = draw_set(ranked, node, earlier, latest, log_sum, stream)
             proposal.order[0, size] = node
             size += proposal.families[node] != families[node]
             members &= members - 1
