@@ -19,6 +19,7 @@ from mcmcdag.imputation.model import (
     RowModel,
     Scratch,
     arrange_family,
+    has_blanks,
 )
 from mcmcdag.imputation.regressions import WHOLE_FAMILY, draw_regressions, regression_parts
 from mcmcdag.imputation.tables import EMPTY, count_family, growth, pseudo_counts, table_score
@@ -40,7 +41,7 @@ def draw_blanks(
 ) -> None:
     """Redraw each blank in place, under a `graph` that has a padded row of parents a node."""
     for node in range(len(graph)):
-        scratch.chosen[node] = True
+        scratch.chosen[node] = has_blanks(model, node)
     draw_chosen(model, completion, scratch, graph, np.int64(DRAW), np.bool_(0), completion, stream)
 
 
@@ -70,7 +71,7 @@ def draw_chosen(
                 _set_prior(model, scratch, child)
     for turn in range(nodes):
         node = nodes - 1 - turn if backwards else turn
-        if scratch.chosen[node] and _has_blanks(model, node):
+        if scratch.chosen[node] and has_blanks(model, node):
             log_density += _draw_column(
                 model, completion, scratch, node, purpose, backwards, goal, stream
             )
@@ -92,13 +93,8 @@ def bears_on_chosen(model: RowModel, scratch: Scratch, graph: np.ndarray, child:
     """Say whether `child` is chosen, or has a chosen parent with blanks."""
     bears = scratch.chosen[child]
     for parent in graph[child]:
-        bears |= parent >= 0 and scratch.chosen[parent] and _has_blanks(model, parent)
+        bears |= has_blanks(model, np.int64(parent)) and scratch.chosen[parent]
     return bears
-
-
-@kernel(inline=True)
-def _has_blanks(model: RowModel, node: int) -> bool:
-    return model.blank_starts[node] < model.blank_starts[node + 1]
 
 
 @kernel(inline=True)

@@ -114,6 +114,10 @@ class Scratch(NamedTuple):
         Counts the completions so far.
     scatter, scatter_tags : numpy.ndarray
         Products of columns, for regime 0 and for another, with when and for which they were found.
+    fixed_scatter : numpy.ndarray
+        Their part from the rows without a blank. It holds for one `row_weights` only.
+    owners, shown : numpy.ndarray
+        Each column's node, and node by row, whether the cell was observed. The ones are node -1.
     factor : numpy.ndarray
         Room for a Cholesky factor and its inverse.
     regressions : numpy.ndarray
@@ -133,6 +137,9 @@ class Scratch(NamedTuple):
     version: np.ndarray
     scatter: np.ndarray
     scatter_tags: np.ndarray
+    fixed_scatter: np.ndarray
+    owners: np.ndarray
+    shown: np.ndarray
     factor: np.ndarray
     regressions: np.ndarray
     terms: np.ndarray
@@ -153,6 +160,8 @@ def new_scratch(model: RowModel, most_parents: int) -> Scratch:
         np.empty((nodes + 1, widest), np.int64),
         np.empty((nodes + 1, COLUMNS + 1), np.int64),
     )
+    shown = np.ones((nodes + 1, rows), np.bool_)
+    shown[np.repeat(np.arange(nodes), np.diff(model.blank_starts)), model.blank_rows] = False
     return Scratch(
         layout=layout,
         chosen=np.zeros(nodes, np.bool_),
@@ -164,6 +173,9 @@ def new_scratch(model: RowModel, most_parents: int) -> Scratch:
         version=np.ones(1, np.int64),
         scatter=np.empty((2, columns, columns)),
         scatter_tags=np.zeros((2, columns, columns), np.int64),
+        fixed_scatter=np.empty((2, columns, columns)),
+        owners=np.repeat(np.arange(-1, nodes), np.diff(model.column_starts, prepend=0)),
+        shown=shown,
         factor=np.empty((2, widest, widest)),
         regressions=np.empty((2, columns, widest)),
         terms=np.empty((2 * columns, 4), np.int64),
@@ -172,6 +184,12 @@ def new_scratch(model: RowModel, most_parents: int) -> Scratch:
         tables=np.empty((nodes, 2), np.int64),
         chances=np.empty(levels),
     )
+
+
+@kernel(inline=True)
+def has_blanks(model: RowModel, node: int) -> bool:
+    """Say whether `node` is blank in any row. The -1 that pads a row of parents is not."""
+    return node >= 0 and model.blank_starts[node] < model.blank_starts[node + 1]
 
 
 @kernel(allocates=False)

@@ -131,13 +131,14 @@ class _Chain:
         scratch = new_scratch(model, graph.shape[1])
         if given is None:
             boosted = model._replace(row_weights=boost * model.row_weights)
+            room = new_scratch(boosted, graph.shape[1])
             pairs = _candidate_pairs(coder, completion.codes, completion.values)
         for power in powers:
             check_time("Imputing")
             if given is None:
                 order, cost = self._generator.permutation(pairs), math.log(len(graph))
-                step_graph(boosted, completion, scratch, graph, order, cost, power, self._stream)
-                scratch.version[0] += 1
+                room.version[0] += 1
+                step_graph(boosted, completion, room, graph, order, cost, power, self._stream)
             # Imputing under the needless edges of a hot graph would make them look real.
             for _ in range(self._passes if power == 1 else 0):
                 draw_blanks(model, completion, scratch, graph, self._stream)

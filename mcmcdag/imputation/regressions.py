@@ -23,20 +23,33 @@ from mcmcdag.jit import kernel, unsigned
 WHOLE_FAMILY, TABLE_ONLY = range(2)
 
 
-@kernel(inline=True)
-def _weighted_product(weights: np.ndarray, left: np.ndarray, right: np.ndarray) -> float:
-    """Sum in four parts, which the processor can work on at once."""
-    a = b = c = d = 0.0
-    for block in range(len(weights) // 4):
-        i, j = unsigned(4 * block), unsigned(4 * block + 1)
-        k, m = unsigned(4 * block + 2), unsigned(4 * block + 3)
-        a += weights[i] * left[i] * right[i]
-        b += weights[j] * left[j] * right[j]
-        c += weights[k] * left[k] * right[k]
-        d += weights[m] * left[m] * right[m]
-    for row in range(len(weights) - len(weights) % 4, len(weights)):
-        a += weights[row] * left[row] * right[row]
-    return a + b + c + d
+@kernel(allocates=False)
+def _update_scatter(
+    model: RowModel, completion: Completion, scratch: Scratch, regime: int, one: int, other: int
+) -> None:
+    """Find the product of two columns. Its part from the rows that show both is found once."""
+    weights, left, right = (
+        model.row_weights[regime],
+        completion.values[one],
+        completion.values[other],
+    )
+    first, second = scratch.owners[one], scratch.owners[other]
+    slot, shown = min(regime, 1), scratch.shown[first]
+    tag = scratch.scatter_tags[slot, one, other]
+    if not tag or tag % len(model.row_weights) != regime:
+        also, fixed = scratch.shown[second], 0.0
+        for row in range(len(weights)):
+            fixed += weights[row] * (shown[row] & also[row]) * left[row] * right[row]
+        scratch.fixed_scatter[slot, one, other] = fixed
+    total = scratch.fixed_scatter[slot, one, other]
+    for node in (first, second):
+        # The ones have no blanks, and a row that lacks both columns counts once.
+        for at in range(model.blank_starts[node] if node >= 0 else 0, model.blank_starts[node + 1]):
+            row = unsigned(model.blank_rows[unsigned(at)])
+            total += weights[row] * (node == first or shown[row]) * left[row] * right[row]
+        if first == second:
+            break
+    scratch.scatter[slot, one, other] = total
 
 
 @kernel(inline=True)
@@ -47,10 +60,7 @@ def _scatter(
     at = min(regime, 1), min(one, other), max(one, other)
     tag = scratch.version[0] * len(model.row_weights) + regime
     if scratch.scatter_tags[at] != tag:
-        values = completion.values
-        scratch.scatter[at] = _weighted_product(
-            model.row_weights[regime], values[one], values[other]
-        )
+        _update_scatter(model, completion, scratch, regime, at[1], at[2])
         scratch.scatter_tags[at] = tag
     return scratch.scatter[at]
 

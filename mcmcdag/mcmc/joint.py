@@ -29,7 +29,7 @@ import numpy as np
 
 from mcmcdag.imputation.coded_table import CodedTable
 from mcmcdag.imputation.gibbs import DRAW, choose_family, draw_chosen
-from mcmcdag.imputation.model import Completion, RowModel, Scratch, new_scratch
+from mcmcdag.imputation.model import Completion, RowModel, Scratch, has_blanks, new_scratch
 from mcmcdag.imputation.redraw import Redraw, new_redraw, propose_blanks, take_blanks
 from mcmcdag.imputation.scores import family_score
 from mcmcdag.jit import kernel
@@ -81,7 +81,7 @@ class JointState(NamedTuple):
 
 
 class _Excess(NamedTuple):
-    """The excess of each family, and the version of the completion that it was found for."""
+    """The excess of each family, and the last version of the completion that it holds for."""
 
     model: RowModel
     completion: Completion
@@ -153,12 +153,15 @@ def _excess_over(
     for node in range(len(families)):
         for side in range(2 if families[node] != others[node] else 0):
             family = others[node] if side else families[node]
-            if excess.versions[family] != version:
+            if excess.versions[family] < version:
                 score = family_score(
                     excess.model, excess.completion, excess.scratch, node, target.parents[family]
                 )
                 excess.values[family] = excess.powers[node] * (score - excess.baselines[family])
-                excess.versions[family] = version
+                varies = has_blanks(excess.model, node)
+                for parent in target.parents[family]:
+                    varies |= has_blanks(excess.model, np.int64(parent))
+                excess.versions[family] = version if varies else _NEVER
             difference += (1 - 2 * side) * excess.values[family]
     return difference
 
@@ -238,7 +241,7 @@ def _draw_around(target: Target, excess: _Excess, walk: _Walk, everywhere: bool)
     scratch, table, graph = excess.scratch, excess.completion, walk.parents[0]
     _list_parents(target, walk.families, graph)
     for node in range(len(graph)):
-        scratch.chosen[node] = everywhere
+        scratch.chosen[node] = everywhere and has_blanks(excess.model, node)
     for node in range(len(graph)):
         if walk.slow[node]:
             choose_family(scratch, graph, node)

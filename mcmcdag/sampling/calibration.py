@@ -12,6 +12,7 @@ just as seldom, and it never sees one that is not proposed at all. So, before th
 What is added to a family's weight is taken from its excess, so the joint target stays as it was.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ import numpy as np
 
 from mcmcdag.cache.families import Families
 from mcmcdag.cache.pruning import find_cores
-from mcmcdag.deadline import check_time
+from mcmcdag.deadline import OutOfTimeError, check_time
 from mcmcdag.imputation.augmentation import Augmentation
 from mcmcdag.imputation.redraw import measure_change, new_redraw
 from mcmcdag.mcmc.chain import new_chain, run_segment
@@ -34,11 +35,11 @@ _POWERS = (0.35, 0.6)
 _SWEEPS, _MOST_NOTED_CELLS = 1500, 1 << 24
 _MOST_CHANGED = 4
 # The changes that a round screens and measures, for each node. The cells read bound the latter.
-_SCREENED, _MEASURED, _MOST_CELLS = 60, 8, 10**8
+_SCREENED, _MEASURED, _MOST_CELLS = 60, 8, 2 * 10**7
 # A change whose score varies less than this between imputations is pooled well enough.
 _LEAST_SPREAD = 0.4
-_TRIPS = 3
-# The variance of a measurement that went smoothly, and of a term for each unit of spread squared.
+_FEWEST_IMPUTATIONS, _TRIPS = 3, 3
+# The variance of a measurement that went smoothly, and the least term that is worth adding.
 _LEAST_VARIANCE, _LEAST_TERM = 0.1, 0.05
 
 
@@ -52,9 +53,16 @@ class _Changes(NamedTuple):
 
 def calibrated(problem: Problem, augmentation: Augmentation | None) -> Problem:
     """Return `problem` with proposals that allow for its blanks, if it has any."""
-    blanks, families = problem.blanks, problem.families
-    if blanks is None or augmentation is None:
-        return problem
+    # Where blanks are few, so are the imputations, and the pooled scores are near enough.
+    if problem.blanks and augmentation and len(augmentation.imputations) >= _FEWEST_IMPUTATIONS:
+        # A run that is out of time still gives a few draws, and any proposal is valid for those.
+        with suppress(OutOfTimeError):
+            return _corrected(problem, problem.blanks, augmentation)
+    return problem
+
+
+def _corrected(problem: Problem, blanks: JointTarget, augmentation: Augmentation) -> Problem:
+    families = problem.families
     generator = np.random.default_rng(problem.options.seed)
     heated = problem.options.heating * problem.log_weights
     powers, errors = blanks.powers[families.children], np.zeros(len(heated))
@@ -111,9 +119,10 @@ def _common_changes(
     nodes = len(problem.nodes)
     steps = min(_SWEEPS * problem.sweep, _MOST_NOTED_CELLS // nodes)
     segment = next_segment(problem, state, steps)
-    segment = segment._replace(thin=1, cooling=0, swap_interval=problem.sweep)
-    start = np.tile(problem.optimum, (len(state.ladder), 1))
-    chain = new_chain(start, generator.bit_generator.random_raw(1))
+    # Flat weights need no ladder, and the cheap moves of a hot rung will do.
+    shares = segment.shares[[-1, -1]]
+    segment = segment._replace(thin=1, cooling=0, swap_interval=problem.sweep, shares=shares)
+    chain = new_chain(problem.optimum[None], generator.bit_generator.random_raw(1))
     graphs = run_segment(target, chain, segment).graphs
     sizes = (graphs[1:] != graphs[:-1]).sum(axis=1)
     moved = np.flatnonzero((sizes > 0) & (sizes <= _MOST_CHANGED))
