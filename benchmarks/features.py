@@ -246,6 +246,8 @@ def add_graphs():
 
 def add_networks(model, kind):
     """Add the questions to one graph's "network", or to an "average"."""
+    # Fitting the thousands of regressions of a larger average would take most of the time.
+    few = 6 if model == "average" and kind != "levels" else NODES
 
     def add(name, unit, usual, ask, by_draw=False):
         def parts(x, n):
@@ -281,13 +283,13 @@ def add_networks(model, kind):
         return call(x.fit_average, kind, nodes) if kept else call(md.fit, source, table)
 
     feature(f"{model} {kind} fit", "rows", 1000, lambda x, n: fit(x, NODES, n))
-    feature(f"{model} {kind} fit", "nodes", NODES, lambda x, n: fit(x, n, 1000))
+    feature(f"{model} {kind} fit", "nodes", few, lambda x, n: fit(x, n, 1000))
     query = call(method, "query", lambda x, n, _: ("v1", x.evidence(kind, n)))
-    add("query", "nodes", NODES, query(), by_draw=True)
+    add("query", "nodes", few, query(), by_draw=True)
     add(
         "marginals",
         "nodes",
-        NODES,
+        few,
         method("marginals", lambda x, n, _: [x.evidence(kind, n)]),
         True,
     )
@@ -309,20 +311,18 @@ def add_networks(model, kind):
         True,
     )
     add("simulate", "rows", 10_000, method("simulate", lambda x, n, r: [r]))
-    add("effect", "nodes", NODES, method("effect", lambda x, n, _: ("v1", f"v{n - 1}")))
-    add(
-        "save and load", "nodes", NODES, lambda x, *_: lambda it: save_and_load(x, it, "network.nc")
-    )
+    add("effect", "nodes", few, method("effect", lambda x, n, _: ("v1", f"v{n - 1}")))
+    add("save and load", "nodes", few, lambda x, *_: lambda it: save_and_load(x, it, "network.nc"))
     if kind == "levels":
         add(
             "map_query",
             "nodes",
-            NODES,
+            few,
             method("map_query", lambda x, n, _: (["v1", "v3"], x.evidence(kind, n))),
         )
     if model == "average":
-        add("interval", "nodes", NODES, query(interval=0.9))
-        add("coefficients", "nodes", NODES, method("coefficients", lambda *_: ()))
+        add("interval", "nodes", few, query(interval=0.9))
+        add("coefficients", "nodes", few, method("coefficients", lambda *_: ()))
 
 
 def add_files_and_commands():
