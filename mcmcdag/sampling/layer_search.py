@@ -12,13 +12,15 @@ import numpy as np
 from mcmcdag.cache.pilot import run_chains
 from mcmcdag.cache.ranking import rank_families
 from mcmcdag.deadline import check_time
-from mcmcdag.mcmc.lattice.layers import Layers, layers_of, weigh_layers
+from mcmcdag.mcmc.lattice.layers import Layers, every_layer, layers_of, weigh_layers
 from mcmcdag.mcmc.lattice.orders import Lattice, WeighedLattice, build_lattice, draw_orders
 from mcmcdag.mcmc.lattice.sums import RankedSets, draw_sets
 from mcmcdag.sampling.problem import Problem
 
 logger = logging.getLogger(__name__)
 
+# With so few nodes, every layer is listed.
+_FEW_NODES = 9
 # The first searches of a run grow lattices of these sizes. Later ones only follow the chains.
 _LATTICE_SETS = (512, 2048, 4096)
 _SETS_A_CYCLE, _ORDERS_A_SET, _GRAPHS_AN_ORDER, _LAYERS_A_SET = 512, 2, 5, 48
@@ -37,6 +39,8 @@ def search_layers(
 ) -> Layers:
     """Return the likely layers, among those `known`, those of `graphs`, and new ones."""
     ranked, size = problem.target.ranked, _LATTICE_SETS[min(searches, len(_LATTICE_SETS) - 1)]
+    if len(problem.nodes) <= _FEW_NODES:
+        return known if searches else weigh_layers(ranked, every_layer(len(problem.nodes))).layers
     count, seeds = _ORDERS_A_SET * size, ranked.masks[graphs[:: len(graphs) // _SEEDS + 1]]
     found = [graphs]
     if searches < len(_LATTICE_SETS):

@@ -184,11 +184,12 @@ def _check_time_left(cache: ScoreCache, share: float) -> None:
 
 
 def _shares(moves: dict[str, float]) -> np.ndarray:
-    # Layers are weighed for the first rung. Reorder moves cost the most and need no heat, so hot
-    # rungs do without them too if they can. Their turns go to the cheapest move.
+    # Layers are weighed for the first rung. Reorder and covered moves need no heat, so hot rungs
+    # do without them too if they can. Their turns go to the cheapest move.
     hot = dict(moves)
     spared = hot.pop("layers", 0.0)
     if "mc3" in moves or "block" in moves:
-        hot["mc3" if "mc3" in moves else "block"] += spared + hot.pop("reorder", 0.0)
+        spared += hot.pop("reorder", 0.0) + hot.pop("covered", 0.0)
+        hot["mc3" if "mc3" in moves else "block"] += spared
     sums = np.cumsum([[mix.get(name, 0.0) for name in MOVES] for mix in (moves, hot)], axis=1)
     return sums / sums[:, -1:]

@@ -1,5 +1,3 @@
-import itertools
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp
 
 import mcmcdag as md
-from mcmcdag.mcmc.lattice.layers import layers_of, weigh_layers
+from mcmcdag.mcmc.lattice.layers import every_layer, layers_of, weigh_layers
 from mcmcdag.mcmc.lattice.orders import build_lattice, draw_orders
 from mcmcdag.mcmc.lattice.sums import rank_sets, scan_sets
 from mcmcdag.sampling import stages
@@ -27,11 +25,6 @@ ONLY_LAYERS = {"moves": {"mc3": 1, "layers": 1}, "temperatures": 1}
 
 def ranked_sets(cache):
     return rank_sets(cache.families, cache.log_weights)
-
-
-def every_layer(nodes):
-    pairs = itertools.product(range(1 << nodes), repeat=2)
-    return np.array([(a, b) for a, b in pairs if a != b and a & b == a])
 
 
 @quick

@@ -71,6 +71,12 @@ def _join(bounds: np.ndarray) -> Layers:
     return Layers(before, through, firsts, starts, np.zeros(starts[-1]))
 
 
+def every_layer(nodes: int) -> np.ndarray:
+    """List the bounds of all layers: each node is before a layer, in it, or after it."""
+    places, bits = np.indices((3,) * nodes).reshape(nodes, -1).T, 1 << np.arange(nodes)
+    return np.column_stack([(places < 1) @ bits, (places < 2) @ bits])[(places == 1).any(axis=1)]
+
+
 def layers_of(masks: np.ndarray) -> np.ndarray:
     """List the bounds of the layers of many graphs, given each node's parents as a bit set."""
     bits = 1 << np.arange(masks.shape[1])

@@ -47,7 +47,7 @@ def redraw(
     """
     parents, nodes = target.parents, proposal.order[FORWARD]
     toggle_families(graph, parents, nodes, size, graph.families, hub)
-    log_ratio, changed = 0.0, False
+    log_ratio, product, changed = 0.0, 1.0, False
     for direction in range(2):
         done = 0
         while done < size:
@@ -65,7 +65,11 @@ def redraw(
                     break
                 proposal.families[node] = family
                 changed |= family != graph.families[node]
-            log_ratio += (1 - 2 * direction) * (power * found.top + math.log(found.total))
+            # Most proposals change nothing, so the logarithm waits while the product is in range.
+            log_ratio += (1 - 2 * direction) * power * found.top
+            product *= 1 / found.total if direction == BACKWARD else found.total
+            if not 1e-200 < product < 1e200:
+                log_ratio, product = log_ratio + math.log(product), 1.0
             toggle_family(graph, parents, node, family, hub)
             done += 1
         if direction == FORWARD:
@@ -75,4 +79,4 @@ def redraw(
             if done < size:
                 toggle_families(graph, parents, nodes, size, graph.families, hub)
                 return -math.inf
-    return log_ratio
+    return log_ratio + math.log(product)
