@@ -50,8 +50,7 @@ def _from_version_1(kind: str, metadata: dict[str, Any]) -> None:
     if kind == "checkpoint":
         usual = {"mc3": 0.4, "rev": 0.2, "mbr": 0.05, "block": 0.28, "reorder": 0.07}
         metadata |= {"move_names": list(usual), "layer_searches": 0}
-        if metadata["options"]["moves"] == usual:
-            metadata["options"]["moves"] = None
+        metadata["default_moves"] = metadata["options"]["moves"] == usual
     if kind == "network":
         metadata |= {"intervened": [], "allowed": None, "residuals": None}
     for family in metadata.get("families", ()):

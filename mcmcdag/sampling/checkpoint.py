@@ -75,7 +75,10 @@ class Checkpoint:
         before = self._saved.metadata["options"]
         if options.seed is None:
             self.options = replace(options, seed=before["seed"])
-        for name, value in _saved_options(self.options).items():
+        # A run with the default moves goes on under a later default.
+        if options.has_default_moves and self._saved.metadata["default_moves"]:
+            before = before | {"moves": options.moves}
+        for name, value in self.options.plain().items():
             if before[name] != value:
                 raise InputError(
                     f"The checkpoint {path} was made with {name}={before[name]!r}, "
@@ -145,8 +148,8 @@ class Checkpoint:
         for name in arrays.keys() & _GRAPHS:
             arrays[name] = problem.kept.astype(np.int32)[arrays[name]]
         metadata = {name: getattr(state, field) for field, name in _COUNTERS.items()}
-        metadata |= {"fingerprint": self._fingerprint, "options": _saved_options(problem.options)}
-        metadata["move_names"] = MOVES
+        metadata |= {"fingerprint": self._fingerprint, "options": problem.options.plain()}
+        metadata |= {"move_names": MOVES, "default_moves": problem.options.has_default_moves}
         axes = _axes(problem, state.layer_searches)
         group = xr.Dataset({name: (axes[name], arrays[name]) for name in axes})
         try:
@@ -161,11 +164,6 @@ class Checkpoint:
 def _axes(problem: Problem, layer_searches: int) -> dict[str, tuple[str, ...]]:
     axes = _AXES | _JOINT_AXES if problem.blanks else _AXES
     return axes | {"layer_bounds": ("layer", "bound")} if layer_searches else axes
-
-
-def _saved_options(options: Options) -> dict[str, Any]:
-    """Leave the default moves unnamed, so that a run can go on under a later default."""
-    return options.plain() | ({"moves": None} if options.has_default_moves else {})
 
 
 @contextmanager

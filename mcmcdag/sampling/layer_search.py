@@ -2,7 +2,7 @@
 
 Pilot chains over orders seed a lattice of node sets, which is grown by its neighbours. Graphs are
 drawn from it. Their layers, and those of the chains' own graphs, are weighed exactly, and the
-likely ones are kept. A poor search makes layer moves rare, but never wrong.
+likely ones are kept. A poor search makes layer moves rare, but they still keep the posterior.
 """
 
 import logging
@@ -12,7 +12,7 @@ import numpy as np
 from mcmcdag.cache.pilot import run_chains
 from mcmcdag.cache.ranking import rank_families
 from mcmcdag.deadline import check_time
-from mcmcdag.mcmc.lattice.layers import Layers, every_layer, layers_of, weigh_layers
+from mcmcdag.mcmc.lattice.layers import Layers, count_arcs, every_layer, layers_of, weigh_layers
 from mcmcdag.mcmc.lattice.orders import Lattice, WeighedLattice, build_lattice, draw_orders
 from mcmcdag.mcmc.lattice.sums import RankedSets, draw_sets
 from mcmcdag.sampling.problem import Problem
@@ -24,6 +24,8 @@ _FEW_NODES = 9
 # The first searches of a run grow lattices of these sizes. Later ones only follow the chains.
 _LATTICE_SETS = (512, 2048, 4096)
 _SETS_A_CYCLE, _ORDERS_A_SET, _GRAPHS_AN_ORDER, _LAYERS_A_SET = 512, 2, 5, 48
+# Arcs can grow as the square of the layers, so fewer graphs are used if there would be more.
+_ARCS_A_LAYER = 20
 # Pilot chains cool again and again, to come upon many modes.
 _PILOTS, _CYCLE = 4, np.geomspace(8, 1, 16)
 # The lattice is grown until a round adds less than this to the log evidence, or until
@@ -42,7 +44,7 @@ def search_layers(
     if len(problem.nodes) <= _FEW_NODES:
         return known if searches else weigh_layers(ranked, every_layer(len(problem.nodes))).layers
     count, seeds = _ORDERS_A_SET * size, ranked.masks[graphs[:: len(graphs) // _SEEDS + 1]]
-    found = [graphs]
+    found, most = [graphs], _LAYERS_A_SET * size
     if searches < len(_LATTICE_SETS):
         orders = draw_orders(_grown_lattice(problem, seeds, size, rng), count, rng)
         found.append(_graphs_along(ranked, orders, rng))
@@ -51,10 +53,15 @@ def search_layers(
         orders = _random_orders(ranked.masks[rng.choice(graphs, count)], rng)
         found.append(_graphs_along(ranked, orders, rng))
     check_time()
-    bounds = np.vstack([known.bounds, layers_of(ranked.masks[np.vstack(found)])])
+    drawn = ranked.masks[np.vstack(found)]
+    while count_arcs(bounds := np.vstack([known.bounds, layers_of(drawn)])) > _ARCS_A_LAYER * most:
+        if len(drawn) == 1:
+            break
+        drawn = drawn[::3]
     layers, visits, _ = weigh_layers(ranked, bounds)
-    # With its own layers, a chain in an unlikely mode has a way out.
-    bounds = np.vstack([layers.bounds[_likeliest(visits, _LAYERS_A_SET * size)], layers_of(seeds)])
+    check_time()
+    # A chain that keeps meeting the same few layers of an unlikely mode can leave by them.
+    bounds = np.vstack([layers.bounds[_likeliest(visits, most)], layers_of(seeds)])
     layers, _, log_evidence = weigh_layers(ranked, bounds)
     logger.info("Listed %d layers, of log evidence %.2f.", len(layers.before), log_evidence)
     return layers

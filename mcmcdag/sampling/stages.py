@@ -40,7 +40,8 @@ _EVEN_SHARE = 0.3
 _NOTED_IN_WARMUP = 500
 # With more nodes, the default mix searches for layers only if the chains mix slowly.
 _ALWAYS_LAYERS = 32
-_LEAST_COVERED, _WELL_COVERED, _MANY_SEARCHES = 0.005, 0.2, 7
+_OLDER_SHARE, _MOST_LISTED_DRAWS = 0.8, 20_000
+_LEAST_ACCEPTANCE, _GOOD_ACCEPTANCE, _MANY_SEARCHES = 0.005, 0.2, 7
 _SLOW_SWEEPS = 1.5 * FEWEST_SWEEPS
 _MOST_DRAWS = 2**19
 _MOST_CELLS = 2**25
@@ -186,20 +187,23 @@ def _retuned(problem: Problem, state: RunState) -> RunState:
 
 
 def _with_more_layers(problem: Problem, state: RunState) -> RunState:
-    """Search for the layers of likely graphs, beginning with all that the chains have seen."""
+    """Search for the layers of likely graphs, beginning with what the chains have seen."""
     if "layers" not in problem.options.moves or len(problem.nodes) > MOST_NODES:
         return state
     # Many loosely linked nodes make too many layers to list.
-    if state.layer_searches and _covered_share(state) < _LEAST_COVERED:
+    if state.layer_searches and _layer_acceptance(state) < _LEAST_ACCEPTANCE:
         return state
-    noted = state.graphs[0].reshape(-1, len(problem.nodes))
-    graphs = np.vstack([problem.optimum, *(chain.families for chain in state.chains), noted])
+    # Listing where a chain now stands would open a one-way exit from its mode, however heavy that
+    # is, and the chains would then agree falsely. So the latest graphs are left out.
+    noted = state.graphs[0][:, : int(_OLDER_SHARE * state.graphs[0].shape[1])]
+    noted = noted[:, :: noted[..., 0].size // _MOST_LISTED_DRAWS + 1]
+    graphs = np.vstack([problem.optimum, *noted])
     rng = np.random.default_rng([problem.options.seed or 0, state.layer_searches])
     layers = search_layers(problem, state.layers, graphs, state.layer_searches, rng)
     return replace(state, layers=layers, layer_searches=state.layer_searches + 1)
 
 
-def _covered_share(state: RunState) -> float:
+def _layer_acceptance(state: RunState) -> float:
     """Return the share of this stage's layer moves that changed the graph."""
     tried, changed = sum(chain.moves[:, MOVES.index("layers")] for chain in state.chains)
     return changed / max(tried, 1)
@@ -226,7 +230,9 @@ def _after_sampling(problem: Problem, state: RunState, check: ConvergenceCheck) 
         focus = _refocused(state.focus, check.node_errors())
         state = replace(state, rounds=_TUNING_ROUNDS, restart_after=3 * state.step, focus=focus)
         # Where layer moves work, listing the chains' modes joins them at less cost than heat.
-        listing = _covered_share(state) > _WELL_COVERED and state.layer_searches < _MANY_SEARCHES
+        listing = (
+            _layer_acceptance(state) > _GOOD_ACCEPTANCE and state.layer_searches < _MANY_SEARCHES
+        )
         state = _with_more_layers(problem, state)
         return _tune(
             problem, _with_hotter_rungs(problem, state) if stuck and not listing else state

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,10 +8,10 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp
 
 import mcmcdag as md
-from mcmcdag.mcmc.lattice.layers import every_layer, layers_of, weigh_layers
+from mcmcdag.mcmc.lattice.layers import count_arcs, every_layer, layers_of, weigh_layers
 from mcmcdag.mcmc.lattice.orders import build_lattice, draw_orders
 from mcmcdag.mcmc.lattice.sums import rank_sets, scan_sets
-from mcmcdag.sampling import stages
+from mcmcdag.sampling import layer_search, stages
 from tests.mcmc.harness import (
     as_cache,
     edge_misfit,
@@ -103,3 +105,31 @@ def test_the_last_of_63_nodes_has_its_bit(monkeypatch):
     monkeypatch.setattr(stages, "search_layers", lambda *_: layers)
     post = sample_quietly(cache, **ONLY_LAYERS, draws=10_000, thin=10, burn_in=2_000, seed=1)
     assert misfit(post, enumerate_posterior(scores)) < 1
+
+
+def test_a_mode_too_broad_to_list_is_not_drained():
+    """Half the mass is in one graph. In the other half, 18 nodes each pick one of 10 layers."""
+    path, loose = [f"s{place}" for place in range(10)], [f"l{place}" for place in range(18)]
+    scores = {(path[0], ()): 0.0} | {(b, (a,)): 0.0 for a, b in itertools.pairwise(path)}
+    scores |= {("hub", ()): 0.0, ("hub", tuple(loose)): 18 * np.log((np.exp(8) + 10) / 10)}
+    scores |= {(node, (parent,)): 0.0 for node in loose for parent in path}
+    scores |= {(node, ("hub",)): 8.0 for node in loose}
+    post = sample_quietly(as_cache(scores), draws=1000, thin=200, seed=1)
+    assert not post.converged or post.edge("l0", "hub").mean() == pytest.approx(0.5, abs=0.05)
+    assert post.edge("l0", "hub").mean() > 0
+
+
+def test_arcs_stay_few_where_every_layer_could_follow_every_other(monkeypatch):
+    scores = {("a", ()): 0.0, ("y", ("a",)): 0.0, ("z", ("y",)): 0.0}
+    for place in range(14):
+        scores |= {(f"b{place}", parents): 0.0 for parents in [(), ("a",)]}
+        scores |= {(f"c{place}", (parent,)): 0.0 for parent in "yz"}
+    arcs = []
+
+    def counted(ranked, bounds):
+        arcs.append(count_arcs(bounds))
+        return weigh_layers(ranked, bounds)
+
+    monkeypatch.setattr(layer_search, "weigh_layers", counted)
+    sample_quietly(as_cache(scores), draws=10, seed=1)
+    assert 0 < max(arcs) < 5_000_000

@@ -63,12 +63,22 @@ def weigh_layers(ranked: RankedSets, bounds: np.ndarray) -> WeighedLayers:
     return WeighedLayers(layers, visits, log_totals[0])
 
 
+def count_arcs(bounds: np.ndarray) -> int:
+    """Count the pairs of these layers in which one may follow the other."""
+    return int(_arrange(bounds)[-1][-1])
+
+
 def _join(bounds: np.ndarray) -> Layers:
+    before, through, firsts, starts = _arrange(bounds)
+    return Layers(before, through, firsts, starts, np.zeros(starts[-1]))
+
+
+def _arrange(bounds: np.ndarray) -> tuple[np.ndarray, ...]:
     distinct = pd.DataFrame(np.vstack([[0, 0], bounds])).drop_duplicates().to_numpy()
     before, through = distinct[np.lexsort(distinct.T[::-1])].T.copy()
     firsts = np.searchsorted(before, through).clip(1)
     starts = np.append(0, np.cumsum(np.searchsorted(before, through, "right") - firsts))
-    return Layers(before, through, firsts, starts, np.zeros(starts[-1]))
+    return before, through, firsts, starts
 
 
 def every_layer(nodes: int) -> np.ndarray:

@@ -21,7 +21,7 @@ def try_layers(
     ranked: RankedSets, layers: Layers, families: np.ndarray, proposal: Proposal, stream: np.ndarray
 ) -> int:
     """Fill `proposal`, and return how many of its nodes are to change."""
-    if not len(layers.chances) or not _is_covered(ranked, layers, families):
+    if not len(layers.chances) or not _is_listed(ranked, layers, families):
         return 0
     layer = size = 0
     while layers.starts[layer] < layers.starts[layer + 1]:
@@ -51,7 +51,7 @@ def _draw_next(layers: Layers, layer: int, stream: np.ndarray) -> int:
 
 
 @kernel(inline=True)
-def _is_covered(ranked: RankedSets, layers: Layers, families: np.ndarray) -> bool:
+def _is_listed(ranked: RankedSets, layers: Layers, families: np.ndarray) -> bool:
     """Say whether the move could draw this graph."""
     layer = 0
     while layers.through[layer] != (1 << len(families)) - 1:
