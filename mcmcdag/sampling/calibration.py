@@ -71,11 +71,13 @@ def _corrected(problem: Problem, blanks: JointTarget, augmentation: Augmentation
     for power in _POWERS:
         flat = _target(problem, power * (heated + powers * errors))
         graphs, counts = _common_changes(problem, flat, state, found.graphs, generator)
-        graphs = _doubtful(augmentation, blanks, families, graphs, counts)
+        graphs, calm = _doubtful(augmentation, blanks, families, graphs, counts)
         if not len(graphs):
             break
         latest = _measure(augmentation, blanks, families, graphs, generator)
-        found = _Changes(*map(np.concatenate, zip(found, latest, strict=True)))
+        # Without these, a term would spill over into changes that were pooled well.
+        right = _Changes(calm, np.zeros(len(calm)), np.full(len(calm), _LEAST_SPREAD**2))
+        found = _Changes(*map(np.concatenate, zip(found, latest, right, strict=True)))
         errors = _family_errors(families, found)
     if not errors.any():
         return problem
@@ -146,8 +148,8 @@ def _doubtful(
     families: Families,
     graphs: np.ndarray,
     counts: np.ndarray,
-) -> np.ndarray:
-    """Choose the changes that are worth measuring."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Choose the changes that are worth measuring, and the commonest of those that need none."""
     owners, pairs = _changed(graphs)
     rows, places = np.unique(pairs.ravel(), return_inverse=True)
     children = families.children[rows]
@@ -158,7 +160,9 @@ def _doubtful(
     spreads = np.std([np.bincount(owners, own, len(graphs)) for own in gains], axis=0, ddof=1)
     order = np.argsort(-np.sqrt(counts) * spreads, kind="stable")
     most = min(_MEASURED * graphs.shape[2], _MOST_CELLS // blanks.table.base.codes.size + 1)
-    return graphs[order[spreads[order] > _LEAST_SPREAD][:most]]
+    return graphs[order[spreads[order] > _LEAST_SPREAD][:most]], graphs[spreads <= _LEAST_SPREAD][
+        :most
+    ]
 
 
 def _measure(
