@@ -49,9 +49,9 @@ from mcmcdag.streams import accepts
 
 _NEVER = 1 << 62
 # The power k, at usual nodes and at slow ones.
-_RELUCTANCE, _SLOW_RELUCTANCE = 50, 4
+_RELUCTANCE, _SLOW_RELUCTANCE = 50, 12
 # A node is slow if so many times its share of blocks begin there, and is drawn so much more often.
-_SLOW_SHARE, _SLOW_DRAWS = 2, 4
+_SLOW_SHARE, _SLOW_DRAWS = 2, 2
 
 
 class JointTarget(NamedTuple):

@@ -227,7 +227,8 @@ def rival_values():
 
 @pytest.mark.parametrize("score", ["bdeu", "bds", "bge"])
 def test_graphs_that_bring_their_own_blanks_match_enumeration(score, monkeypatch):
-    # Treat every node as a slow one, for which the move is common.
+    # Treat every node as a slow one, and make the move common.
+    monkeypatch.setattr(joint, "_SLOW_RELUCTANCE", 4)
     monkeypatch.setattr(joint, "_SLOW_SHARE", 0)
     cache, true = rival_values() if score == "bge" else rival_labels(score)
     right, wrong = (
