@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import itertools
 import json
 import sys
 import time
@@ -25,12 +26,13 @@ def analyse(table, seed, **options):
     return set(zip(edges["parent"], edges["child"], strict=True)), set(firm), cost
 
 
-def real_tables(seed):
-    rows = []
-    for name, tiers in json.loads(shared("studies/known_order.json").read_text()).items():
+def real_tables(seeds):
+    """A few arrows lie near the threshold, so that one seed says little."""
+    rows, orders = [], json.loads(shared("studies/known_order.json").read_text())
+    for seed, (name, tiers) in itertools.product(seeds, orders.items()):
         tier = {node: rank for rank, nodes in enumerate(tiers) for node in nodes}
         *found, cost = analyse(md.read_table(shared(f"studies/{name}")), seed, columns=list(tier))
-        row = {"table": name}
+        row = {"seed": seed, "table": name}
         for label, arrows in zip(("sure", "firm"), found, strict=True):
             row[label] = sum(tier[a] != tier[b] for a, b in arrows)
             row[f"{label} against"] = sum(tier[a] > tier[b] for a, b in arrows)
@@ -77,7 +79,7 @@ def main():
     options = parser.parse_args()
     analyse(md.datasets.asia(200), 0)  # Compiles.
     if options.only in (None, "real"):
-        real_tables(seed=1)
+        real_tables(seeds=(1, 2, 3))
     if options.only in (None, "simulated"):
         simulated(options.seeds, options.nodes)
     if options.only in (None, "cost"):

@@ -24,7 +24,7 @@ ROUND, _MOST_HALVES = 8, 96
 # The halves may cost this many runs, which leaves room for the nearby models.
 _RUNS_FOR_HALVES = 9
 # Any run costs this much more than its scores and their sums: it reads, draws and judges.
-_LEAST_RUN_SECONDS = 0.08
+_LEAST_RUN_SECONDS, _LEAST_STEP_SECONDS = 0.06, 7e-7
 # What a summed rerun costs beside its scores: in all, for each cell, and for each of 3 ** nodes.
 _RERUN_SECONDS, _CELL_SECONDS, _SUM_SECONDS = 0.004, 2e-7, 1e-8
 # With fewer groups, a half of them could not show how groups differ.
@@ -74,8 +74,11 @@ def is_summed_exactly(cache: ScoreCache) -> bool:
     return len(cache.nodes) <= _MOST_EXACT_NODES
 
 
-def affordable_halves(cache: ScoreCache) -> int:
-    """Choose, without a clock, as many halves as cost no more than nine of the quickest runs."""
+def affordable_halves(cache: ScoreCache, steps: int = 0) -> int:
+    """Choose, without a clock, as many halves as cost no more than nine of the quickest runs.
+
+    `steps` are those that the run took, over all its chains and their rungs.
+    """
     data = cache.dataset
     assert data is not None
     if not (is_summed_exactly(cache) and _is_exhaustive(cache)):
@@ -84,7 +87,8 @@ def affordable_halves(cache: ScoreCache) -> int:
     scoring += _CELL_SECONDS * data.rows * len(cache.nodes)
     summing = _RERUN_SECONDS + _SUM_SECONDS * 3 ** len(cache.nodes)
     # A run scores every imputation, and a half only one.
-    run = _LEAST_RUN_SECONDS + max(_imputations(data), 1) * scoring + summing
+    run = max(_imputations(data), 1) * scoring + summing
+    run += _LEAST_RUN_SECONDS + _LEAST_STEP_SECONDS * steps
     return min(2 * int(_RUNS_FOR_HALVES * run / (scoring + summing) / 2), _MOST_HALVES)
 
 

@@ -89,7 +89,9 @@ def stability(
         raise InputError(f"Stability needs at least {_FEWEST_CASES} rows, to take halves of them.")
 
     links, models = link_claims(post), nearby_models(cache)
-    most = halves or affordable_halves(cache)
+    run = post.settings
+    steps = run["chains"] * run["temperatures"] * (run["burn_in"] + run["draws"] * run["thin"])
+    most = halves or affordable_halves(cache, steps)
     seconds = min(max(post.settings["seconds"], _LEAST_SECONDS), max(seconds_left(), 0.1))
     seeds = np.random.SeedSequence(seed).generate_state(most).tolist()
     reruns = [Rerun(seeds[0], seconds, model=model) for model in models]

@@ -85,7 +85,7 @@ def test_halves_are_fewer_where_each_costs_as_much_as_a_run():
     slow = md.score_cache(collider(200_000))
     assert reruns.affordable_halves(small) == 96
     assert reruns.affordable_halves(large) == 8
-    assert reruns.affordable_halves(slow) <= 12
+    assert reruns.affordable_halves(slow) <= 12 < reruns.affordable_halves(slow, steps=10**6)
 
 
 @pytest.mark.parametrize(
