@@ -20,6 +20,7 @@ import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import overload
 
 _PACKAGE = __name__.partition(".")[0]
 _IMPORT = re.compile(rf"^from ({_PACKAGE}\.[\w.]+) import", re.MULTILINE)
@@ -32,7 +33,9 @@ if _PLAIN_PYTHON:
     unsigned, lowest_bit = int, lambda word: (int(word) & -int(word)).bit_length() - 1
 
 
-def kernel(function: Any = None, *, inline: bool = False, allocates: bool = True) -> Any:
+def kernel(
+    function: Any = None, *, inline: bool = False, merged: bool = False, allocates: bool = True
+) -> Any:
     """Compile a function to machine code that releases the GIL and is cached on disk.
 
     Parameters
@@ -40,24 +43,32 @@ def kernel(function: Any = None, *, inline: bool = False, allocates: bool = True
     function : callable
         What to compile. Its module must import other kernels as ``from mcmcdag.x.y import name``.
     inline : bool
-        Paste the function into its callers. For small helpers, which may not allocate.
+        Paste the function into its callers. For small helpers, which may not allocate. Called from
+        Python, it runs as plain Python.
+    merged : bool
+        Paste its source instead. A large function with one caller is then optimised only once.
     allocates : bool
         False drops reference counting, which otherwise dominates calls that pass tuples of
         arrays. Such a kernel may neither create nor return an array.
     """
 
     def compile_lazily(function: Callable[..., Any]) -> Any:
+        # Hashes and bit sets wrap round on purpose, as machine integers do.
+        plain = np.errstate(over="ignore")(function)
         if _PLAIN_PYTHON:
-            # Hashes and bit sets wrap round on purpose, as machine integers do.
-            return np.errstate(over="ignore")(function)
+            return plain
         # numba keys its cache on the function's own file, and would miss a changed callee.
         function.__qualname__ += "_" + _fingerprint(function.__module__)
-        options: dict[str, Any] = {
+        options: dict[str, Any] = {"error_model": "numpy", "_nrt": allocates and not inline}
+        if inline:
+            # An overload is spared the costly code that lets Python call it.
+            register = overload(plain, options | {"forceinline": True}, strict=False)
+            register(lambda *arguments: function)
+            return plain
+        options |= {
             "nogil": True,
-            "error_model": "numpy",
-            "forceinline": inline,
             "no_cfunc_wrapper": True,
-            "_nrt": allocates and not inline,
+            "inline": "always" if merged else "never",
         }
         compiled: Any = numba.njit(function, **options)
         # With no writable cache folder, each process compiles afresh.

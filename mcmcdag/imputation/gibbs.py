@@ -35,7 +35,7 @@ _VALUE_PROPOSALS = 16
 DRAW, PROPOSE, RETRACE = range(3)
 
 
-@kernel(inline=True)
+@kernel(allocates=False)
 def draw_blanks(
     model: RowModel, completion: Completion, scratch: Scratch, graph: np.ndarray, stream: np.ndarray
 ) -> None:

@@ -169,7 +169,7 @@ def power_at(step: int, interval: int, cooling: int, initial_power: float, final
     return initial_power * (final / initial_power) ** ((step - step % interval) / cooling)
 
 
-@kernel(inline=True)
+@kernel(merged=True)
 def _take_steps(
     target: Target,
     segment: Segment,
