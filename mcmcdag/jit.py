@@ -62,7 +62,8 @@ def kernel(
         options: dict[str, Any] = {"error_model": "numpy", "_nrt": allocates and not inline}
         if inline:
             # An overload is spared the costly code that lets Python call it.
-            register = overload(plain, options | {"forceinline": True}, strict=False)
+            inlined: Any = options | {"forceinline": True}
+            register = overload(plain, inlined, strict=False)
             register(lambda *arguments: function)
             return plain
         options |= {

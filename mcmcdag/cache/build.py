@@ -219,9 +219,9 @@ def _completed(
     )
 
 
-def rescore(cache: ScoreCache, dataset: Dataset) -> ScoreCache:
+def rescore(cache: ScoreCache, dataset: Dataset, threads: int | None = None) -> ScoreCache:
     """Score the same parent sets on other rows of the same variables, under the same model."""
-    scores, record = _scores(cache, dataset, cache.families), cache.record
+    scores, record = _scores(cache, dataset, threads), cache.record
     record = replace(record, audit=dataset.audit)
     # What was found of the old rows' mass does not hold for the new.
     cache = replace(cache, negligible=None, _supported=None)
@@ -236,11 +236,11 @@ def extend(cache: ScoreCache, more: Families) -> ScoreCache:
     return _without_failures(cache.with_sets(sets))
 
 
-def _scores(cache: ScoreCache, dataset: Dataset | None, families: Families) -> np.ndarray:
-    if (model := cache.record.model) is None or dataset is None:
+def _scores(cache: ScoreCache, dataset: Dataset, threads: int | None) -> np.ndarray:
+    if (model := cache.record.model) is None:
         raise InputError("Saved or imported scores have no table behind them. Score the table.")
-    scorer, scores = scorer_for(dataset, model), np.empty(len(families.parents))
-    with Workers(scorer) as workers, progress_bar(False, "", None) as bar:
+    scorer, families, scores = scorer_for(dataset, model), cache.families, np.empty(len(cache))
+    with Workers(scorer, threads) as workers, progress_bar(False, "", None) as bar:
         score_families(scorer, families, np.arange(len(cache.nodes)), scores, workers, bar)
     return scores
 

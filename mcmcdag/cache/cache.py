@@ -235,7 +235,7 @@ class ScoreCache:
         families = self.families.select(rows)
         return replace(self, families=families, scores=self.scores[rows], negligible=negligible)
 
-    def regrown(self) -> "ScoreCache":
+    def regrown(self, threads: int | None = None) -> "ScoreCache":
         """Bring grown parent sets up to date after a change of the prior, limits or scores."""
         cache = replace(self, negligible=None)
         if not self.scores_on_demand:
@@ -243,7 +243,7 @@ class ScoreCache:
             if not (self._record.grown and note) or note.endswith(_STALE):
                 return cache
             return replace(cache, _record=replace(self._record, candidates=f"{note} {_STALE}"))
-        with self._scoring() as scorer, progress_bar(False, "", None) as bar:
+        with self._scoring(threads) as scorer, progress_bar(False, "", None) as bar:
             choice = choosing.grow_sets(
                 self._scored, scorer, self._rules, self.nodes, self.prior, bar
             )

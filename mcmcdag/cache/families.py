@@ -42,9 +42,10 @@ def padded(parents: np.ndarray, width: int) -> np.ndarray:
 
 def parent_bits(parents: np.ndarray) -> np.ndarray:
     """Turn padded rows of parents into bit sets, for the algorithms that take under 64 nodes."""
-    return sum(
-        np.where(column < 0, 0, 1 << column.astype(np.int64).clip(0)) for column in parents.T
-    )
+    bits = np.zeros(len(parents), np.int64)
+    for column in parents.T:
+        bits[column >= 0] |= 1 << column[column >= 0].astype(np.int64)
+    return bits
 
 
 def stack_families(sets: list[np.ndarray]) -> Families:

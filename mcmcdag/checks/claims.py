@@ -26,10 +26,3 @@ def link_claims(post: Posterior) -> pd.DataFrame:
         link=np.select([retained, table["probability"] >= SURE], [IMPOSED, PROBABLE], UNCERTAIN),
         direction=np.select([retained | ~reversible, probable], [IMPOSED, PROBABLE], OPEN),
     )
-
-
-def written_probability(probability: float) -> str:
-    """Write a probability, never as a certainty."""
-    if 0.005 <= probability < 0.995:
-        return f"{probability:.2f}"
-    return "<0.01" if probability < 0.5 else ">0.99"

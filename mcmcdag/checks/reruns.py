@@ -176,7 +176,7 @@ def _variant(cache: ScoreCache, rerun: Rerun, threads: int | None) -> ScoreCache
             single = sizes <= cache._rules.required.sum(axis=0)[cache.families.children] + 1
             cache = cache.select(np.flatnonzero(single | ~cache.negligible))
         # Parent sets that were grown on all the rows would favour the run's own answer.
-        return replace(rescore(cache, data), augmentation=None).regrown()
+        return replace(rescore(cache, data, threads), augmentation=None).regrown(threads)
     # Scored all together, the nodes share their work, which is several times quicker.
     cache = replace(cache, dataset=data, negligible=None)
     with Workers(cache._scorer, threads) as workers, progress_bar(False, "", None) as bar:

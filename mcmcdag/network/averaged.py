@@ -24,7 +24,7 @@ from mcmcdag.network.omitted import later_nodes, omitted_effects
 from mcmcdag.network.regression import Regression
 from mcmcdag.network.residuals import Residuals
 from mcmcdag.network.states import check_interval
-from mcmcdag.posterior.edges import count_edges
+from mcmcdag.posterior.edges import count_edges, written_probability
 from mcmcdag.posterior.graphs import has_path
 from mcmcdag.posterior.record import Draws
 from mcmcdag.posterior.storage import graphs_group
@@ -154,7 +154,8 @@ class AveragedNetwork(Directed):
         ensemble, generator = self._ensemble, np.random.default_rng(asked.seed)
         cause, outcome = self.nodes[trial.cause], self.nodes[trial.outcome]
         no_path = self._no_path(cause, outcome)
-        notes = [f"Probability of no effect: {no_path:.3f}, the share of graphs without a path."]
+        share = written_probability(no_path)
+        notes = [f"Probability of no effect: {share}, the share of graphs without a path."]
         chosen, omitted = self._with_subgroup(trial, notes), None
         if self.residuals is None:
             notes.append(

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mcmcdag.formats.netcdf import Group
+
 if TYPE_CHECKING:
     import xarray as xr
 
@@ -27,10 +29,8 @@ class FlatArrays:
         """Return the array that `put` gave this reference."""
         return self._arrays[reference["array"]].reshape(reference["shape"])
 
-    def to_group(self) -> xr.Dataset:
+    def to_group(self) -> Group:
         """Return the group from which the constructor reads the arrays back."""
-        import xarray as xr
-
         values = np.concatenate(self._arrays, dtype=float)
         starts = np.cumsum([0, *map(len, self._arrays)])
-        return xr.Dataset({"values": ("entry", values), "starts": ("array", starts)})
+        return Group({"values": (("entry",), values), "starts": (("array",), starts)})

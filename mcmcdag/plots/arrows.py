@@ -9,12 +9,13 @@ from matplotlib.collections import PathCollection, PolyCollection
 from matplotlib.lines import Line2D
 from matplotlib.path import Path
 
-from mcmcdag.checks.claims import FIRM, FRAGILE, IMPOSED, PROBABLE, UNCERTAIN, written_probability
+from mcmcdag.checks.claims import FIRM, FRAGILE, IMPOSED, PROBABLE, UNCERTAIN
 from mcmcdag.checks.firmness import Stability, claims_of
 from mcmcdag.errors import check_positive
 from mcmcdag.graph.names import Edge
 from mcmcdag.plots import style
 from mcmcdag.plots.layout import Route
+from mcmcdag.posterior.edges import written_probability
 from mcmcdag.posterior.posterior import Posterior
 
 Head = Literal["filled", "hollow"] | None

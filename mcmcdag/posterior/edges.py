@@ -133,3 +133,10 @@ def consensus_dag(nodes: tuple[str, ...], matrix: np.ndarray, threshold: float) 
         elif matrix[child, parent] > 0:  # A direction never drawn may be a banned one.
             graph.add_edge(child, parent)
     return DAG([(nodes[parent], nodes[child]) for parent, child in graph.edges], nodes=nodes)
+
+
+def written_probability(probability: float) -> str:
+    """Write a probability, never as a certainty."""
+    if 0.005 <= probability < 0.995:
+        return f"{probability:.2f}"
+    return "<0.01" if probability < 0.5 else ">0.99"

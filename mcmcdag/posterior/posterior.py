@@ -346,7 +346,7 @@ class Posterior:
 
     def save(self, path: PathLike) -> None:
         """Write everything to a netCDF file that `load`, xarray and arviz open."""
-        group = storage.posterior_group(self.draws, self.seen_edges, self.caution)
+        group = storage.posterior_arrays(self.draws, self.seen_edges, self.caution)
         write_netcdf(path, storage.to_stored(self.draws, self.run, self.verdict, group))
 
     @classmethod

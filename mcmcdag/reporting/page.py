@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from mcmcdag.checks.claims import written_probability
 from mcmcdag.checks.firmness import IN_HALVES, IN_MODELS, Stability
 from mcmcdag.data.read import TableLike
 from mcmcdag.errors import InputError
 from mcmcdag.formats.files import PathLike, replacing
 from mcmcdag.network.averaged import AveragedNetwork
 from mcmcdag.network.effect import Effect
+from mcmcdag.posterior.edges import written_probability
 from mcmcdag.posterior.posterior import Posterior
 from mcmcdag.reporting.findings import Findings, gather_findings
 from mcmcdag.reporting.methods import checks_paragraph, methods_paragraph

@@ -205,7 +205,7 @@ def _with_more_layers(problem: Problem, state: RunState) -> RunState:
 
 def _layer_acceptance(state: RunState) -> float:
     """Return the share of this stage's layer moves that changed the graph."""
-    tried, changed = sum(chain.moves[:, MOVES.index("layers")] for chain in state.chains)
+    tried, changed = np.sum([chain.moves for chain in state.chains], 0)[:, MOVES.index("layers")]
     return changed / max(tried, 1)
 
 

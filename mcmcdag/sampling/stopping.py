@@ -65,8 +65,9 @@ class ConvergenceCheck:
 
     @property
     def sweeps_needed(self) -> float:
-        """The length of a chain at which the errors should reach the precision, or else 0.01."""
-        return self._sweeps * (self.largest_error / max(self.precision, 0.01)) ** 2
+        """The length of a chain at which the errors should be small enough."""
+        # However coarse the precision, chains in different modes must come to agree.
+        return self._sweeps * (self.largest_error / min(max(self.precision, 0.01), 0.02)) ** 2
 
     def node_errors(self) -> np.ndarray:
         """Return the largest error of an edge at each node."""

@@ -3,12 +3,30 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import mcmcdag as md
 from mcmcdag.formats import migrations, netcdf
 
 SAVED = Path(__file__).parents[1] / "saved"
+CHECKPOINTED = {"draws": 60, "thin": 10, "burn_in": 50, "seed": 1}
+
+
+def study():
+    """The table behind the files of version 2: a curve, a rating, herds and blanks."""
+    rng, herd = np.random.RandomState(0), np.arange(300) // 20
+    dose = rng.normal(size=300)
+    response = dose**2 + rng.normal(size=15)[herd] + 0.5 * rng.normal(size=300)
+    return pd.DataFrame(
+        {
+            "herd": [f"H{each}" for each in herd],
+            "dose": np.where(rng.rand(300) < 0.05, np.nan, np.exp(dose)),
+            "response": response,
+            "pain": np.digitize(response + rng.normal(size=300), [-1, 0, 1, 3]) + 1,
+            "ill": np.where(response + rng.logistic(size=300) > 1, "yes", "no"),
+        }
+    )
 
 
 def test_the_advice_on_candidates_survives(tmp_path):

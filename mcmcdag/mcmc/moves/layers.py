@@ -58,7 +58,7 @@ def _is_listed(ranked: RankedSets, layers: Layers, families: np.ndarray) -> bool
         earlier, latest = layers.through[layer], layers.through[layer] ^ layers.before[layer]
         through = 0
         for node in range(len(families)):
-            through |= np.int64(ranked.masks[families[node]] & ~earlier == 0) << node
+            through |= int(ranked.masks[families[node]] & ~earlier == 0) << node
         first = layers.firsts[layer]
         stop = first + layers.starts[layer + 1] - layers.starts[layer]
         layer = first
