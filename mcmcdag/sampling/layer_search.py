@@ -8,6 +8,7 @@ likely ones are kept. A poor search makes layer moves rare, but they still keep 
 import logging
 
 import numpy as np
+import pandas as pd
 
 from mcmcdag.cache.pilot import run_chains
 from mcmcdag.cache.ranking import rank_families
@@ -54,8 +55,10 @@ def search_layers(
         found.append(_graphs_along(ranked, orders, rng))
     check_time()
     drawn = ranked.masks[np.vstack(found)]
-    while count_arcs(bounds := np.vstack([known.bounds, layers_of(drawn)])) > _ARCS_A_LAYER * most:
-        if len(drawn) == 1:
+    while True:
+        bounds = np.vstack([known.bounds, layers_of(drawn)])
+        bounds = pd.DataFrame(bounds).drop_duplicates().to_numpy()
+        if len(drawn) == 1 or count_arcs(bounds) <= _ARCS_A_LAYER * most:
             break
         drawn = drawn[::3]
     layers, visits, _ = weigh_layers(ranked, bounds)

@@ -1,5 +1,6 @@
 """Files of every released format open with what they held, and may be saved again."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -75,3 +76,31 @@ def test_other_kinds_of_file_give_the_answers_of_the_release_that_saved_them():
     assert post.edge_probabilities().to_numpy().sum() == pytest.approx(3.325)
     assert post.model is None
     assert "list only some parent sets" in post.run.cache.candidates
+
+
+def test_files_of_version_2_give_the_answers_of_the_release_that_saved_them():
+    cache, text = md.load(SAVED / "cache_v2.nc"), md.load(SAVED / "cache_v2.jkl")
+    assert (len(cache), cache.audit.cases.group_count) == (32, 15)
+    assert cache.scores.sum() == pytest.approx(2540.31056373)
+    assert text.scores.sum() == pytest.approx(698.14506688)
+    assert text.record.constraints.ban == (("ill", "dose"),)
+    post = md.load(SAVED / "posterior_v2.nc")
+    assert post.edge_probabilities().to_numpy().sum() == pytest.approx(3.19)
+    assert post.scores.mean() == pytest.approx(298.04693876)
+    rows = study().dropna().drop(columns="herd")
+    assert md.load(SAVED / "network_v2.nc").log_likelihood(rows) == pytest.approx(-1317.467858)
+    assert md.load(SAVED / "averaged_v2.nc").log_likelihood(rows) == pytest.approx(-1320.262150)
+    firm = md.load(SAVED / "stability_v2.nc").firm_links
+    assert firm == [("response", "ill"), ("response", "dose"), ("response", "pain")]
+
+
+@pytest.mark.filterwarnings("ignore::mcmcdag.ConvergenceWarning")
+def test_a_checkpoint_of_version_2_resumes_with_its_blanks_and_layers(tmp_path):
+    path, cache = shutil.copy(SAVED / "checkpoint_v2.nc", tmp_path), md.load(SAVED / "cache_v2.nc")
+    saved = netcdf.read_netcdf(path).groups["run"]
+    graphs = saved["graphs"].to_numpy()
+    assert saved["joint_fills"].size
+    assert saved["layer_bounds"].size
+    post = md.sample(cache, checkpoint=path, **CHECKPOINTED)
+    assert 0 < graphs.shape[1] < post.scores.shape[1] == 60
+    np.testing.assert_allclose(post.scores[:, : graphs.shape[1]], cache.log_weights[graphs].sum(2))

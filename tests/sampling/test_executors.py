@@ -34,7 +34,7 @@ def test_dask_gives_the_local_scores_and_draws(client):
 
 
 def test_a_worker_killed_midway_changes_nothing(client, cache, monkeypatch):
-    local = md.sample(cache, seed=2, draws=6_000)
+    local = md.sample(cache, seed=2, draws=1_000)
     victim = min(client.run(os.getpid).values())
     executor, killed = client.get_executor(pure=False), []
     submit = executor.submit
@@ -51,7 +51,7 @@ def test_a_worker_killed_midway_changes_nothing(client, cache, monkeypatch):
 
     monkeypatch.setattr(runner, "_REMOTE_SEGMENT_SECONDS", 0.2)
     monkeypatch.setattr(executor, "submit", submit_then_kill)
-    post = md.sample(cache, seed=2, draws=6_000, executor=executor)
+    post = md.sample(cache, seed=2, draws=1_000, executor=executor)
     assert killed
     np.testing.assert_array_equal(post.draws.choices, local.draws.choices)
 

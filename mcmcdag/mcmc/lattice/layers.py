@@ -11,7 +11,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from mcmcdag.jit import kernel, lowest_bit
 from mcmcdag.mcmc.lattice.sums import RankedSets, scan_sets
@@ -74,8 +73,9 @@ def _join(bounds: np.ndarray) -> Layers:
 
 
 def _arrange(bounds: np.ndarray) -> tuple[np.ndarray, ...]:
-    distinct = pd.DataFrame(np.vstack([[0, 0], bounds])).drop_duplicates().to_numpy()
-    before, through = distinct[np.lexsort(distinct.T[::-1])].T.copy()
+    bounds = np.vstack([[0, 0], bounds])
+    bounds = bounds[np.lexsort(bounds.T[::-1])]
+    before, through = bounds[np.append(True, (bounds[1:] != bounds[:-1]).any(axis=1))].T.copy()
     firsts = np.searchsorted(before, through).clip(1)
     starts = np.append(0, np.cumsum(np.searchsorted(before, through, "right") - firsts))
     return before, through, firsts, starts
