@@ -23,8 +23,9 @@ _MOVES = {
     "block": "joint redraws of the parents of several nodes (block moves)",
     "reorder": "joint redraws under a new order of several nodes, guided by dynamic programming "
     "(reorder moves)",
-    "covered": "reversals of covered edges (Chickering 1995)",
-    "layers": "draws of a whole graph from exact sums over likely node layers (layer moves)",
+    "covered": "reversals within an equivalence class (covered edges; Chickering 1995)",
+    "layers": "draws of a whole graph from exact sums over likely partitions of the nodes "
+    "(layers; Kuipers and Moffa 2017)",
 }
 _STARTS = {
     "random": "random graphs",

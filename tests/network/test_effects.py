@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import mcmcdag as md
+from mcmcdag.formats.netcdf import read_netcdf
 from mcmcdag.network import residuals
 from tests.network.models import CLINIC, COUNTS, clinic, student
 from tests.posterior.made import from_picks, from_shares, graphs
@@ -162,7 +163,7 @@ def test_an_open_direction_is_named():
     assert effect.probability_of_no_effect == pytest.approx(0.3)
     assert (effect.draws == 0).mean().item() == pytest.approx(0.3)
     assert abs(effect.draws.mean().item() - effect.value) < 1e-9 < effect.mcse
-    for words in ("no effect: 0.300", "In 30% of the graphs", "leave open: x - y."):
+    for words in ("no effect: 0.30,", "In 30% of the graphs", "leave open: x - y."):
         assert words in repr(effect) and words in effect._repr_html_()
     assert "leave open: z - x" in repr(
         averaged({"zx zy xy my": 1, "xz zy xy my": 1}, data).effect("x", "y")
@@ -246,7 +247,7 @@ def test_a_saved_network_gives_the_same_effects_and_holds_no_rows(tmp_path):
         for question in (("x", "y"), ("x", "y", {"z": True}, "odds"), ("x", "z")):
             assert repr(again.effect(*question)) == repr(network.effect(*question))
             assert again.effect(*question).draws.equals(network.effect(*question).draws)
-        sizes.append(network._to_stored().groups["numbers"].sizes["entry"])
+        sizes.append(read_netcdf(tmp_path / "network.nc").groups["numbers"].sizes["entry"])
     assert sizes[:2] == sizes[2:]
 
 
