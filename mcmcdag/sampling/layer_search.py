@@ -13,7 +13,14 @@ import pandas as pd
 from mcmcdag.cache.pilot import run_chains
 from mcmcdag.cache.ranking import rank_families
 from mcmcdag.deadline import check_time
-from mcmcdag.mcmc.lattice.layers import Layers, count_arcs, every_layer, layers_of, weigh_layers
+from mcmcdag.mcmc.lattice.layers import (
+    Layers,
+    count_arcs,
+    every_layer,
+    layers_by_graph,
+    layers_of,
+    weigh_layers,
+)
 from mcmcdag.mcmc.lattice.orders import Lattice, WeighedLattice, build_lattice, draw_orders
 from mcmcdag.mcmc.lattice.sums import RankedSets, draw_sets
 from mcmcdag.sampling.problem import Problem
@@ -25,6 +32,8 @@ _FEW_NODES = 9
 # The first searches of a run grow lattices of these sizes. Later ones only follow the chains.
 _LATTICE_SETS = (512, 2048, 4096)
 _SETS_A_CYCLE, _ORDERS_A_SET, _GRAPHS_AN_ORDER, _LAYERS_A_SET = 512, 2, 5, 48
+# Late searches draw up to this many times more beside the chains' graphs.
+_MOST_EFFORT = 3
 # Arcs can grow as the square of the layers, so fewer graphs are used if there would be more.
 _ARCS_A_LAYER = 20
 # Pilot chains cool again and again, to come upon many modes.
@@ -51,7 +60,10 @@ def search_layers(
         found.append(_graphs_along(ranked, orders, rng))
     if searches:
         # A chain stays long in a mode that the layers miss, so graphs near its own fill the gap.
-        orders = _random_orders(ranked.masks[rng.choice(graphs, count)], rng)
+        masks = ranked.masks[graphs]
+        weights = _unlisted_layers(known, masks) ** 2 + 0.01
+        more = count * min(max(searches - 1, 1), _MOST_EFFORT)
+        orders = _random_orders(rng.choice(masks, more, p=weights / weights.sum()), rng)
         found.append(_graphs_along(ranked, orders, rng))
     check_time()
     drawn = ranked.masks[np.vstack(found)]
@@ -68,6 +80,13 @@ def search_layers(
     layers, _, log_evidence = weigh_layers(ranked, bounds)
     logger.info("Listed %d layers, of log evidence %.2f.", len(layers.before), log_evidence)
     return layers
+
+
+def _unlisted_layers(known: Layers, masks: np.ndarray) -> np.ndarray:
+    """Count the layers of each graph that are not `known`."""
+    bounds, graphs = layers_by_graph(masks)
+    unlisted = ~pd.MultiIndex.from_arrays(bounds.T).isin(pd.MultiIndex.from_arrays(known.bounds.T))
+    return np.bincount(graphs, unlisted, len(masks))
 
 
 def _grown_lattice(

@@ -89,13 +89,19 @@ def every_layer(nodes: int) -> np.ndarray:
 
 def layers_of(masks: np.ndarray) -> np.ndarray:
     """List the bounds of the layers of many graphs, given each node's parents as a bit set."""
-    bits = 1 << np.arange(masks.shape[1])
-    before, found = np.zeros(len(masks), np.int64), []
-    while len(masks):
-        through = (masks & ~before[:, None] == 0) @ bits
-        found.append(np.column_stack([before, through]))
-        masks, before = masks[through != bits.sum()], through[through != bits.sum()]
-    return np.vstack(found)
+    return layers_by_graph(masks)[0]
+
+
+def layers_by_graph(masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Do as `layers_of`, and also say which graph has each layer."""
+    bits, graphs = 1 << np.arange(masks.shape[1]), np.arange(len(masks))
+    before, bounds, owners = np.zeros(len(masks), np.int64), [], []
+    while len(graphs):
+        through = (masks[graphs] & ~before[:, None] == 0) @ bits
+        bounds.append(np.column_stack([before, through]))
+        owners.append(graphs)
+        graphs, before = graphs[through != bits.sum()], through[through != bits.sum()]
+    return np.vstack(bounds), np.concatenate(owners)
 
 
 @kernel(allocates=False)
