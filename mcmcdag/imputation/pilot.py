@@ -26,7 +26,7 @@ _POOLED, _FITTED, _FITTED_CELLS = 6, (10, 50), 10**7
 # What each row counts for while a richer graph is sought.
 _BOOST = 4.0
 # Under these shares of blanks, imputations hardly differ, and each costs a scoring of every set.
-_FEW_IN_TABLE, _FEW_IN_COLUMN, _POOLED_IF_FEW = 0.02, 0.1, 2
+_FEW_IN_TABLE, _FEW_IN_COLUMN, _POOLED_IF_FEW = 0.002, 0.02, 2
 # Ranks move a little each round, and selective blanks can leave them far to go.
 _SETTLING_ROUNDS = 10
 _ROWS_A_CELL, _FEWEST_CELLS = 5, 32

@@ -151,11 +151,18 @@ class Posterior:
     @cached_property
     def seen_edges(self) -> SeenEdges:
         """The edges that occur, as arrays, but for those inside one of the audit's `sets`."""
-        edges = count_edges(self.draws)
+        return SeenEdges(*(part[self._shown] for part in self._counted_edges))
+
+    @cached_property
+    def _counted_edges(self) -> SeenEdges:
+        return count_edges(self.draws)
+
+    @cached_property
+    def _shown(self) -> np.ndarray | slice:
         if self.audit is None or not self.audit.sets:
-            return edges
-        shown = ~self.audit.inside_sets(self.nodes)[edges.parents, edges.children]
-        return SeenEdges(*(part[shown] for part in edges))
+            return slice(None)
+        edges = self._counted_edges
+        return ~self.audit.inside_sets(self.nodes)[edges.parents, edges.children]
 
     @cached_property
     def _scores(self) -> np.ndarray:
@@ -163,7 +170,9 @@ class Posterior:
 
     @cached_property
     def _edge_diagnostics(self) -> Diagnostics:
-        mcse, r_hat, ess = diagnose_edges(self.draws, self.seen_edges, self.settings["precision"])
+        """The figures of every counted edge, as the verdict saw them."""
+        edges, precision = self._counted_edges, self.settings["precision"]
+        mcse, r_hat, ess = diagnose_edges(self.draws, edges, precision)
         if self.effective_size is not None:
             mcse, ess = limit_to_sample(mcse, ess, self.effective_size)
         return Diagnostics(mcse, r_hat, ess)
@@ -217,8 +226,10 @@ class Posterior:
         """
         edges, names = self.seen_edges, np.array(self.nodes, object)
         ends = {"parent": names[edges.parents], "child": names[edges.children]}
-        columns = {"probability": edges.probabilities, **self._edge_diagnostics._asdict()}
-        return pd.DataFrame(ends | columns)
+        figures = {
+            name: each[self._shown] for name, each in self._edge_diagnostics._asdict().items()
+        }
+        return pd.DataFrame(ends | {"probability": edges.probabilities} | figures)
 
     def link_table(self) -> pd.DataFrame:
         """Return every pair that was ever joined, most probable first.

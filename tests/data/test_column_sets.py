@@ -89,8 +89,10 @@ def test_pc_keeps_the_true_link_and_names_the_set(members, cause):
 def test_links_inside_a_set_are_no_findings(tmp_path, members, cause, score):
     names, table = list(members), with_outcome(members, cause)
     cache = md.score_cache(table, score=score)
-    md.sample(cache, seed=1).save(tmp_path / "run.nc")
+    fresh = md.sample(cache, seed=1)
+    fresh.save(tmp_path / "run.nc")
     post = md.load(tmp_path / "run.nc")
+    assert fresh.edge_table().equals(post.edge_table())
     for result in (post, md.exact_posterior(cache)):
         assert not result.edge_probabilities().loc[names, names].to_numpy().any()
     for links in (post.link_table(), post.summary().links):
