@@ -39,8 +39,6 @@ _UNEXPANDED, _DROPPED = (0.01, 1000, 0.05), (0.001, 3000, 0.01)
 _DROPPED_IF_POOLED = (1e-7, *_DROPPED[1:])
 # Growth stops when fresh draws put no more than this on other sets, beside the share dropped.
 _MISSED = 0.004
-# It also stops under this share, once three rounds have cut it by less than a fifth.
-_STALLED, _STALLED_ROUNDS, _LEAST_CUT = 0.025, 3, 0.2
 # A node is held back by size if its sets miss this share, or have not been expanded for this one.
 _MOST_MISSED, _MOST_UNEXPANDED = 0.1, 0.25
 # The least share for a set to have its parents exchanged, for a variable to count as near, and,
@@ -91,7 +89,7 @@ class Growth:
 
     def cover_mass(self, most_seconds: float, progress: Callable[[float], object]) -> None:
         """Expand the likely sets until fresh draws put next to no mass on any others."""
-        count, read, missed = len(self._tables), 0, [math.inf] * _STALLED_ROUNDS
+        count, read = len(self._tables), 0
         cycles = int(np.clip(_DRAWN // (count * _CHAINS * len(_CYCLE)), 1, _MOST_CYCLES))
         temperatures = np.tile(_CYCLE, cycles)
         for turn in range(_MOST_ROUNDS):
@@ -110,9 +108,7 @@ class Growth:
             _LOG.debug("Scored %d parent sets; missed %.4f", self._count(), self._missed.mean())
             progress(1 / _MOST_ROUNDS)
             spent = read > _MOST_SETS_READ or self._scorer.seconds > most_seconds
-            missed.append(self._missed.mean())
-            stalled = (1 - _LEAST_CUT) * missed[-1 - _STALLED_ROUNDS] < missed[-1] < _STALLED
-            if spent or stalled or (turn and missed[-1] < _MISSED + np.mean(dropped)):
+            if spent or (turn and self._missed.mean() < _MISSED + np.mean(dropped)):
                 return
             self._extend(self._around_likely_sets, 1, most_seconds)
 
