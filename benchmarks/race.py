@@ -91,7 +91,7 @@ def race(name, gibby, seeds, budget):
 def plot(curves):
     """Error against time for every seed, with a panel for each table."""
     figure = Figure(figsize=(3.4 * len(curves), 3.1), layout="constrained")
-    panels = figure.subplots(1, len(curves), sharey=True, squeeze=False)[0]
+    panels = figure.subplots(1, len(curves), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (name, programs) in zip(panels, curves.items(), strict=True):
         for colour, (program, runs) in zip(("#0072B2", "#D55E00"), programs.items(), strict=False):
             for number, run in enumerate(runs):
@@ -101,5 +101,5 @@ def plot(curves):
         axes.axhline(TOLERANCE, color="0.3", ls=":", lw=1)
         axes.set(title=name, xlabel="CPU seconds from the table")
     panels[0].set_ylabel("Largest edge error")
-    panels[0].legend(frameon=False, loc="upper left")
+    panels[0].legend(frameon=False, loc="lower left")
     return figure
