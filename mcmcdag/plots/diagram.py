@@ -123,8 +123,8 @@ def _diagram(
         entries.append(Patch(facecolor="white", edgecolor=style.INK, ls=":", label="In no tier"))
     low, high = layout.low - 5 - np.array([_TIER_MARGIN if rows else 0, 0]), layout.high + 5
     width, height = (high - low) / 72 + 0.15
-    width = max(width, 5.2) if entries else width
-    columns = int(width / (1.7 if stability else 1.9))
+    width = max(width, 5.8 if stability else 5.2) if entries else width
+    columns = int(width / 1.9)
     height += 0.17 * -(-len(entries) // columns) + 0.15 if entries else 0
     cautions = [each.caution for each in (post, stability) if each]
     figure = style.new_figure(width, height, " ".join(filter(None, cautions)))
