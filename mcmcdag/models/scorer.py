@@ -111,6 +111,11 @@ class SetScorer(ABC):
         """Score int16 rows of parents, padded with -1."""
         return self.terms(child, with_child(child, parents)) - self.terms(child, parents)
 
+    def score_shared(self, children: np.ndarray, parents: np.ndarray) -> np.ndarray:
+        """Score rows of parents that each have their own child, of those that are `sharing`."""
+        child = int(children[0])
+        return self.terms(child, with_child(children, parents)) - self.terms(child, parents)
+
     def seconds_per_family(self, child: int, size: int) -> float:
         """Guess, without a clock, how long a family with `size` parents takes."""
         return self.seconds_per_set(size + 1) + self.seconds_per_set(size)
@@ -119,9 +124,22 @@ class SetScorer(ABC):
         return self._intervened != child
 
 
-def with_child(child: int, parents: np.ndarray) -> np.ndarray:
+def with_child(child: int | np.ndarray, parents: np.ndarray) -> np.ndarray:
     """Put `child` at the front of each row."""
     return np.insert(parents, 0, child, axis=1)
+
+
+def set_sizes(sets: np.ndarray) -> np.ndarray:
+    """Count the members of each padded row."""
+    sizes = np.empty(len(sets), np.int64)
+    _fill_sizes(np.ascontiguousarray(sets), sizes)
+    return sizes
+
+
+@kernel(allocates=False)
+def _fill_sizes(sets: np.ndarray, sizes: np.ndarray) -> None:
+    for row in range(len(sets)):
+        sizes[row] = set_size(sets, row)
 
 
 @kernel(inline=True)

@@ -8,9 +8,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from mcmcdag.data.dataset import Dataset
-from mcmcdag.jit import kernel
+from mcmcdag.jit import kernel, unsigned
 from mcmcdag.models.counting import seconds_per_table
 from mcmcdag.models.flexible.blocks import Block, block_starts, definite_covariance, moments
 from mcmcdag.models.flexible.dirichlet import JointTables
@@ -31,15 +32,40 @@ from mcmcdag.models.spec import ModelSpec
 
 # The matrices of nodes that were set by experiment are kept up to this size, and else remade.
 _MOST_KEPT_CELLS = 1 << 24
+# A category with more levels than this is factored first, where its terms are orthogonal.
+_MANY_LEVELS = 12
+# Pivots are multiplied, to spare logarithms, until their product is this far from 1.
+_TINY = 1e-200
 
 
 class _Layout(NamedTuple):
-    """Each column's terms, whether it is a category, its turn in a set, and its link costs."""
+    """Each column's terms, whether it is a category, its turn in a set, its key and link costs."""
 
     starts: np.ndarray
     nominal: np.ndarray
     turns: np.ndarray
+    keys: np.ndarray
     costs: np.ndarray
+
+
+class _Work(NamedTuple):
+    """A Cholesky factor. Entry k of the last three is for the first k members that it holds."""
+
+    factor: np.ndarray  # with the reciprocals of its diagonal
+    places: np.ndarray  # the term in each of its rows
+    members: np.ndarray  # those of the present set
+    factored: np.ndarray
+    values: np.ndarray
+    terms: np.ndarray
+    free: np.ndarray
+
+
+class _Results(NamedTuple):
+    """For each set: its value, the key of its categories, and whether it has other members."""
+
+    values: np.ndarray
+    keys: np.ndarray
+    mixed: np.ndarray
 
 
 class _Normal(NamedTuple):
@@ -75,25 +101,24 @@ class FlexibleScorer(SetScorer):
 
     def terms(self, child: int, sets: np.ndarray) -> np.ndarray:
         """Return F of each row."""
-        terms, categories = np.zeros(len(sets)), sets
-        if not self.nominal.all():
-            normal = self._normals.get(-1 if self.sharing[child] else child)
-            width = int(np.sort(self.widths)[::-1][: sets.shape[1]].sum())
-            categories = np.full(sets.shape, -1, np.int16)
-            _fill_normal_terms(
-                normal or self._normal_without(child),
-                self._layout,
-                sets,
-                np.empty((width, width)),
-                np.empty((2, width + sets.shape[1] + 1), np.int64),
-                np.zeros((sets.shape[1] + 1, 3)),
-                categories,
-                terms,
-            )
-            categories = self._table_places[categories]
-        if self._tables:
-            terms += self._tables.terms(categories, self._used_rows(child))
-        return terms
+        used = self._used_rows(child)
+        if self._tables and self.nominal.all():
+            return self._tables.terms(sets, used)
+        normal = self._normals.get(-1 if self.sharing[child] else child)
+        normal = normal or self._normal_without(child)
+        terms, keys, mixed = self._normal_terms(normal, sets, plain=False)
+        if not self._tables:
+            return terms
+        # Many sets have the same categories, whose part is found once.
+        which, distinct = pd.factorize(keys)
+        examples = np.empty(len(distinct), np.int64)
+        examples[which] = np.arange(len(sets))
+        categories = _categories(sets.take(examples, axis=0), self.nominal)
+        given = np.flatnonzero(np.bincount(which, mixed, len(distinct)))
+        own = np.zeros(len(distinct))
+        own[given] = self._normal_terms(normal, categories[given], plain=True)[0]
+        terms -= np.where(mixed, own[which], 0)
+        return terms + self._tables.terms(self._table_places[categories], used)[which]
 
     def seconds_per_set(self, size: int) -> float:
         """Guess, without a clock, how long F takes for a set of `size`."""
@@ -104,6 +129,22 @@ class FlexibleScorer(SetScorer):
             seconds += seconds_per_table(self._tables.columns, size * float(self.nominal.mean()))
         return seconds
 
+    def _normal_terms(self, normal: _Normal, sets: np.ndarray, plain: bool) -> _Results:
+        """Take every member as normal. Sets of categories alone get 0, unless `plain`."""
+        width = int(np.sort(self.widths)[::-1][: sets.shape[1]].sum())
+        work = _Work(
+            np.empty((width, width)),
+            np.empty(width, np.uint64),
+            *np.empty((2, sets.shape[1]), np.uint64),
+            np.zeros(sets.shape[1] + 1),
+            *np.zeros((2, sets.shape[1] + 1), np.int64),
+        )
+        results = _Results(
+            np.zeros(len(sets)), np.empty(len(sets), np.int64), np.empty(len(sets), bool)
+        )
+        _fill_normal_terms(normal, self._layout, sets, plain, work, results)
+        return results
+
     def _prepare_normal_part(self, data: Dataset, blocks: list[Block], role: Role) -> None:
         starts, total = block_starts(blocks), moments(blocks)
         covariance = definite_covariance(blocks, total, self._lacking)
@@ -112,12 +153,12 @@ class FlexibleScorer(SetScorer):
         rows = effective_rows(self._share * total.rows, shares.max())
         if role.weight:
             rows = role.weight * total.rows
-        # Categories come first, and the widest of them first of all, where it costs least.
-        turns = np.argsort(np.argsort(-self.widths * self.nominal, kind="stable"))
+        turns = -self.widths * (self.nominal & (self.widths > _MANY_LEVELS))
+        keys = np.random.PCG64(0).random_raw(len(blocks)).view(np.int64) * self.nominal
         costs = link_costs(blocks, covariance, rows)
         if data.groups is not None and not role.pooled:
             costs += clustering_costs(shares, rows, design_effects(data, blocks))
-        self._layout = _Layout(starts, self.nominal, turns, costs)
+        self._layout = _Layout(starts, self.nominal, turns, keys, costs)
         # Some rows of a table may have too few values left for what was decided on all of them.
         coarse = [
             f.latent and is_coarse(block) for f, block in zip(data.forms, blocks, strict=True)
@@ -145,63 +186,59 @@ class FlexibleScorer(SetScorer):
         return _Normal(covariance, self.row_weight * rows, crowding)
 
 
+def _categories(sets: np.ndarray, nominal: np.ndarray) -> np.ndarray:
+    """Keep the categories in each padded row, in their order."""
+    kept = np.append(nominal, False).take(sets)
+    sizes = kept.sum(axis=1)
+    categories = np.full((len(sets), sizes.max(initial=1)), -1, np.int16)
+    categories[np.arange(categories.shape[1]) < sizes[:, None]] = sets[kept]
+    return categories
+
+
 @kernel(allocates=False)
 def _fill_normal_terms(
-    normal: _Normal,
-    layout: _Layout,
-    sets: np.ndarray,
-    factor: np.ndarray,
-    work: np.ndarray,
-    totals: np.ndarray,
-    categories: np.ndarray,
-    terms: np.ndarray,
+    normal: _Normal, layout: _Layout, sets: np.ndarray, plain: bool, work: _Work, results: _Results
 ) -> None:
-    """Extend a Cholesky factor from the previous set's, and list each set's categories.
-
-    Row k of `totals` has F, the terms and the free terms of the first k members that were factored.
-    """
-    starts, nominal = layout.starts, layout.nominal
-    members, factored = work[0, : sets.shape[1]], work[0, sets.shape[1] :]
-    places, known = work[1], 0
+    """Extend the factor from the previous set's, which often differs only in its last member."""
+    starts, nominal, members, known = layout.starts, layout.nominal, work.members, 0
     for row in range(len(sets)):
-        size, found = set_size(sets, row), 0
+        size, key, mixed = set_size(sets, row), 0, False
         for i in range(size):
-            member, at = sets[row, i], i
-            while at > 0 and _follows(layout, members[at - 1], member):
+            member, at = unsigned(sets[row, i]), i
+            while (
+                layout.turns[member] and at and layout.turns[members[at - 1]] > layout.turns[member]
+            ):
                 members[at] = members[at - 1]
                 at -= 1
-            members[at] = member
-            if nominal[member]:
-                categories[row, found] = member
-                found += 1
-        if found == size:
+            members[unsigned(at)] = member
+            key ^= layout.keys[member]
+            mixed |= not nominal[member]
+        results.keys[row], results.mixed[row] = key, mixed
+        if not (size and (mixed or plain)):
             continue
         shared = 0
-        while shared < min(size, known) and members[shared] == factored[shared]:
+        while (
+            shared < min(size, known)
+            and members[unsigned(shared)] == work.factored[unsigned(shared)]
+        ):
             shared += 1
-        diagonal = starts[members[0] + 1] - starts[members[0]] if found else 0
         for i in range(shared, size):
-            member = factored[i] = members[i]
-            value, first, free = totals[i, 0], int(totals[i, 1]), int(totals[i, 2])
-            width = starts[member + 1] - starts[member]
+            member = work.factored[i] = members[i]
+            first, width = work.terms[i], starts[1:][member] - starts[member]
+            diagonal = (work.terms[1] if i else width) if nominal[members[0]] else 0
+            value, pivots = work.values[i], 1.0
             for term in range(first, first + width):
-                places[term] = starts[member] + term - first
-                pivot = _extend_factor(normal.covariance, places, term, diagonal, factor)
-                if not nominal[member]:
-                    value -= normal.rows / 2 * math.log(pivot)
-            if not nominal[member]:
-                value -= normal.crowding[free + width] - normal.crowding[free]
-                for j in range(i):
-                    value -= layout.costs[member, members[j]]
-            totals[i + 1, 0], totals[i + 1, 1] = value, first + width
-            totals[i + 1, 2] = free + width - nominal[member]
-        terms[row], known = totals[size, 0], size
-
-
-@kernel(inline=True)
-def _follows(layout: _Layout, member: int, other: int) -> bool:
-    """Order categories by their turn, and leave the others as given, to share their prefix."""
-    return layout.nominal[other] and layout.turns[member] > layout.turns[other]
+                work.places[term] = starts[member] + term - first
+                pivots *= _extend_factor(
+                    normal.covariance, work.places, term, diagonal, work.factor
+                )
+                if term == first + width - 1 or not _TINY < pivots < 1 / _TINY:
+                    value, pivots = value - normal.rows / 2 * math.log(pivots), 1.0
+            for j in range(i):
+                value -= layout.costs[member, members[j]]
+            work.values[i + 1], work.terms[i + 1] = value, first + width
+            work.free[i + 1] = work.free[i] + width - nominal[member]
+        results.values[row], known = work.values[size] - normal.crowding[work.free[size]], size
 
 
 @kernel(inline=True)
@@ -209,14 +246,15 @@ def _extend_factor(
     covariance: np.ndarray, places: np.ndarray, i: int, diagonal: int, factor: np.ndarray
 ) -> float:
     """Fill row `i` of a factor whose first `diagonal` terms are orthogonal; return its pivot."""
-    pivot = covariance[places[i], places[i]]
+    own, new = covariance[places[i]], factor[i]
+    pivot = own[places[i]]
     for j in range(i if i >= diagonal else 0):
-        entry = covariance[places[i], places[j]]
+        entry = own[places[j]]
         for k in range(j if j >= diagonal else 0):
-            entry -= factor[i, k] * factor[j, k]
-        factor[i, j] = entry / factor[j, j]
-        pivot -= factor[i, j] ** 2
-    factor[i, i] = math.sqrt(pivot)
+            entry -= new[k] * factor[j, k]
+        new[j] = entry = entry * factor[j, j]
+        pivot -= entry * entry
+    new[i] = 1 / math.sqrt(pivot)
     return pivot
 
 
