@@ -141,7 +141,7 @@ class ScoreCache:
             return self._supported
         with self._scoring(threads=1) as scorer:
             counts = choosing.supported_parents(
-                self._scored, scorer, self._rules, self.nodes, self.prior
+                self._scored, self.index, scorer, self._rules, self.nodes, self.prior
             )
         return tuple(counts.tolist())
 

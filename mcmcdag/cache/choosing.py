@@ -4,17 +4,27 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from mcmcdag.cache.exhaustive import BatchScorer
-from mcmcdag.cache.families import Families, stack_families
+from mcmcdag.cache.families import (
+    Families,
+    FamilyIndex,
+    find_families,
+    index_families,
+    set_keys,
+    stack_families,
+    toggle_parent,
+    variable_keys,
+)
 from mcmcdag.cache.growth import Growth
-from mcmcdag.cache.node_sets import WIDE, NodeRules, NodeSets, set_keys, variable_keys
+from mcmcdag.cache.node_sets import WIDE, NodeRules, NodeSets, largest
 from mcmcdag.cache.pairs import joint_merit, screen_pairs
 from mcmcdag.cache.priors import Prior, prior_terms
 from mcmcdag.cache.subsets import subsets, with_members
 from mcmcdag.graph.constraints import ParentRules
 from mcmcdag.imputation.pooled_scores import PooledScorer
+from mcmcdag.jit import kernel
+from mcmcdag.models.scorer import set_size, set_sizes
 
 # No set is grown past this many optional parents.
 MOST_GROWN_PARENTS = 40
@@ -71,22 +81,25 @@ def grow_sets(
     bar: Any,
 ) -> Choice:
     """Add the parent sets that hold the mass. `bar` counts up to 1."""
-    tables = _starting_tables(start, rules, nodes, prior)
+    index = index_families(start.families)
+    tables = _starting_tables(start, index, rules, nodes, prior)
     growth = Growth(tables, scorer)
     growth.find_modes(scorer.seconds + _MOST_SECONDS)
     bar.update(0.25)
     growth.cover_mass(scorer.seconds + _MOST_SECONDS, lambda share: bar.update(0.75 * share))
     pooled = isinstance(scorer.scorer, PooledScorer)
-    keys, parents, scores, negligible = variable_keys(len(nodes)), [], [], []
+    parents, scores, negligible = [], [], []
     for node, table in enumerate(tables):
-        own, own_scores = start.of(node)
-        own_keys, kept = pd.Index(set_keys(keys, own)), growth.kept(node, pooled)
+        (own, own_scores), kept = start.of(node), growth.kept(node, pooled)
         # Failures are passed on, so that the audit can count them.
-        more = np.union1d(kept, np.flatnonzero(np.isnan(table.scores)))
-        more = more[~pd.Index(table.keys[more]).isin(own_keys)]
+        more = np.flatnonzero(kept | np.isnan(table.scores))
+        rows = find_families(index, node, table.keys[more]) - start.families.offsets[node]
+        light = np.ones(len(own), bool)
+        light[rows[kept[more] & (rows >= 0)]] = False
+        more = more[rows < 0]
         parents.append([own, table.parents[more]])
         scores += [own_scores, table.scores[more]]
-        negligible += [~own_keys.isin(table.keys[kept]), np.zeros(len(more), bool)]
+        negligible += [light, np.zeros(len(more), bool)]
     supported = growth.supported_parents()
     capped = np.array([table.rules.limit for table in tables])
     possible = rules.room + rules.required.sum(axis=0)
@@ -101,6 +114,7 @@ def grow_sets(
 
 def supported_parents(
     start: Scored,
+    index: FamilyIndex,
     scorer: BatchScorer,
     rules: ParentRules,
     nodes: tuple[str, ...],
@@ -108,7 +122,7 @@ def supported_parents(
 ) -> np.ndarray:
     """Search for good graphs with every limit but 0 lifted, and count each node's parents there."""
     lifted = replace(rules, limits=np.where(rules.limits > 0, len(nodes) - 1, 0))
-    growth = Growth(_starting_tables(start, lifted, nodes, prior), scorer)
+    growth = Growth(_starting_tables(start, index, lifted, nodes, prior), scorer)
     size = min(start.families.parents.shape[1], len(nodes) - 1)
     counts = np.diff(start.families.offsets).tolist()
     spent = sum(each * scorer.scorer.seconds_per_family(v, size) for v, each in enumerate(counts))
@@ -118,11 +132,8 @@ def supported_parents(
 
 def with_sets(start: Scored, more: list[np.ndarray], scorer: BatchScorer) -> Scored:
     """Put after each node's sets those of its `more` that are new, and score them."""
-    keys, new = variable_keys(len(more)), []
-    for node, rows in enumerate(more):
-        if len(rows):
-            rows = rows[~pd.Index(set_keys(keys, rows)).isin(set_keys(keys, start.of(node)[0]))]
-        new.append(rows)
+    keys, index = variable_keys(len(more)), index_families(start.families)
+    new = [rows[find_families(index, v, set_keys(keys, rows)) < 0] for v, rows in enumerate(more)]
     parents, scores = [], []
     for node, scored in enumerate(scorer.score(list(enumerate(new)))):
         own, own_scores = start.of(node)
@@ -176,10 +187,10 @@ def _joined(parts: list[list[np.ndarray]]) -> Families:
 
 
 def _starting_tables(
-    start: Scored, rules: ParentRules, nodes: tuple[str, ...], prior: Prior
+    start: Scored, index: FamilyIndex, rules: ParentRules, nodes: tuple[str, ...], prior: Prior
 ) -> list[NodeSets]:
     size_priors, edge_priors, _ = prior_terms(prior, nodes)
-    keys, tables = variable_keys(len(nodes)), []
+    tables = []
     for node, room in enumerate(rules.room):
         required = np.flatnonzero(rules.required[:, node])
         own = NodeRules(
@@ -187,40 +198,49 @@ def _starting_tables(
             required,
             len(required) + min(room, MOST_GROWN_PARENTS),
             size_priors,
-            edge_priors[:, node],
+            np.ascontiguousarray(edge_priors[:, node]),
         )
-        tables.append(_starting_table(own, keys, *start.of(node)))
+        tables.append(_starting_table(own, start, index, node))
     return tables
 
 
-def _starting_table(
-    rules: NodeRules, keys: np.ndarray, parents: np.ndarray, scores: np.ndarray
-) -> NodeSets:
+def _starting_table(rules: NodeRules, start: Scored, index: FamilyIndex, node: int) -> NodeSets:
     """Begin with the single parents, and the sets that most outweigh their own subsets."""
-    sizes = (parents >= 0).sum(axis=1)
-    parents = parents[:, : max(sizes.max(), 1)]
-    weights, own_keys = rules.weigh(parents, scores), set_keys(keys, parents)
-    index, lookup = pd.Index(own_keys), np.append(weights, -np.inf)
+    parents, scores = start.of(node)
+    sizes, weights = set_sizes(parents), rules.weigh(parents, scores)
     smallest = sizes.argmin()
     lesser = np.full(len(weights), weights[smallest])
-    for column in parents.T:
-        without = lookup[index.get_indexer(own_keys ^ keys[column])]
-        np.maximum(lesser, without, out=lesser, where=column >= 0)
+    _raise_to_subsets(start.families, index, node, weights, lesser)
     margins = weights - lesser
-    merits = joint_merit(weights - weights[smallest], lesser - weights[smallest])
-    joint = np.flatnonzero((merits > 1) & (sizes > len(rules.required) + 1))
-    joint = joint[np.argsort(-merits[joint], kind="stable")[:_GROUPS]]
-    by_margin = np.argsort(-margins, kind="stable")[:_STARTING_SETS]
+    joint = np.flatnonzero((margins > 0) & (sizes > len(rules.required) + 1))
+    merits = joint_merit(weights[joint] - weights[smallest], lesser[joint] - weights[smallest])
+    joint = joint[np.argsort(-merits, kind="stable")[: min(np.sum(merits > 1), _GROUPS)]]
+    by_margin = np.flatnonzero(largest(margins, _STARTING_SETS))
+    by_margin = by_margin[np.argsort(-margins[by_margin], kind="stable")]
     first = by_margin[:_FIRST_BEST]
     # A node whose smallest sets failed may need any of the others to fit into an order.
-    best = np.r_[smallest, joint, first[margins[first] > 0]]
-    if sizes[smallest] > len(rules.required):
-        best = np.arange(len(sizes))
-    rows = np.unique(np.r_[best, by_margin, np.flatnonzero(sizes <= len(rules.required) + 1)])
-    table = NodeSets(rules, keys, parents[rows], scores[rows])
-    table.best[np.searchsorted(rows, best)] = True
-    table.groups = parents[joint]
+    best = np.full(len(sizes), sizes[smallest] > len(rules.required))
+    best[smallest] = best[joint] = best[first[margins[first] > 0]] = True
+    listed = best | (sizes <= len(rules.required) + 1)
+    listed[by_margin] = True
+    rows = np.flatnonzero(listed)
+    table = NodeSets(rules, index.node_keys, parents.take(rows, axis=0), scores[rows])
+    table.best[:], table.groups = best[rows], parents[joint]
     # Under named candidates, any other single parent is allowed but takes no company.
-    allowed = np.isin(np.arange(len(keys)), [*rules.options, *rules.required, len(keys) - 1])
-    table.added[~allowed[table.parents].all(axis=1)] = WIDE
+    barred = np.ones(len(index.node_keys) + 1, bool)
+    barred[rules.options] = barred[rules.required] = barred[-1] = False
+    table.added[np.flatnonzero(barred.take(table.parents)) // table.parents.shape[1]] = WIDE
     return table
+
+
+@kernel(allocates=False)
+def _raise_to_subsets(
+    families: Families, index: FamilyIndex, node: int, weights: np.ndarray, lesser: np.ndarray
+) -> None:
+    """Raise `lesser`, for each of the node's sets, to the weight of any with one parent fewer."""
+    first = families.offsets[node]
+    for row in range(len(weights)):
+        for slot in range(set_size(families.parents, first + row)):
+            subset = toggle_parent(index, node, first + row, families.parents[first + row, slot])
+            if subset >= 0:
+                lesser[row] = max(lesser[row], weights[subset - first])

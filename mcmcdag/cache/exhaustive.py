@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mcmcdag.cache.families import Families
+from mcmcdag.cache.families import Families, stack_families
 from mcmcdag.cache.subsets import (
     binomials,
     count_subsets,
@@ -16,12 +16,12 @@ from mcmcdag.cache.subsets import (
     subsets,
 )
 from mcmcdag.graph.constraints import ParentRules
-from mcmcdag.models.scorer import Scorer, SetScorer
+from mcmcdag.models.scorer import Scorer, SetScorer, set_sizes
 from mcmcdag.workers import Workers
 
 # Tasks are short, so that Ctrl-C is prompt, and many, so that threads finish together.
 _TASK_SECONDS = 0.2
-_FEWEST_TASKS = 32
+_FEWEST_TASKS, _SHARED_TASKS = 32, 8
 _MOST_TASK_ROWS = 1 << 17
 # Less work than this is done at once, since handing it out would take as long.
 _LEAST_SHARED_SECONDS = 0.02
@@ -42,16 +42,28 @@ class BatchScorer:
 
     def score(self, batches: list[tuple[int, np.ndarray]]) -> list[np.ndarray]:
         """Return the scores for each pair of a child and padded rows of parents."""
-        scores = [np.empty(len(parents)) for _, parents in batches]
+        sharing = self.scorer.sharing if isinstance(self.scorer, SetScorer) else None
+        scores = [np.empty(0)] * len(batches)
+        # Nodes with the same F are scored in one go, since most batches are too small to pay
+        # for a call of their own.
+        groups: dict[int, list[int]] = {}
+        for place, (child, parents) in enumerate(batches):
+            if len(parents):
+                groups.setdefault(
+                    -1 if sharing is not None and sharing[child] else place, []
+                ).append(place)
         tasks, outputs, seconds = [], [], 0.0
-        for (child, parents), out in zip(batches, scores, strict=True):
-            counts = np.bincount((parents >= 0).sum(axis=1), minlength=1)
-            sizes = np.flatnonzero(counts).tolist()
-            own = sum(counts[size] * self._seconds_each(child, size) for size in sizes)
-            seconds += own
-            for part in _split(0, len(parents), own / len(parents), 1) if sizes else ():
-                tasks.append((child, np.ascontiguousarray(parents[part, : max(sizes[-1], 1)])))
+        for group, places in groups.items():
+            own = sum(self._seconds(*batches[place]) for place in places)
+            offsets, parents = stack_families([batches[place][1] for place in places])
+            children = np.repeat([batches[place][0] for place in places], np.diff(offsets))
+            out, seconds = np.empty(len(parents)), seconds + own
+            pieces = _SHARED_TASKS if group < 0 and own >= _LEAST_SHARED_SECONDS else 1
+            for part in _split(0, len(parents), own / len(parents), pieces):
+                tasks.append((children[part] if group < 0 else int(children[0]), parents[part]))
                 outputs.append(out[part])
+            for place, each in zip(places, np.split(out, offsets[1:-1]), strict=True):
+                scores[place] = each
         self.seconds += seconds
         if seconds < _LEAST_SHARED_SECONDS:
             results: Iterator[np.ndarray] = (_scores(self.scorer, task) for task in tasks)
@@ -60,6 +72,10 @@ class BatchScorer:
         for out, result in zip(outputs, results, strict=True):
             out[:] = result
         return scores
+
+    def _seconds(self, child: int, parents: np.ndarray) -> float:
+        counts = enumerate(np.bincount(set_sizes(parents)).tolist())
+        return sum(count * self._seconds_each(child, size) for size, count in counts if count)
 
 
 def family_counts(rules: ParentRules) -> list[int]:
@@ -165,8 +181,11 @@ def _terms(scorer: SetScorer, task: tuple[int, np.ndarray]) -> np.ndarray:
     return scorer.terms(*task)
 
 
-def _scores(scorer: Scorer, task: tuple[int, np.ndarray]) -> np.ndarray:
+def _scores(scorer: Scorer, task: tuple[int | np.ndarray, np.ndarray]) -> np.ndarray:
     child, parents = task
+    if isinstance(child, np.ndarray):
+        assert isinstance(scorer, SetScorer)
+        return scorer.score_shared(child, parents)
     if isinstance(scorer, SetScorer):
         return scorer.score(child, parents)
     # A regression starts from the fit of its prefix, which in this order it has just made.

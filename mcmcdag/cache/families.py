@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcmcdag.jit import kernel
+from mcmcdag.jit import kernel, unsigned
 
 
 class Families(NamedTuple):
@@ -48,9 +48,19 @@ def parent_bits(parents: np.ndarray) -> np.ndarray:
     return bits
 
 
+def needed_width(parents: np.ndarray, least: int) -> int:
+    """Return the width that holds the longest of some padded rows, if that is above `least`."""
+    width = parents.shape[1]
+    while width > least and parents[:, width - 1].max(initial=-1) < 0:
+        width -= 1
+    return max(width, least)
+
+
 def stack_families(sets: list[np.ndarray]) -> Families:
     """Join each node's padded rows, at the least width that holds them."""
-    width = max(1, *(int((each >= 0).any(axis=0).sum()) for each in sets))
+    width = 1
+    for each in sets:
+        width = needed_width(each, width)
     offsets = np.cumsum([0, *map(len, sets)])
     parents = np.full((offsets[-1], width), -1, np.int16)
     for start, each in zip(offsets, sets, strict=False):
@@ -71,10 +81,29 @@ class FamilyIndex(NamedTuple):
     slots: np.ndarray
 
 
+def variable_keys(count: int) -> np.ndarray:
+    """Return a random key for each variable, and then 0, which answers for the padding of a row."""
+    return np.append(np.random.PCG64(0).random_raw(count).view(np.int64), 0)
+
+
+def set_keys(keys: np.ndarray, parents: np.ndarray) -> np.ndarray:
+    """Return the key of each padded row, given the `variable_keys`."""
+    combined = np.zeros(len(parents), np.int64)
+    for column in parents.T:
+        combined ^= keys.take(column)
+    return combined
+
+
+def empty_index(node_keys: np.ndarray, room: int) -> FamilyIndex:
+    """Make an index in which node 0 can enter this many sets."""
+    slots = np.full(1 << (2 * room).bit_length(), -1, np.int32)
+    return FamilyIndex(node_keys, np.empty(room, np.int64), np.array([0, len(slots)]), slots)
+
+
 def index_families(families: Families) -> FamilyIndex:
     """Index every row of `families`."""
     counts = np.diff(families.offsets)
-    node_keys = np.random.PCG64(0).random_raw(len(counts)).view(np.int64)
+    node_keys = variable_keys(len(counts))[:-1]
     # Tables under half full let a miss, the common case, end early.
     starts = np.concatenate([[0], np.cumsum([1 << int(2 * each).bit_length() for each in counts])])
     index = FamilyIndex(
@@ -87,15 +116,24 @@ def index_families(families: Families) -> FamilyIndex:
     return index
 
 
+def find_families(index: FamilyIndex, node: int, keys: np.ndarray) -> np.ndarray:
+    """Return the row of `node` that has each key, or -1."""
+    rows = np.empty(len(keys), np.int64)
+    _find_all(index, node, keys, rows)
+    return rows
+
+
 @kernel(inline=True)
 def _slot(index: FamilyIndex, node: int, key: int) -> int:
     start = index.starts[node]
     mask = index.starts[node + 1] - start - 1
     # Multiplying breaks the linearity of exclusive or, which would crowd related sets together.
     place = ((key * 0x2545F4914F6CDD1D) >> 32) & mask
-    while index.slots[start + place] >= 0 and index.family_keys[index.slots[start + place]] != key:
+    while True:
+        row = index.slots[unsigned(start + place)]
+        if row < 0 or index.family_keys[unsigned(row)] == key:
+            return unsigned(start + place)
         place = (place + 1) & mask
-    return start + place
 
 
 @kernel(inline=True)
@@ -105,9 +143,24 @@ def find_family(index: FamilyIndex, node: int, key: int) -> int:
 
 
 @kernel(inline=True)
+def enter_family(index: FamilyIndex, node: int, key: int, row: int) -> int:
+    """Return the row of `node` that has `key`. If there is none yet, that becomes `row`."""
+    slot = _slot(index, node, key)
+    if index.slots[slot] < 0:
+        index.slots[slot], index.family_keys[row] = row, key
+    return int(index.slots[slot])
+
+
+@kernel(inline=True)
 def toggle_parent(index: FamilyIndex, node: int, family: int, parent: int) -> int:
     """Return the row that differs from `family` by adding or removing `parent`, or -1."""
     return find_family(index, node, index.family_keys[family] ^ index.node_keys[parent])
+
+
+@kernel(allocates=False)
+def _find_all(index: FamilyIndex, node: int, keys: np.ndarray, rows: np.ndarray) -> None:
+    for place in range(len(keys)):
+        rows[place] = find_family(index, node, keys[place])
 
 
 @kernel(allocates=False)

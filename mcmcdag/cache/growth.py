@@ -11,10 +11,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from mcmcdag.cache.contexts import MovedContexts, non_descendants
 from mcmcdag.cache.exhaustive import BatchScorer
 from mcmcdag.cache.families import stack_families
-from mcmcdag.cache.node_sets import UNTRIED, NodeSets, Proposal
-from mcmcdag.cache.pilot import Graphs, moved_contexts, non_descendants, run_chains
+from mcmcdag.cache.neighbours import Proposal
+from mcmcdag.cache.node_sets import UNTRIED, Leaders, NodeSets, largest
+from mcmcdag.cache.pilot import Graphs, run_chains
 from mcmcdag.cache.ranking import rank_families
 from mcmcdag.deadline import check_time
 
@@ -94,7 +96,7 @@ class Growth:
         temperatures = np.tile(_CYCLE, cycles)
         for turn in range(_MOST_ROUNDS):
             graphs = self._draw(temperatures, len(temperatures))
-            kept = [self.kept(node) for node in range(count)]
+            kept = [np.flatnonzero(self.kept(node)) for node in range(count)]
             dropped = [
                 1 - t.shares()[rows].sum() for t, rows in zip(self._tables, kept, strict=True)
             ]
@@ -113,11 +115,11 @@ class Growth:
             self._extend(self._around_likely_sets, 1, most_seconds)
 
     def kept(self, node: int, pooled: bool = False) -> np.ndarray:
-        """Return the rows of the sets that hold the node's mass, or were ever best in a context."""
+        """Mark the sets that hold the node's mass, or were ever best in a context."""
         table = self._tables[node]
         dropped = _DROPPED_IF_POOLED if pooled else _DROPPED
         heavy = _heaviest(table.shares(), dropped, _MOST_KEPT // len(self._tables))
-        return np.union1d(heavy, np.flatnonzero(table.best))
+        return heavy | table.best
 
     def parent_shares(self, node: int) -> np.ndarray:
         """Estimate the probability that each variable is a parent of the node."""
@@ -139,7 +141,7 @@ class Growth:
         return np.quantile((graphs.parents >= 0).sum(axis=2), 1 - _SUPPORTED, 0, method="lower")
 
     def _count(self) -> int:
-        return sum(len(table.keys) for table in self._tables)
+        return sum(map(len, self._tables))
 
     def _draw(self, temperatures: np.ndarray, draws: int) -> Graphs:
         families = stack_families([table.parents[table.best] for table in self._tables])
@@ -151,8 +153,8 @@ class Growth:
 
     def _choose_near(self, graphs: Graphs) -> None:
         """Call a variable near if it is a likely parent, or within two edges in some graph."""
-        edges = graphs.edges()
-        linked = edges | edges.transpose(0, 2, 1)
+        linked = np.zeros((len(graphs.places), *self._likely.shape), bool)
+        linked[graphs.links()] = True
         for node, table in enumerate(self._tables):
             near = (
                 self._likely[node]
@@ -163,19 +165,21 @@ class Growth:
 
     def _grow_greedily(self, graphs: Graphs, most_seconds: float) -> None:
         """Improve each node's best set in each graph, and in the orders that turn its edges."""
-        edges, own = graphs.edges(), non_descendants(graphs)
-        moved = [moved_contexts(graphs, edges, node) for node in range(len(self._tables))]
+        turned = MovedContexts(graphs)
+        own = [Leaders(contexts) for contexts in non_descendants(graphs)]
+        moved = [Leaders(turned.of(node)) for node in range(len(own))]
 
         def propose(node: int) -> Proposal:
             table = self._tables[node]
             main = table.find_best(own[node])
             best = np.union1d(main, table.find_best(moved[node]))
             table.add_near(main)
-            wide = main[:_CHAINS]
-            return table.neighbours(best, np.r_[best, table.subsets_of(main)], wide, _FAR_DEPTH)
+            near = np.concatenate([best, table.subsets_of(main)])
+            return table.neighbours(best, near, main[:_CHAINS], _FAR_DEPTH)
 
         for node in self._extend(propose, _GREEDY_STEPS, most_seconds):
-            self._tables[node].find_best(np.hstack([own[node], moved[node]]))
+            self._tables[node].find_best(own[node])
+            self._tables[node].find_best(moved[node])
 
     def _around_likely_sets(self, node: int) -> Proposal:
         table, count = self._tables[node], len(self._tables)
@@ -183,9 +187,8 @@ class Growth:
         if not table.near.all():
             self._likely[node] = self.parent_shares(node) >= _NEAR
             table.set_near(table.near | self._likely[node])
-        heavy = _heaviest(
-            shares, _UNEXPANDED, _MOST_NEIGHBOURS // count // max(table.near.sum(), 1)
-        )
+        most = _MOST_NEIGHBOURS // count // max(table.near.sum(), 1)
+        heavy = np.flatnonzero(_heaviest(shares, _UNEXPANDED, most))
         exchanged = table.subsets_of(heavy[shares[heavy] >= _EXCHANGED])
         wide = heavy[shares[heavy] >= min(max(_WIDE * count, 1e-3), _EXCHANGED)]
         return table.neighbours(heavy, np.r_[heavy, exchanged], wide, _FAR_DEPTH)
@@ -202,7 +205,7 @@ class Growth:
                 if self._scorer.seconds > most_seconds:
                     break
                 proposals = {node: propose(node) for node in nodes}
-                nodes = [node for node in nodes if len(proposals[node].keys)]
+                nodes = [node for node in nodes if len(proposals[node].parents)]
                 scores = self._scorer.score([(node, proposals[node].parents) for node in nodes])
                 for node, scored in zip(nodes, scores, strict=True):
                     self._tables[node].add(proposals[node], scored)
@@ -211,9 +214,8 @@ class Growth:
 
 
 def _heaviest(shares: np.ndarray, left: tuple[float, int, float], most: int) -> np.ndarray:
-    """Return the heaviest rows, down to the share that may be `left`, but no more than `most`."""
-    rows = np.flatnonzero(shares)
-    rows = rows[np.argsort(-shares[rows], kind="stable")]
+    """Mark the heaviest sets, down to the share that may be `left`, but no more than `most`."""
+    falling = np.sort(shares[shares > 0])[::-1]
     fine, few, coarse = left
-    ample, needed = np.searchsorted(np.cumsum(shares[rows]), [1 - fine, 1 - coarse]) + 1
-    return rows[: min(max(min(ample, few), needed), most)]
+    ample, needed = np.searchsorted(np.cumsum(falling), [1 - fine, 1 - coarse]) + 1
+    return largest(shares, min(max(min(ample, few), needed), most, len(falling)))

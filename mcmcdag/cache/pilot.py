@@ -10,9 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcmcdag.cache.orders import Order, move_node, new_order, score_places
+from mcmcdag.cache.orders import Order, move_node, new_order, restart, score_places
 from mcmcdag.cache.ranking import Ranking
-from mcmcdag.jit import kernel
+from mcmcdag.jit import kernel, unsigned
+
+# A kernel returns after weighing about this many places, so that Ctrl-C is prompt.
+_PLACES_AT_ONCE = 4_000_000
 
 
 class Graphs(NamedTuple):
@@ -36,12 +39,11 @@ class Graphs(NamedTuple):
         """Keep only the graphs at `rows`."""
         return Graphs(self.places[rows], self.parents[rows], self.weights[rows])
 
-    def edges(self) -> np.ndarray:
-        """Return a boolean array, graph by child by parent."""
-        graphs, count = self.places.shape
-        edges = np.zeros((graphs, count, count + 1), bool)
-        np.put_along_axis(edges, self.parents.astype(np.int64), True, axis=2)
-        return edges[:, :, :count]
+    def links(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """List every edge from both of its ends: the graph, the one end and the other."""
+        graph, child, slot = np.nonzero(self.parents >= 0)
+        parent = self.parents[graph, child, slot]
+        return np.r_[graph, graph], np.r_[child, parent], np.r_[parent, child]
 
 
 def run_chains(
@@ -56,77 +58,54 @@ def run_chains(
     Returns the states after the last `draws` temperatures, by time and then by chain.
     """
     count = places.shape[1]
-    visited = np.empty((2, len(temperatures), len(places), count), np.int64)
-    for chain, start in enumerate(places):
-        order = new_order(ranking, np.argsort(start))
-        for sweep, temperature in enumerate(temperatures):
-            _redraw_places(ranking, order, float(temperature), rng.random(count))
-            visited[:, sweep, chain] = order.places, order.chosen
-    drawn, chosen = visited[:, -draws:].reshape(2, -1, count)
+    temperatures, step = np.array(temperatures, float), _PLACES_AT_ONCE // count**2 + 1
+    visited = np.empty((len(places), len(temperatures), 2, count), np.int64)
+    order = new_order(ranking, np.argsort(places[0]))
+    for start, states in zip(places, visited, strict=True):
+        restart(ranking, order, np.argsort(start))
+        uniforms = rng.random((len(temperatures), count))
+        for first in range(0, len(temperatures), step):
+            part = slice(first, first + step)
+            _sweep(ranking, order, temperatures[part], uniforms[part], states[part])
+    drawn, chosen = visited[:, -draws:].transpose(2, 1, 0, 3).reshape(2, -1, count)
     return Graphs(drawn, ranking.parents[chosen], ranking.weights[chosen].sum(axis=1))
 
 
-def non_descendants(graphs: Graphs) -> np.ndarray:
-    """Pack each node's non-descendants in each graph as contexts: node by variable by word."""
-    count = graphs.places.shape[1]
-    contexts = np.zeros((count, count + 1, -(-len(graphs.places) // 64)), np.int64)
-    ancestors = np.empty((count, count), bool)
-    for number, (places, parents) in enumerate(zip(graphs.places, graphs.parents, strict=True)):
-        _mark_non_descendants(np.argsort(places), parents, number, ancestors, contexts)
-    return contexts
-
-
-def moved_contexts(graphs: Graphs, edges: np.ndarray, node: int) -> np.ndarray:
-    """Pack the node's predecessors in each order, and as they are when one of its edges turns.
-
-    An edge turns if either of its ends is moved past the other.
-    """
-    places, own = graphs.places, graphs.places[:, node, None]
-    graph, other = np.nonzero(edges[:, node] | edges[:, :, node])
-    before = places < own
-    other_moved = before[graph]
-    other_moved[np.arange(len(graph)), other] ^= True
-    node_moved = places[graph] < (places[graph, other] + ~before[graph, other])[:, None]
-    allowed = np.vstack([before, other_moved, node_moved])
-    bits = np.zeros((allowed.shape[1] + 1, -(-len(allowed) // 64) * 64), bool)
-    bits[:-1, : len(allowed)], bits[-1, : len(allowed)] = allowed.T, True
-    return np.packbits(bits, axis=1).view(np.int64)
-
-
 @kernel(allocates=False)
-def _mark_non_descendants(
-    nodes: np.ndarray, parents: np.ndarray, number: int, ancestors: np.ndarray, contexts: np.ndarray
+def _sweep(
+    ranking: Ranking,
+    order: Order,
+    temperatures: np.ndarray,
+    uniforms: np.ndarray,
+    states: np.ndarray,
 ) -> None:
-    word, bit, count = number >> 6, 1 << (number & 63), len(nodes)
-    for node in nodes:
-        for other in range(count):
-            ancestors[node, other] = other == node
-        for parent in parents[node]:
-            if parent >= 0:
-                for other in range(count):
-                    ancestors[node, other] |= ancestors[parent, other]
-    for node in range(count):
-        contexts[node, count, word] |= bit
-        for other in range(count):
-            contexts[node, other, word] |= 0 if ancestors[other, node] else bit
+    """Redraw every node's place at each temperature, and note the places and families."""
+    for sweep in range(len(temperatures)):
+        for node in range(len(order.nodes)):
+            first, last, _ = score_places(ranking, order, node)
+            place = _draw_place(
+                order.gains[first : last + 1], temperatures[sweep], uniforms[sweep, node]
+            )
+            move_node(order, node, first + place)
+        for node in range(len(order.nodes)):
+            states[sweep, 0, node], states[sweep, 1, node] = order.places[node], order.chosen[node]
 
 
-@kernel(allocates=False)
-def _redraw_places(
-    ranking: Ranking, order: Order, temperature: float, uniforms: np.ndarray
-) -> None:
-    """Draw each node's place in turn, in proportion to ``exp(gain / temperature)``."""
-    for node in range(len(uniforms)):
-        first, last, _ = score_places(ranking, order, node)
-        top, total = 0.0, 0.0
-        for place in range(first, last + 1):
-            top = max(top, order.gains[place])
-        # The gains give way to the running sum of their weights.
-        for place in range(first, last + 1):
-            if order.gains[place] > top - 40 * temperature:
-                total += math.exp((order.gains[place] - top) / temperature)
-            order.gains[place] = total
-        place = first
-        while place < last and order.gains[place] <= uniforms[node] * total:
-            place += 1
-        move_node(order, node, place)
+@kernel(inline=True)
+def _draw_place(gains: np.ndarray, temperature: float, uniform: float) -> int:
+    """Draw in proportion to ``exp(gain / temperature)``. The gains give way to running sums."""
+    top, total, gain, chance = 0.0, 0.0, math.inf, 0.0
+    for place in range(len(gains)):
+        if gains[place] > top:
+            top = gains[place]
+    for place in range(len(gains)):
+        # In a large graph, most places have the same gain as the one before.
+        if gains[place] != gain:
+            gain = gains[place]
+            chance = math.exp((gain - top) / temperature) if gain > top - 40 * temperature else 0.0
+        total += chance
+        gains[place] = total
+    place = 0
+    while place < len(gains) - 1 and gains[unsigned(place)] <= uniform * total:
+        place += 1
+    return place

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmcdag.cache.families import Families
-from mcmcdag.errors import InputError
 
 NO_DAG = (
     "No acyclic graph can be made from these parent sets. "
@@ -40,11 +39,11 @@ class Ranking(NamedTuple):
 
     def uses(self) -> tuple[np.ndarray, np.ndarray]:
         """List the families that have each node as a parent: offsets by node, and positions."""
-        families, slots = np.nonzero(self.parents >= 0)
-        parents = self.parents[families, slots]
+        present = np.flatnonzero(self.parents >= 0)
+        parents = self.parents.take(present)
         by_parent = np.argsort(parents, kind="stable")
         offsets = np.searchsorted(parents[by_parent], np.arange(len(self.offsets)))
-        return offsets, families[by_parent]
+        return offsets, present[by_parent] // self.parents.shape[1]
 
 
 def rank_families(families: Families, weights: np.ndarray, rows: np.ndarray) -> Ranking:
@@ -60,23 +59,3 @@ def best_inside(ranking: Ranking, node: int, allowed: np.ndarray) -> int:
     first, end = ranking.offsets[node : node + 2]
     fits = np.append(allowed, True)[ranking.parents[first:end]].all(axis=1)
     return int(first + fits.argmax()) if fits.any() else -1
-
-
-def follow_order(ranking: Ranking, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Give each node its best family among the nodes before it.
-
-    A node that has no such family waits until it has. Returns the order that came of this, and
-    the family of each node.
-    """
-    chosen = np.full(len(order), -1)
-    placed: list[int] = []
-    waiting = order.tolist()
-    while waiting:
-        for node in waiting:
-            chosen[node] = best_inside(ranking, node, chosen >= 0)
-            if chosen[node] >= 0:
-                placed.append(node)
-        if (chosen[waiting] < 0).all():
-            raise InputError(NO_DAG)
-        waiting = [node for node in waiting if chosen[node] < 0]
-    return np.array(placed), chosen

@@ -11,8 +11,10 @@ from scipy.stats import chisquare
 
 import mcmcdag as md
 from mcmcdag.cache import growth, planning
-from mcmcdag.cache.node_sets import NodeRules, NodeSets, variable_keys
-from mcmcdag.cache.pilot import non_descendants, run_chains
+from mcmcdag.cache.contexts import non_descendants
+from mcmcdag.cache.families import variable_keys
+from mcmcdag.cache.node_sets import NodeRules, NodeSets
+from mcmcdag.cache.pilot import run_chains
 from mcmcdag.cache.ranking import rank_families
 from mcmcdag.models.registry import SCORES
 from tests.models.simulated import dense_gaussian, sparse_gaussian
@@ -270,12 +272,13 @@ def test_masses_agree_with_a_plain_sum_over_non_descendants(seed, spread):
     graphs = run_chains(ranking, np.arange(5)[None], np.full(70, 3.0 * spread), 70, rng)
     sets, weights = cache.families.parents[:16], weights[:16]
     expected = np.zeros(16)
-    for edges in graphs.edges():
+    for parents in graphs.parents:
+        edges = (parents[:, :, None] == np.arange(5)).any(axis=1)
         below = np.linalg.matrix_power(edges + np.eye(5), 5)[:, 0] > 0
         own = np.where(np.append(below, False)[sets].any(axis=1), -np.inf, weights)
         expected += np.where(own >= own.max() - 4, np.exp(own - own.max()), 0)
     rules = NodeRules(np.arange(1, 5), np.arange(0), 4, np.zeros(5), np.zeros(5))
-    table = NodeSets(rules, variable_keys(5), sets, weights)
+    table = NodeSets(rules, variable_keys(5)[:-1], sets, weights)
     found = table.observe(non_descendants(graphs)[0], 4.0)
     assert found == pytest.approx(expected / expected.sum())
 

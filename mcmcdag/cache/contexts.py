@@ -1,0 +1,204 @@
+"""The contexts in which a node chooses its parents, and what its sets weigh in them.
+
+A *context* is a set of variables that the node may take parents from, such as its non-descendants
+in one graph. Contexts are packed 64 to a word: bit ``c`` of ``contexts[v, word]`` says that
+context ``c`` allows variable ``v``. The last row has a bit for every context in use.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mcmcdag.cache.families import variable_keys
+from mcmcdag.cache.pilot import Graphs
+from mcmcdag.jit import kernel, lowest_bit, unsigned
+
+# Weights are taken relative to one that is at most this far above them, so that none overflows.
+_MOST_SPAN = 300.0
+
+
+def non_descendants(graphs: Graphs) -> np.ndarray:
+    """Pack each node's non-descendants in each graph as contexts: node by variable by word."""
+    count, words = graphs.places.shape[1], -(-len(graphs.places) // 64)
+    contexts = np.zeros((count, count + 1, words), np.int64)
+    nodes, ancestors = np.argsort(graphs.places), np.empty((count, count), np.int64)
+    for word in range(words):
+        part = slice(64 * word, 64 * word + 64)
+        _mark_ancestors(nodes[part], graphs.parents[part], ancestors)
+        # Every node is its own ancestor in every graph.
+        contexts[:, :, word] = ancestors[0, 0]
+        contexts[:, :count, word] ^= ancestors.T
+    return contexts
+
+
+class MovedContexts:
+    """Each node's predecessors in some orders, and as they are when one of its edges turns.
+
+    An edge turns if either of its ends is moved past the other. Each context is the start of an
+    order, with one variable put in or taken out.
+    """
+
+    def __init__(self, graphs: Graphs) -> None:
+        places = self._places = graphs.places
+        count = places.shape[1]
+        graph, node, other = graphs.links()
+        here, there = places[graph, node], places[graph, other]
+        every_graph, every_node = np.indices(places.shape).reshape(2, -1)
+        listed = np.hstack(
+            [
+                [every_node, places.ravel(), every_graph, np.full(places.size, -1)],
+                [node, here, graph, other],
+                [node, there + (here < there), graph, np.where(here < there, node, -1)],
+            ]
+        )
+        node, length, graph, toggled = listed
+        keys = variable_keys(count)
+        starts = np.bitwise_xor.accumulate(
+            keys[np.c_[np.full(len(places), -1), np.argsort(places)]], 1
+        )
+        distinct = np.unique((starts[graph, length] ^ keys[toggled]) + node, return_index=True)[1]
+        # The large contexts, which soon find their best sets, get the last words.
+        listed = listed[:, distinct[np.argsort((node * (count + 1) + length)[distinct])]]
+        self._offsets = np.searchsorted(listed[0], np.arange(count + 1))
+        self._listed = np.ascontiguousarray(listed[1:].T)
+
+    def of(self, node: int) -> np.ndarray:
+        """Pack one node's distinct contexts."""
+        listed = self._listed[self._offsets[node] : self._offsets[node + 1]]
+        contexts = np.zeros((-(-len(listed) // 64), len(self._offsets)), np.int64)
+        _mark_starts(self._places, listed, contexts)
+        return np.ascontiguousarray(contexts.T)
+
+
+def masses_in(
+    contexts: np.ndarray, parents: np.ndarray, weights: np.ndarray, rows: np.ndarray, depth: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Weigh the sets at `rows`, which are in order of falling weight.
+
+    Returns the rows of those that are the heaviest in some context, and for each of `rows` the
+    sum over contexts of its weight as a share of the heaviest, down to `depth` in log weight.
+    """
+    words = contexts.shape[1]
+    waiting, counting, fits = np.zeros((3, words), np.int64)
+    best, queue = np.empty((2, 64 * words), np.int64)
+    sums = np.zeros((8 * words if depth else 0, 256))
+    scan = _Scan(waiting, counting, fits, queue, np.empty(64 * words), sums)
+    masses = np.zeros(len(rows) if depth else 0)
+    found = _scan_sets(contexts, parents, weights, rows, depth, scan, best, masses)
+    return best[:found], masses
+
+
+@kernel(allocates=False)
+def _mark_ancestors(nodes: np.ndarray, parents: np.ndarray, ancestors: np.ndarray) -> None:
+    """Set bit ``g`` of ``ancestors[v, u]`` if ``u`` is ``v`` or its ancestor in graph ``g``."""
+    for node in range(len(ancestors)):
+        for other in range(len(ancestors)):
+            ancestors[node, other] = 0
+    for graph in range(len(nodes)):
+        for node in nodes[graph]:
+            own = ancestors[node]
+            own[node] |= 1 << graph
+            for parent in parents[graph, node]:
+                if parent >= 0:
+                    inherited = ancestors[parent]
+                    for other in range(len(own)):
+                        own[other] |= inherited[other] & 1 << graph
+
+
+@kernel(allocates=False)
+def _mark_starts(places: np.ndarray, listed: np.ndarray, contexts: np.ndarray) -> None:
+    """Fill word by variable `contexts`, from rows of a length, an order and a variable or -1."""
+    for number in range(len(listed)):
+        length, order, toggled = listed[number, 0], places[listed[number, 1]], listed[number, 2]
+        word, bit = contexts[number >> 6], 1 << (number & 63)
+        for variable in range(len(order)):
+            word[variable] |= bit if order[variable] < length else 0
+        word[toggled] ^= bit
+        word[-1] |= bit
+
+
+class _Scan(NamedTuple):
+    """The state of `_scan_sets`."""
+
+    waiting: np.ndarray  # the contexts that have allowed no set yet
+    counting: np.ndarray  # those that have, and are still within the depth
+    fits: np.ndarray  # those that allow the present set
+    queue: np.ndarray  # the contexts in the order in which they stopped waiting
+    tops: np.ndarray  # in that order, the log weight of the heaviest set allowed
+    sums: np.ndarray  # for each value of each byte of `fits`, the sum of exp(reference - top)
+
+
+@kernel(allocates=False)
+def _scan_sets(
+    contexts: np.ndarray,
+    parents: np.ndarray,
+    weights: np.ndarray,
+    rows: np.ndarray,
+    depth: float,
+    scan: _Scan,
+    best: np.ndarray,
+    masses: np.ndarray,
+) -> int:
+    """Go down the sets, heaviest first, for all contexts at once. Return how many were `best`.
+
+    The first set that a context allows is its heaviest, and gives its top. At depth 0 the context
+    is then done with, and no masses are found.
+    """
+    waiting, counting, fits, sums = scan.waiting, scan.counting, scan.fits, scan.sums
+    words, found, first, end, reference = len(fits), 0, 0, 0, math.inf
+    for word in range(words):
+        waiting[word] = contexts[-1, word]
+    for place in range(len(rows)):
+        row = unsigned(rows[place])
+        while first < end and weights[row] < scan.tops[first] - depth:
+            counting[scan.queue[first] >> 6] &= ~(1 << (scan.queue[first] & 63))
+            first += 1
+        while words and not waiting[words - 1] | counting[words - 1]:
+            words -= 1
+        if not words:
+            break
+        opens = 0
+        for word in range(words):
+            fit = waiting[word] | counting[word]
+            for slot in range(parents.shape[1]):
+                if parents[row, slot] < 0:
+                    break
+                fit &= contexts[unsigned(parents[row, slot]), word]
+            fits[word] = fit
+            opens |= fit & waiting[word]
+        if opens:
+            best[found] = row
+            found += 1
+            if weights[row] < reference - _MOST_SPAN:
+                factor, reference = math.exp(weights[row] - reference), weights[row]
+                for byte in range(len(sums)):
+                    for value in range(256):
+                        sums[byte, value] *= factor
+            for word in range(words):
+                opened = fits[word] & waiting[word]
+                waiting[word] &= ~opened
+                while depth and opened:
+                    context = 64 * word + lowest_bit(opened)
+                    counting[word] |= opened
+                    scan.queue[end], scan.tops[end] = context, weights[row]
+                    _enter_scale(
+                        sums[context >> 3], 1 << (context & 7), math.exp(reference - weights[row])
+                    )
+                    opened, end = opened & opened - 1, end + 1
+        if first < end:
+            total = 0.0
+            for word in range(words):
+                part = 0.0
+                for byte in range(8):
+                    part += sums[8 * word + byte, unsigned(fits[word] >> 8 * byte & 255)]
+                total += part
+            masses[place] = total * math.exp(weights[row] - reference)
+    return found
+
+
+@kernel(inline=True)
+def _enter_scale(sums: np.ndarray, bit: int, scale: float) -> None:
+    """Add `scale` to the sum for each value of a byte that has `bit`."""
+    for value in range(256):
+        sums[value] += scale if value & bit else 0.0
