@@ -132,6 +132,8 @@ def supported_parents(
 
 def with_sets(start: Scored, more: list[np.ndarray], scorer: BatchScorer) -> Scored:
     """Put after each node's sets those of its `more` that are new, and score them."""
+    if not any(map(len, more)):
+        return start
     keys, index = variable_keys(len(more)), index_families(start.families)
     new = [rows[find_families(index, v, set_keys(keys, rows)) < 0] for v, rows in enumerate(more)]
     parents, scores = [], []

@@ -172,7 +172,7 @@ class Growth:
         def propose(node: int) -> Proposal:
             table = self._tables[node]
             main = table.find_best(own[node])
-            best = np.union1d(main, table.find_best(moved[node]))
+            best = np.concatenate([main, table.find_best(moved[node])])
             table.add_near(main)
             near = np.concatenate([best, table.subsets_of(main)])
             return table.neighbours(best, near, main[:_CHAINS], _FAR_DEPTH)

@@ -63,12 +63,12 @@ def _list_uses(ranking: Ranking, bits: np.ndarray) -> Uses:
 
 
 @kernel(inline=True)
-def _last_parent(ranking: Ranking, places: np.ndarray, family: int, skipped: int) -> int:
-    """Return the latest place of a parent other than `skipped`, or -1."""
+def _last_parent(ranking: Ranking, places: np.ndarray, family: int, skipped: int, end: int) -> int:
+    """Return the latest place of a parent other than `skipped`, or -1; or any from `end` on."""
     last = -1
     for slot in range(ranking.parents.shape[1]):
         parent = ranking.parents[unsigned(family), slot]
-        if parent < 0:
+        if parent < 0 or last >= end:
             break
         last = max(last, places[unsigned(parent)] if parent != skipped else -1)
     return last
@@ -93,7 +93,7 @@ def _follow(ranking: Ranking, order: Order, start: np.ndarray) -> bool:
         for node in start:
             family, end = ranking.offsets[node], ranking.offsets[node + 1]
             while family < end and order.places[node] == count:
-                if _last_parent(ranking, order.places, family, -1) < count:
+                if _last_parent(ranking, order.places, family, -1, count) < count:
                     order.nodes[placed], order.places[node] = node, placed
                     order.chosen[node] = family
                     placed += 1
@@ -113,7 +113,7 @@ def _find_own_families(ranking: Ranking, order: Order, node: int) -> int:
         order.later[unsigned(place)] = barred
     family, end, unfilled = ranking.offsets[node], ranking.offsets[node + 1], count
     while family < end and unfilled:
-        last = _last_parent(ranking, order.places, family, -1)
+        last = _last_parent(ranking, order.places, family, -1, unfilled)
         while unfilled > last + (last < here):
             unfilled -= 1
             order.own[unsigned(unfilled)] = family
@@ -138,7 +138,7 @@ def _find_switches(ranking: Ranking, order: Order, node: int) -> int:
         if place < here:
             while use < end and uses.families[unsigned(use)] < family:
                 if not uses.bits[unsigned(use)] & barred and (
-                    _last_parent(ranking, places, uses.families[use], node) < place
+                    _last_parent(ranking, places, uses.families[use], node, place) < place
                 ):
                     order.switch[child] = uses.families[use]
                     break
@@ -147,7 +147,7 @@ def _find_switches(ranking: Ranking, order: Order, node: int) -> int:
             # With the node sent to the end, the child takes the first family that still fits.
             places[node], last = len(places), ranking.offsets[child + 1]
             barred |= 1 << node if node < _BIT_NODES else 0
-            while family < last and _last_parent(ranking, places, family, -1) >= place:
+            while family < last and _last_parent(ranking, places, family, -1, place) >= place:
                 family = _first_without(order.bits, family + 1, last, barred)
             places[node], order.switch[child] = here, family if family < last else -1
             work += min(family, last - 1) - chosen[child]

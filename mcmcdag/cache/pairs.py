@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
+from mcmcdag.cache.subsets import subsets
 from mcmcdag.graph.constraints import ParentRules
+from mcmcdag.jit import kernel
 from mcmcdag.models.scorer import Scorer, SetScorer
 from mcmcdag.workers import Workers
 
@@ -12,6 +14,8 @@ _MOST_SECONDS = 25.0
 _SECONDS_TO_LIST = 1.5e-7
 _TASK_SECONDS = 0.2
 _PAIRS_A_NODE = 8
+# A pair that gains no more than this beyond its two links cannot have a merit above 1.
+_LEAST_EXTRA = 1 - math.log(2)
 
 
 def joint_merit(gains: np.ndarray, lesser: np.ndarray) -> np.ndarray:
@@ -48,7 +52,7 @@ def screen_pairs(
     found = [np.empty((0, 4))]
     if seconds <= _MOST_SECONDS:
         if shared.any():
-            found += workers.map(_shared_pairs, _shared_tasks(scorer, shared, gains))
+            found += workers.map(_shared_pairs, _shared_tasks(scorer, shared))
         found += workers.map(_own_pairs, _own_tasks(rules, alone, gains))
     pairs = np.vstack(found)
     child, first, second = pairs[np.argsort(-pairs[:, 3], kind="stable"), :3].T.astype(np.int16)
@@ -57,44 +61,54 @@ def screen_pairs(
     return [pairs[child == node][:_PAIRS_A_NODE] for node in range(count)]
 
 
-def _shared_tasks(
-    scorer: Scorer, shared: np.ndarray, gains: np.ndarray
-) -> list[tuple[int, int, np.ndarray]]:
-    """Give each task the triples that begin with one variable, and F of every smaller set."""
+_SharedTask = tuple[int, int, np.ndarray, np.ndarray]
+
+
+def _shared_tasks(scorer: Scorer, shared: np.ndarray) -> list[_SharedTask]:
+    """Give each task the triples that begin with one variable, and what their parts gain."""
     assert isinstance(scorer, SetScorer)
-    count, child = len(gains), int(shared.argmax())
-    first, second = np.triu_indices(count, 1)
-    # F of the pairs, with F of each variable on the diagonal, all less F of the empty set.
-    terms = np.diag(scorer.terms(child, np.arange(count, dtype=np.int16)[:, None]))
-    terms[first, second] = terms[second, first] = scorer.terms(
-        child, np.c_[first, second].astype(np.int16)
-    )
-    terms -= scorer.terms(child, np.full((1, 1), -1, np.int16))
-    return [(child, variable, terms[variable:, variable:]) for variable in range(count - 2)]
+    count, child = len(shared), int(shared.argmax())
+    sets = subsets(np.arange(count), 2, 2)
+    empty, singles, pairs = np.split(scorer.terms(child, sets), [1, count + 1])
+    (first, second), links = sets[count + 1 :].T, np.zeros((count, count))
+    singles -= empty
+    links[first, second] = links[second, first] = pairs - empty - singles[first] - singles[second]
+    return [(child, start, singles[start:], links[start:, start:]) for start in range(count - 2)]
 
 
-def _shared_pairs(scorer: SetScorer, task: tuple[int, int, np.ndarray]) -> np.ndarray:
+def _shared_pairs(scorer: SetScorer, task: _SharedTask) -> np.ndarray:
     """Score triples of variables once for all three of their possible children."""
-    sharer, start, terms = task
-    second, third = np.triu_indices(len(terms) - 1, 1)
-    triples = np.zeros((len(second), 3), np.int16)
-    triples[:, 1], triples[:, 2] = second + 1, third + 1
-    single = terms.diagonal()
-    links = terms - single - single[:, None]
-    joint = scorer.terms(sharer, triples + start) - scorer.terms(
-        sharer, np.full((1, 1), -1, np.int16)
-    )
-    # What a triple gains beyond its three links. A pair that matters only together has some.
-    extra = joint - terms[1:, 1:][second, third] - single[0]
-    extra -= links[0, 1:][second] + links[0, 1:][third]
-    triples, extra = triples[extra > 0], extra[extra > 0]
+    sharer, start, singles, links = task
+    links = links.copy()
+    sets = np.full((math.comb(len(links) - 1, 2) + 1, 3), -1, np.int16)
+    expected = np.empty(len(sets) - 1)
+    _list_triples(start, singles, links, sets, expected)
+    terms = scorer.terms(sharer, sets)
+    # What a triple gains beyond its three links.
+    extra = terms[:-1] - terms[-1] - expected
+    rows = np.flatnonzero(extra > _LEAST_EXTRA)
+    triples, extra = sets[rows] - start, extra[rows]
     found = []
     for turn in range(3):
         child, one, other = np.roll(triples, turn, axis=1).T
         alone = links[child, one], links[child, other]
-        merits = _merits(extra + sum(alone), *alone, start + len(terms))
+        merits = _merits(extra + sum(alone), *alone, start + len(links))
         found.append(np.c_[child + start, one + start, other + start, merits][merits > 1])
     return np.vstack(found)
+
+
+@kernel(allocates=False)
+def _list_triples(
+    start: int, singles: np.ndarray, links: np.ndarray, sets: np.ndarray, expected: np.ndarray
+) -> None:
+    """List the triples that begin with `start`, and what their members and links gain in all."""
+    row = 0
+    for second in range(1, len(singles)):
+        both = singles[0] + singles[second] + links[0, second]
+        for third in range(second + 1, len(singles)):
+            sets[row, 0], sets[row, 1], sets[row, 2] = start, start + second, start + third
+            expected[row] = both + singles[third] + links[0, third] + links[second, third]
+            row += 1
 
 
 _OwnTask = tuple[int, np.ndarray, np.ndarray, range, np.ndarray]

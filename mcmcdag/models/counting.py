@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcmcdag.jit import kernel
-from mcmcdag.models.popcount import LANES, count_shared
+from mcmcdag.jit import kernel, unsigned
+from mcmcdag.models.popcount import LANES, count_shared, count_two
 from mcmcdag.models.scorer import set_size
 
 # Past these sizes a pass over the rows is cheaper than one bit set a cell.
@@ -19,8 +19,9 @@ MOST_BIT_CELLS = 2048
 MOST_BIT_LEVELS = 64
 # Rows are counted a block at a time, so that long tables stay in the CPU's cache.
 _BLOCK_WORDS = 128
+_LOW_HALF = (1 << 32) - 1
 _MEMO_SLOTS = 256
-_MEMO_COUNTS = 1024
+_MEMO_COUNTS = 4096
 
 
 class Columns(NamedTuple):
@@ -183,7 +184,7 @@ def _sum_by_bits(
     counts: np.ndarray,
 ) -> None:
     sets, levels, words = job.sets, columns.levels, masks.shape[1]
-    first = 0
+    first = slot = 0
     while first < len(sets):
         last = set_size(sets, first) - 1
         cells = 1
@@ -204,22 +205,32 @@ def _sum_by_bits(
             for word in range(words):
                 masks[0, word] = used[block, word]
             live = _split_masks(columns, bits, sets[first, : max(last, 0)], masks, totals)
+            # Masks are counted two at a time, so an odd one gets an empty partner.
+            totals[0, live] = totals[1, live] = 0
+            for word in range(words):
+                masks[live, word] = 0
             table = 0
             for row in range(first, end):
                 width = levels[sets[row, last]] if last >= 0 else 1
                 start = columns.starts[sets[row, last]] if last >= 0 else 0
-                for mask in range(live):
-                    cell, rest = table + totals[0, mask] * width, totals[1, mask]
+                for mask in range(0, live, 2):
+                    one, other = (
+                        table + totals[0, mask] * width,
+                        table + totals[0, mask + 1] * width,
+                    )
+                    rest = totals[1, mask] + (totals[1, mask + 1] << 32)
                     for level in range(width - 1):
-                        count = count_shared(masks, mask, bits, start + level, words)
-                        counts[cell + level] += count
-                        rest -= count
-                    counts[cell + width - 1] += rest
+                        both = count_two(masks, mask, bits, start + level, words)
+                        counts[unsigned(one + level)] += both & _LOW_HALF
+                        counts[unsigned(other + level)] += both >> 32
+                        rest -= both
+                    counts[unsigned(one + width - 1)] += rest & _LOW_HALF
+                    counts[unsigned(other + width - 1)] += rest >> 32
                 table += cells * width
         table = 0
         for row in range(first, end):
             size = cells * (levels[sets[row, last]] if last >= 0 else 1)
-            _reduce(job, row, counts[table : table + size])
+            slot = _reduce(job, row, counts[table : table + size], slot)
             table += size
         first = end
 
@@ -299,7 +310,7 @@ def _sum_by_rows(
             for i in range(min(found, len(rows))):
                 slot = np.uint64(i) if found <= len(rows) else np.uint64(keys[i])
                 counts[i], slots[slot] = slots[slot], 0
-            _reduce(job, row, counts[: min(found, len(rows))])
+            _reduce(job, row, counts[: min(found, len(rows))], 0)
 
 
 @kernel(inline=True)
@@ -324,30 +335,48 @@ def _same_prefix(sets: np.ndarray, row: int, other: int, last: int) -> bool:
 
 
 @kernel(inline=True)
-def _reduce(job: _Job, row: int, counts: np.ndarray) -> None:
+def _reduce(job: _Job, row: int, counts: np.ndarray, slot: int) -> int:
+    """Sum over the cells of one table. Return its slot in the memo, which is tried first."""
     alpha = job.alphas[row]
-    # Few alphas occur, so each gets a table of its terms by count, filled as they are met.
+    if job.memo_alphas[slot] != alpha:
+        slot = _memo_slot(job, alpha)
+    terms, total, occupied = job.memo[slot], 0.0, 0
+    for cell in range(len(counts)):
+        total += terms[min(unsigned(counts[cell]), unsigned(_MEMO_COUNTS - 1))]
+        occupied += counts[cell] > 0
+    if total == math.inf:
+        total = _sum_new_terms(counts, job.weight, alpha, terms)
+    job.sums[row], job.occupied[row] = total, occupied
+    return slot
+
+
+@kernel(inline=True)
+def _memo_slot(job: _Job, alpha: float) -> int:
+    """Few alphas occur, so each gets a table of its terms by count, filled as they are met."""
     slot = int(min(1e4 / alpha, 1e18) if alpha > 0 else 0) % (_MEMO_SLOTS - 5)
     for _ in range(4):
         if job.memo_alphas[slot] != alpha and job.memo_alphas[slot] >= 0:
             slot += 1
-    terms = job.memo[slot]
     if job.memo_alphas[slot] != alpha:
-        job.memo_alphas[slot] = alpha
+        job.memo_alphas[slot], terms = alpha, job.memo[slot]
         terms[:] = math.inf
         terms[0] = 0.0
-        terms[-1] = math.lgamma(alpha) if alpha > 0 else 0.0
-    total, occupied = 0.0, 0
+    return slot
+
+
+@kernel(inline=True)
+def _sum_new_terms(counts: np.ndarray, weight: float, alpha: float, terms: np.ndarray) -> float:
+    """Sum over cells, some of whose `terms` are not known yet. The last of those never is."""
+    total, empty = 0.0, math.lgamma(alpha) if alpha > 0 else 0.0
     for count in counts:
-        term = terms[count] if count < _MEMO_COUNTS - 1 else math.inf
+        term = terms[min(count, _MEMO_COUNTS - 1)]
         if term == math.inf:
-            rows = job.weight * count
-            term = math.lgamma(rows + alpha) - terms[-1] if alpha > 0 else rows * math.log(rows)
+            rows = weight * count
+            term = math.lgamma(rows + alpha) - empty if alpha > 0 else rows * math.log(rows)
             if count < _MEMO_COUNTS - 1:
                 terms[count] = term
         total += term
-        occupied += count > 0
-    job.sums[row], job.occupied[row] = total, occupied
+    return total
 
 
 @kernel(allocates=False)

@@ -49,6 +49,7 @@ class JointTables:
         # A table with more cells than rows predicts even chances without having to learn them.
         # Unless it is charged what learning costs, it beats the truth for an evenly spread child.
         sparse = np.flatnonzero(cells > rows)
-        learning = np.append((levels - 1) / 2 * np.log(np.maximum(rows / levels, math.e)), 0)
-        terms[sparse] -= np.log(cells[sparse] / rows) * learning[sets[sparse]].sum(axis=1)
+        if len(sparse):
+            learning = np.append((levels - 1) / 2 * np.log(np.maximum(rows / levels, math.e)), 0)
+            terms[sparse] -= np.log(cells[sparse] / rows) * learning[sets[sparse]].sum(axis=1)
         return terms

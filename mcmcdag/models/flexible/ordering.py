@@ -173,8 +173,8 @@ class _Trial:
         alone = best = tables.terms(np.zeros((1, 1), np.int16), used)[0]
         chosen, left = [0], list(range(1, len(codes)))
         while left and len(chosen) <= _TABLE_COMPANIONS:
-            families = np.array([[*chosen, at] for at in left], np.int16)
-            scores = tables.terms(families, used) - tables.terms(families[:, 1:].copy(), used)
+            sets = [[*chosen, at] for at in left] + [[*chosen[1:], at, -1] for at in left]
+            scores = np.subtract(*tables.terms(np.array(sets, np.int16), used).reshape(2, -1))
             if scores.max() <= best:
                 break
             best = scores.max()
