@@ -24,9 +24,6 @@ from mcmcdag.models.terms import Terms
 _PRIOR_SD = 4.0
 # Stands in for an infinite bound, whose products would be NaN.
 _FAR = 1e4
-# The share, and the number, of rows at an extreme value that make it a pile.
-_PILE_SHARE, _PILE_ROWS = 0.05, 5
-_ROWS_A_PIECE = 6
 
 
 class _Residuals(NamedTuple):
@@ -82,48 +79,6 @@ def fit_ordered(
     if groups is not None:
         effects = effects._replace(offsets=effects.offsets[:, :rows])
     return _as_fit(Ordered(tuple(places.tolist())), terms, child, point, curvature, effects)
-
-
-def candidate_scales(child: Cases) -> list[Transformed]:
-    """List the scales that are worth trying for a numeric child, simplest first."""
-    from scipy.special import ndtr, ndtri
-
-    column, weights, _ = child
-    distinct, codes = np.unique(column, return_inverse=True)
-    counts = np.bincount(codes, weights)
-    if len(distinct) < 5:
-        return []
-    low, high = distinct[[0, -1]].tolist()
-    middles, pile = distinct[:-1] / 2 + distinct[1:] / 2, max(_PILE_SHARE * child.total, _PILE_ROWS)
-    # Draws stay within one range of the values seen, and positive if all of those are.
-    below, lowest = -math.inf, 2 * low - high if low < 0 else max(2 * low - high, 0)
-    above, highest = math.inf, 2 * high - low
-    if counts[0] >= pile:
-        below, lowest = float(middles[0]), low
-    if counts[-1] >= pile:
-        above, highest = float(middles[-1]), high
-    exact = (column > below) & (column < above)
-    inner = Cases(column[exact], weights[exact])
-    units: list[float | None] = [None]
-    if low >= 0:
-        units.append(low / 10 if low else float(distinct[1]))
-    scales = []
-    for unit in units:
-        base = Cases(column if unit is None else np.arcsinh(column / unit), weights)
-        line = (unit, float(base.quantiles(0.5)), base.mean_and_sd()[1])
-        straight = Transformed(*line, (), below, above, lowest, highest)
-        if unit is not None or not exact.all():
-            scales.append(straight)
-        for pieces in (4, 10):
-            if inner.total >= 2 * _ROWS_A_PIECE * pieces:
-                reach = min(-ndtri(_ROWS_A_PIECE / inner.total), 1.3 if pieces == 4 else 2.6)
-                cuts = inner.quantiles(ndtr(np.linspace(-reach, reach, pieces - 1)))
-                # Joins fall between values, and leave an uncensored value in every piece.
-                usable = middles[(middles > inner.values.min()) & (middles < inner.values.max())]
-                cuts = np.unique(usable[np.searchsorted(usable, cuts).clip(max=len(usable) - 1)])
-                joins = tuple(straight.standardised(cuts).tolist())
-                scales.append(Transformed(*line, joins, below, above, lowest, highest))
-    return scales
 
 
 def fit_transformed(

@@ -49,20 +49,24 @@ def find_mode(
     positive: int,
     groups: np.ndarray | None,
     outputs: int = 1,
+    tolerance: float = 1e-5,
 ) -> tuple[np.ndarray, np.ndarray, GroupEffects]:
     """Return the mode, its curvature once any intercepts are summed out, and those intercepts.
 
     `evaluate` takes the parameters, of which the last `positive` stay above zero, and what the
-    intercepts add to each output in each row: None without groups.
+    intercepts add to each output in each row: None without groups. The search ends when a step
+    would be under `tolerance`, in squared standard errors.
     """
     count, sd, first = 0 if groups is None else groups.max() + 1, 0.5, len(point) - positive
     intercepts, totals = np.zeros((count, outputs)), _group_totals(groups)
 
-    def at(point: np.ndarray, intercepts: np.ndarray) -> tuple[Derivatives, float]:
-        found = evaluate(point, None if groups is None else intercepts[groups].T)
-        return found, found.value - np.square(intercepts / sd).sum() / 2
+    def at(point: np.ndarray, intercepts: np.ndarray) -> Derivatives:
+        return evaluate(point, None if groups is None else intercepts[groups].T)
 
-    found = at(point, intercepts)[0]
+    def height(found: Derivatives, intercepts: np.ndarray) -> float:
+        return found.value - np.square(intercepts / sd).sum() / 2 if count else found.value
+
+    found = at(point, intercepts)
     for _ in range(_MOST_STEPS):
         curvature, gradient, settled = found.curvature, found.gradient, True
         if count:
@@ -71,7 +75,7 @@ def find_mode(
             following = spread @ crossed
             curvature = curvature - np.tensordot(crossed, following, ([0, 1], [0, 1]))
             gradient = gradient - np.tensordot(pull, following, 2)
-        step, shift = np.linalg.solve(curvature, gradient), np.zeros_like(intercepts)
+        step, shift = np.linalg.solve(curvature, gradient), np.zeros(intercepts.shape)
         decrement, next_sd = step @ gradient, sd
         if count:
             alone = (spread @ pull[..., None])[..., 0]
@@ -82,17 +86,18 @@ def find_mode(
             next_sd = math.sqrt(np.square(intercepts + shift).sum() / informed)
             next_sd = min(max(next_sd, sd / 4, _LEAST_SD), 4 * sd, _LARGEST_SD)
             settled = abs(next_sd - sd) < 2e-4 * (1 + sd)
-        if decrement < 1e-5 and settled:
+        if decrement < tolerance and settled:
             break
         # No positive parameter may lose over nine tenths of itself at once.
         length = 1 / max((-step[first:] / point[first:]).max(initial=0) / 0.9, 1)
-        least = found.value - np.square(intercepts / sd).sum() / 2
+        least = height(found, intercepts)
         while True:
-            found, value = at(point + length * step, intercepts + length * shift)
-            if value >= least or not length * decrement > 1e-9:
+            tried = point + length * step, intercepts + length * shift
+            found = at(*tried)
+            if height(found, tried[1]) >= least or not length * decrement > 1e-9:
                 break
             length /= 2
-        point, intercepts, sd = point + length * step, intercepts + length * shift, next_sd
+        (point, intercepts), sd = tried, next_sd
     if groups is None:
         return point, curvature, GroupEffects()
     cost = (np.square(intercepts / sd).sum() - np.linalg.slogdet(spread / sd**2)[1].sum()) / 2

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from mcmcdag.models.cases import Cases
 from mcmcdag.models.encoding import Encoding, Linear
 from mcmcdag.models.random_intercepts import GroupEffects
+from mcmcdag.models.regression.prior import PRIOR_PRECISION, output_coupling
 from mcmcdag.models.responses.response import Response
 from mcmcdag.models.terms import Terms
 
@@ -16,6 +18,8 @@ _CHAINS, _BURN_IN, _THIN = 64, 12, 2
 # The standard error of a scaled coefficient past which its posterior is far from normal, and the
 # most coefficients for which slice sampling is then quick.
 _UNBOUNDED_ERROR, _MOST_SKEWED = 3.0, 100
+# While every row's linear predictor is known this well, the normal approximation holds.
+_WELL_KNOWN = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,11 +97,40 @@ def in_user_units(
     units, own = terms.unit_map(), child if isinstance(child, Linear) else Linear()
     count = child.width * len(units)
     linear = np.eye(len(point))
-    linear[:count, :count] = np.kron(np.eye(child.width), units) * own.scale
+    for start in range(0, count, len(units)):
+        linear[start : start + len(units), start : start + len(units)] = units * own.scale
     coefficients = (linear @ point)[:count].reshape(child.width, len(units))
     coefficients[:, 0] += own.centre
     dispersion = math.exp(point[-1]) / own.scale**2 if len(point) > count else None
     return coefficients, dispersion, linear @ root
+
+
+def skewed_posterior(
+    fit: RegressionFit, coding: Terms, matrix: np.ndarray, child: Cases, root: np.ndarray
+) -> LogDensity | None:
+    """Return mlik's log posterior of ``coefficients + z @ root``, unless it is as good as normal.
+
+    It is far from normal where a parent all but settles the child: there, normal draws would
+    often give the effect the wrong sign. `matrix` has the scaled terms of `coding`, term by row.
+    """
+    inward = np.linalg.inv(coding.unit_map()).T
+    centre = fit.coefficients @ inward
+    directions = root.reshape(len(root), *centre.shape) @ inward
+    covariances = np.einsum("zot,zou->otu", directions, directions)
+    if (covariances @ matrix * matrix).sum(axis=1).max() < _WELL_KNOWN**2:
+        return None
+    precision = PRIOR_PRECISION * output_coupling(len(centre))
+
+    def log_posterior(points: np.ndarray) -> np.ndarray:
+        if len(points) > 1 and len(points) * len(centre) * len(child.values) > 2**20:
+            return np.concatenate([log_posterior(half) for half in np.array_split(points, 2)])
+        coefficients = centre + np.tensordot(points, directions, 1)
+        predictors = list((coefficients @ matrix).swapaxes(0, 1))
+        densities = fit.response.log_density(child.values, predictors, fit.dispersion)
+        penalties = (coefficients * (precision @ coefficients)).sum(axis=(1, 2))
+        return densities @ child.weights - penalties / 2
+
+    return log_posterior
 
 
 def _slice_sample(

@@ -15,6 +15,8 @@ from mcmcdag.models.terms import Terms
 MARGIN = 4.0
 _TABULATED = 49
 _MOST_INTERACTION_TERMS = 40
+# Among so few terms, a call of the solver costs more than its arithmetic.
+_FEW_TERMS = 120
 
 
 def numeric_shapes(column: Cases) -> list[Encoding]:
@@ -80,16 +82,20 @@ class ShapeSearch:
     ----------
     shapes : sequence of list
         For each parent, the encodings that it may have. The first is the plain one.
-    values : sequence of numpy.ndarray
-        The parents' columns.
+    values, scaled : sequence of numpy.ndarray
+        The parents' columns, and for each the scaled terms of all its encodings, term by row.
     child : Cases
         For the weights and the groups of the rows.
     """
 
     def __init__(
-        self, shapes: Sequence[list[Encoding]], values: Sequence[np.ndarray], child: Cases
+        self,
+        shapes: Sequence[list[Encoding]],
+        values: Sequence[np.ndarray],
+        scaled: Sequence[np.ndarray],
+        child: Cases,
     ) -> None:
-        self._child = child
+        self._child, self._rows, self._roots = child, child.total, np.sqrt(child.weights)
         self.plain = Terms(tuple(own[0] for own in shapes))
         self._shapes, sizes = shapes, [len(own[0].levels) - 1 for own in shapes]
         self._pairs = [
@@ -98,47 +104,70 @@ class ShapeSearch:
             if min(sizes[a], sizes[b]) > 0 and sizes[a] * sizes[b] <= _MOST_INTERACTION_TERMS
         ]
         crossed = Terms(self.plain.encodings, tuple(self._pairs))
-        options = [*shapes, *([block] for block in crossed.blocks[len(shapes) :])]
-        parts, first = [np.ones((1, len(child.values)))], 1
+        pairs = [*zip(crossed.blocks, crossed.block_values(values), strict=True)][len(shapes) :]
+        first = 1
         # For each parent and then each pair, the rows of the matrix that each option takes.
         self._places: list[list[list[int]]] = []
-        for own, column in zip(options, crossed.block_values(values), strict=True):
+        for own in [*shapes, *([block] for block, _ in pairs)]:
             self._places.append([] if len(self._places) < len(shapes) else [[]])
             for encoding in own:
-                parts.append(encoding.scaled_terms(column))
                 self._places[-1].append(list(range(first, first + encoding.width)))
                 first += encoding.width
-        self._matrix = self._whitened(np.vstack(parts))
-        self._gram = self._matrix @ self._matrix.T
+        products = (block.scaled_terms(joint) for block, joint in pairs)
+        self._matrix = self._whitened(np.vstack([np.ones(len(child.values)), *scaled, *products]))
+        gram = self._matrix @ self._matrix.T
         # The ridge keeps collinear and empty terms solvable.
-        self._gram += np.diag(1e-10 * self._gram.diagonal() + 1e-12)
+        gram.flat[:: first + 1] += 1e-10 * gram.diagonal() + 1e-12
+        # Spare terms that explain nothing bring any two choices to one size.
+        self._gram = np.eye(
+            first + 2 * max((len(t) for own in self._places for t in own), default=0)
+        )
+        self._gram[:first, :first] = gram
+        self._proposed = {(0,) * len(self._places): self.plain}
 
     def propose(self, responses: np.ndarray) -> Terms:
-        """Return the best terms for `responses`, output by row: `plain` itself if none beats it."""
-        outputs, rows = len(responses), self._child.total
-        means = np.average(responses, axis=1, weights=self._child.weights)
-        responses = self._whitened(responses - means[:, None])
-        cross, totals = self._matrix @ responses.T, np.square(responses).sum(axis=1) + 1e-300
+        """Return the best terms for `responses`, output by row.
 
-        def cost(choice: tuple[int, ...]) -> float:
-            used = [0, *(t for own, at in zip(self._places, choice, strict=True) for t in own[at])]
-            solved = np.linalg.solve(self._gram[used][:, used], cross[used])
-            left = np.maximum(1 - (cross[used] * solved).sum(axis=0) / totals, 1e-8)
-            charge = outputs * len(used) * math.log(rows) / 2 + MARGIN * np.count_nonzero(choice)
-            # With hardly more rows than terms, BIC would reward fitting them exactly.
-            crowded = any(choice) and 4 * len(used) > rows
-            return math.inf if crowded else rows / 2 * np.log(left).sum() + charge
-
+        The same choice is always the same object, and is `plain` if nothing beats that.
+        """
         choice, costs = (0,) * len(self._places), {}
+        means = responses @ self._child.weights / self._rows
+        responses = self._whitened(responses - means[:, None])
+        cross = np.zeros((len(self._gram), len(responses)))
+        cross[: len(self._matrix)] = self._matrix @ responses.T
+        cross /= np.sqrt(np.square(responses).sum(axis=1) + 1e-300)
         for turn in range(2 * len(choice)):
-            at = turn % len(choice)
-            rivals = [(*choice[:at], k, *choice[at + 1 :]) for k in range(len(self._places[at]))]
-            costs.update({rival: cost(rival) for rival in rivals if rival not in costs})
-            choice = min(rivals, key=costs.__getitem__)
-        if not any(choice):
-            return self.plain
+            rivals = self._rivals(choice, turn % len(choice))
+            if len(rivals) > 1 and (fresh := [rival for rival in rivals if rival not in costs]):
+                if len(self._matrix) <= _FEW_TERMS:
+                    # Most turns change nothing, so the rivals of the next ones are likely wanted.
+                    coming = (r for at in range(len(choice)) for r in self._rivals(choice, at))
+                    fresh = [rival for rival in dict.fromkeys(coming) if rival not in costs]
+                costs.update(zip(fresh, self._costs(fresh, cross), strict=True))
+            choice = min(rivals, key=lambda rival: costs.get(rival, 0))
         encodings = tuple(own[at] for own, at in zip(self._shapes, choice, strict=False))
-        return Terms(encodings, tuple(itertools.compress(self._pairs, choice[len(encodings) :])))
+        pairs = tuple(itertools.compress(self._pairs, choice[len(encodings) :]))
+        return self._proposed.setdefault(choice, Terms(encodings, pairs))
+
+    def _rivals(self, choice: tuple[int, ...], at: int) -> list[tuple[int, ...]]:
+        before, after = choice[:at], choice[at + 1 :]
+        return [(*before, option, *after) for option in range(len(self._places[at]))]
+
+    def _costs(self, choices: list[tuple[int, ...]], cross: np.ndarray) -> list[float]:
+        """Return each choice's BIC, negated, with its margins. The responses have length 1."""
+        used = [sum(map(list.__getitem__, self._places, choice), [0]) for choice in choices]
+        spare, longest, rows = len(self._matrix), max(map(len, used)), self._rows
+        padded = np.array([[*own, *range(spare, spare + longest - len(own))] for own in used])
+        gram, cross = self._gram[padded[..., None], padded[:, None]], cross[padded]
+        left = np.maximum(1 - (cross * np.linalg.solve(gram, cross)).sum(axis=1), 1e-8)
+        misfits, charge = rows / 2 * np.log(left).sum(axis=1), left.shape[1] * math.log(rows) / 2
+        return [
+            # With hardly more rows than terms, BIC would reward fitting them exactly.
+            math.inf
+            if any(choice) and 4 * len(own) > rows
+            else misfit + charge * len(own) + MARGIN * (len(choice) - choice.count(0))
+            for choice, own, misfit in zip(choices, used, misfits.tolist(), strict=True)
+        ]
 
     def _whitened(self, matrix: np.ndarray) -> np.ndarray:
         """Make the rows about independent, as if groups differed as much as rows within them."""
@@ -149,4 +178,4 @@ class ShapeSearch:
             matrix = matrix - [
                 (shares * np.bincount(groups, weights * row))[groups] for row in matrix
             ]
-        return matrix * np.sqrt(weights)
+        return matrix * self._roots

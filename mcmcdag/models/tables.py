@@ -21,13 +21,8 @@ class TableFit(NamedTuple):
         return _shares(self.counts + self.prior)
 
     def log_evidence(self) -> float:
-        """Return the log marginal likelihood."""
-        from scipy.special import gammaln
-
-        prior = np.broadcast_to(self.prior, self.counts.shape)
-        cells, rows = self.counts + prior, (self.counts + prior).sum(axis=-1)
-        by_cell, by_row = gammaln(cells) - gammaln(prior), gammaln(rows) - gammaln(prior.sum(-1))
-        return float(by_cell.sum() - by_row.sum())
+        """Return the log marginal likelihood, if the prior is one count for every cell."""
+        return float(log_evidences(self.counts, np.array([self.prior]))[0])
 
     def draw(self, count: int, generator: np.random.Generator) -> np.ndarray:
         """Return `count` flattened tables."""
@@ -57,6 +52,19 @@ class TableFitter:
         weights = None if data.weights is None else data.weights[used]
         counts = np.bincount(cells[used], weights, math.prod(shape)).reshape(shape)
         return TableFit(counts, self.own_priors.get(child, self.prior(counts)))
+
+
+def log_evidences(counts: np.ndarray, priors: np.ndarray) -> np.ndarray:
+    """Return a table's log marginal likelihood under each of some pseudo-counts a cell."""
+    from scipy.special import gammaln
+
+    def rises(counts: np.ndarray, priors: np.ndarray) -> np.ndarray:
+        seen = counts[counts > 0]
+        return gammaln(seen + priors[:, None]).sum(axis=1) - len(seen) * gammaln(priors)
+
+    return rises(counts, priors) - rises(
+        counts.sum(axis=-1, keepdims=True), counts.shape[-1] * priors
+    )
 
 
 def _shares(counts: np.ndarray) -> np.ndarray:

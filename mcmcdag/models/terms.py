@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -79,6 +79,7 @@ class Terms:
         return units
 
 
+@lru_cache(64)
 def _products(first: int, second: int) -> Curve:
     """Encode the joint level of two parents by the products of their indicators."""
     table, joint = np.kron(np.eye(first)[1:], np.eye(second)[1:]), np.arange(first * second)

@@ -15,15 +15,17 @@ from mcmcdag.network.contrast import Contrast, Outcomes, drawn_outcomes
 from mcmcdag.network.cpd import CPD
 from mcmcdag.network.directed import Directed, affected_subgroup
 from mcmcdag.network.directions import open_links
-from mcmcdag.network.ensemble import Ensemble, MeanTables, Trial
+from mcmcdag.network.ensemble import Ensemble
 from mcmcdag.network.flat_arrays import FlatArrays
 from mcmcdag.network.inference.contraction import check_size
 from mcmcdag.network.inference.question import Answer, Columns, Question
+from mcmcdag.network.mean_tables import MeanTables
 from mcmcdag.network.networks import BayesianNetwork
 from mcmcdag.network.omitted import later_nodes, omitted_effects
 from mcmcdag.network.regression import Regression
 from mcmcdag.network.residuals import Residuals
 from mcmcdag.network.states import check_interval
+from mcmcdag.network.trial import Trial
 from mcmcdag.posterior.edges import count_edges, written_probability
 from mcmcdag.posterior.graphs import has_path
 from mcmcdag.posterior.record import Draws

@@ -11,7 +11,7 @@ import numpy as np
 from mcmcdag.models.encoding import Curve, Encoding
 from mcmcdag.models.responses.response import Predictors, Response
 from mcmcdag.network import batch_responses
-from mcmcdag.network.batch_responses import interpolated, own_entries
+from mcmcdag.network.batch_responses import broken_lines, own_entries
 from mcmcdag.network.cpd import CPD
 from mcmcdag.network.regression import Regression
 from mcmcdag.network.regression_table import RegressionTable
@@ -113,7 +113,11 @@ def _part(block: Encoding, values: np.ndarray, coefficients: np.ndarray) -> np.n
         heights = coefficients @ block.table
         if block.levels:
             return own_entries(heights, values)
-        return interpolated(heights, np.interp(values, block.knots, np.arange(len(block.knots))))
+        # The curve is flat before its first knot and after its last.
+        slopes, intercepts = np.zeros((2, len(heights), len(block.knots) + 1))
+        slopes[:, 1:-1] = (heights[:, 1:] - heights[:, :-1]) / np.diff(block.knots)
+        intercepts[:, 0], intercepts[:, 1:] = heights[:, 0], heights - slopes[:, 1:] * block.knots
+        return broken_lines(block.knots[None], intercepts, slopes, values)
     if block.levels:
         return own_entries(np.hstack([np.zeros((len(coefficients), 1)), coefficients]), values)
     return coefficients[..., None] * values

@@ -6,12 +6,11 @@
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mcmcdag.jit import kernel
+from mcmcdag.jit import kernel, unsigned
 from mcmcdag.models.responses.categorical import Categorical
 from mcmcdag.models.responses.counts import Poisson
 from mcmcdag.models.responses.gaussian import Gaussian
@@ -151,26 +150,17 @@ def _intercepts(response: Transformed, slopes: np.ndarray) -> tuple[np.ndarray, 
 
 def _from_scale(response: Transformed, latent: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     heights, intercepts = _intercepts(response, slopes)
-    pieces = _passed(heights, latent)
-    points = (latent - own_entries(intercepts, pieces)) / own_entries(slopes, pieces)
-    # With one piece of slope 1 and a residual of 0, the response does the rest.
-    return _straight(response).draw([points], np.ones(1), np.array(0.5), None)
+    return response.in_units(broken_lines(heights, -intercepts / slopes, 1 / slopes, latent))
 
 
 def _skewed_log_density(
     response: Transformed, own: np.ndarray, predictor: np.ndarray, slopes: np.ndarray
 ) -> np.ndarray:
     points = response.standardised(np.clip(own, response.below, response.above))
-    pieces = np.searchsorted(response.joins, points)
-    own_slopes = own_entries(slopes, pieces)
-    latent = own_entries(_intercepts(response, slopes)[1], pieces) + own_slopes * points
-    # This predictor leaves the same residual on a scale of slope 1.
-    logs = _straight(response).log_density(own, [predictor + (points - latent)], np.ones(1))
-    return logs + np.log(own_slopes) * ((own > response.below) & (own < response.above))
-
-
-def _straight(response: Transformed) -> Any:
-    return replace(response, joins=())
+    joins = np.array([response.joins], float)
+    latent = broken_lines(joins, _intercepts(response, slopes)[1], slopes, points)
+    log_slopes = broken_lines(joins, np.log(slopes), np.zeros_like(slopes), points)
+    return response.log_density_at(own, latent - predictor, log_slopes)
 
 
 def _skewed_moments(
@@ -187,7 +177,7 @@ def _skewed_moments(
     weights = _smoother()[: len(latent), :count]
     means = (values - centre) @ weights
     variances = np.maximum(np.square(values - centre) @ weights - means**2, 0)
-    return interpolated(means + centre, steps), interpolated(variances, steps)
+    return _interpolated(means + centre, steps), _interpolated(variances, steps)
 
 
 @functools.cache
@@ -199,11 +189,45 @@ def _smoother() -> np.ndarray:
     return weights / weights.sum(axis=0)
 
 
-def interpolated(table: np.ndarray, steps: np.ndarray) -> np.ndarray:
+def _interpolated(table: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Do as `own_entries` for places that may lie between two entries."""
     whole = steps.astype(np.intp)
     rises = np.diff(table, append=table[:, -1:])
     return own_entries(table, whole) + own_entries(rises, whole) * (steps - whole)
+
+
+def broken_lines(
+    joins: np.ndarray, intercepts: np.ndarray, slopes: np.ndarray, values: np.ndarray
+) -> np.ndarray:
+    """Return the height of each draw's broken line at `values`, which have three axes.
+
+    The other arrays are draw by piece. All draws may share one row of `joins`, or of `values`.
+    """
+    heights = np.empty((len(slopes), *values.shape[1:]))
+    rows = joins, intercepts, slopes, values.reshape(len(values), heights[0].size)
+    # One signature for the kernel.
+    plain = (np.require(each, float, "CW") for each in rows)
+    _fill_broken_lines(*plain, heights.reshape(len(heights), heights[0].size))
+    return heights
+
+
+@kernel(allocates=False)
+def _fill_broken_lines(
+    joins: np.ndarray,
+    intercepts: np.ndarray,
+    slopes: np.ndarray,
+    values: np.ndarray,
+    heights: np.ndarray,
+) -> None:
+    for draw in range(len(heights)):
+        own, points = joins[draw % len(joins)], values[draw % len(values)]
+        for at in range(len(points)):
+            # Counting has no branch to mispredict, and so beats a search among a few dozen joins.
+            piece = 0
+            for join in range(len(own)):
+                piece += points[at] > own[join]
+            place = unsigned(piece)
+            heights[draw, at] = intercepts[draw, place] + slopes[draw, place] * points[at]
 
 
 def _poisson_quantile(rates: np.ndarray, uniform: np.ndarray) -> np.ndarray:

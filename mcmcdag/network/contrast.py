@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mcmcdag.data.kinds import KINDS
-from mcmcdag.network.ensemble import Ensemble, Trial
+from mcmcdag.network.ensemble import Ensemble
 from mcmcdag.network.omitted import Omitted
+from mcmcdag.network.trial import Trial, needed_nodes, simulate_trial
 
 Scale = Literal["difference", "ratio", "odds"]
 SCALES = ("difference", "ratio", "odds")
@@ -101,7 +102,9 @@ def drawn_outcomes(
 
     def simulate(samples: int) -> tuple[np.ndarray, float]:
         """Return the outcomes, and how many times more samples they should have."""
-        halves = ensemble.outcomes(trial, draws, 2 ** math.ceil(math.log2(samples)), generator)
+        halves = simulate_trial(
+            ensemble, trial, draws, 2 ** math.ceil(math.log2(samples)), generator
+        )
         whole, occurs = halves.mean(axis=0), ~np.isnan(halves).any(axis=(0, 2, 3))
         outcomes = whole if omitted is None else _shifted(whole, omitted, ensemble, trial)
         if not occurs.any():
@@ -114,7 +117,7 @@ def drawn_outcomes(
 
     outcomes, shortfall = simulate(samples or _FIRST_SAMPLES)
     if samples is None and shortfall > 1:
-        work = (ensemble.needed(trial)[draws].sum() + len(draws)) * len(trial.settings)
+        work = (needed_nodes(ensemble, trial)[draws].sum() + len(draws)) * len(trial.settings)
         most = 2 ** math.floor(math.log2(np.clip(_MOST_WORK / work, 256, _MOST_SAMPLES)))
         outcomes, _ = simulate(int(min(_FIRST_SAMPLES * shortfall + 1, most)))
     return outcomes

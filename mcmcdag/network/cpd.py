@@ -12,6 +12,7 @@ import pandas as pd
 from mcmcdag.data.kinds import CATEGORICAL, KINDS, ORDINAL
 from mcmcdag.errors import InputError
 from mcmcdag.models.responses.categorical import pick_state
+from mcmcdag.models.tables import TableFit
 from mcmcdag.network.factor import Factor
 from mcmcdag.network.flat_arrays import FlatArrays
 from mcmcdag.network.inference.contraction import Term
@@ -111,6 +112,18 @@ class CPD(Tabular):
         self.unseen = np.broadcast_to(np.asarray(unseen, bool), shape[:-1])
         if counts is not None:
             self.counts = checked_values(counts, shapes, f"The counts of {self.node!r}")
+
+    @classmethod
+    def _fitted(cls, states: States, kind: str, fit: TableFit) -> "CPD":
+        """Build the table of the last of `states`, without the checks that a user's needs."""
+        table = cls.__new__(cls)
+        *parents, (table.node, table.states) = states.items()
+        table.kind, table.parent_states = kind, dict(parents)
+        table.parents, table.unseen = tuple(table.parent_states), np.asarray(~fit.counts.any(-1))
+        table.values, table.counts = fit.mean(), np.add(fit.counts, fit.prior, dtype=float)
+        for array in (table.values, table.counts, table.unseen):
+            array.flags.writeable = False
+        return table
 
     def _rows(self, table: Any, owner: str) -> Any:
         """Put rows in order, and the entries of each, wherever they have labels."""

@@ -15,13 +15,13 @@ from mcmcdag.models.responses.transformed import Transformed
 from mcmcdag.network.contrast import SCALES, Contrast, Outcomes, Scale
 from mcmcdag.network.cpd import CPD
 from mcmcdag.network.effect import Effect
-from mcmcdag.network.ensemble import Trial
 from mcmcdag.network.flat_arrays import FlatArrays
 from mcmcdag.network.inference.question import Columns, Question
 from mcmcdag.network.model import Model, Values
 from mcmcdag.network.regression import Regression
 from mcmcdag.network.results import bounds
 from mcmcdag.network.states import check_interval, known_nodes, placed, state_index
+from mcmcdag.network.trial import Trial
 
 _MOST_SIMULATED_CELLS = 500_000_000
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcmcdag.graph.stack import GraphStack
 from mcmcdag.models.regression_fit import RegressionFit
 from mcmcdag.models.tables import TableFit
-from mcmcdag.network.batch import TableBatch, batch
+from mcmcdag.network.batch import batch
 from mcmcdag.network.cpd import CPD
 from mcmcdag.network.inference import choice
 from mcmcdag.network.inference.question import Answer, Question, requisite_nodes
@@ -20,18 +20,6 @@ from mcmcdag.network.regression_table import RegressionTable
 _MOST_VALUES, _VALUES_A_STEP = 2**23, 2**15
 # One graph's draws of its parameters: at most, and at least. And the numbers in all of them.
 _MOST_DRAWS, _FEWEST_DRAWS, _MOST_PARAMETERS = 1000, 100, 2**25
-
-
-class Trial(NamedTuple):
-    """Setting a cause to each of some values, the baseline first, and observing an outcome.
-
-    Nodes and states go by position. `given` has the one value of each node that defines a subgroup.
-    """
-
-    cause: int
-    settings: np.ndarray
-    outcome: int
-    given: dict[int, np.ndarray]
 
 
 class Step(NamedTuple):
@@ -204,7 +192,7 @@ class Ensemble:
         draws, nodes = self.picks.shape
         points = generator.random((nodes, -(-count // draws)))
         values = Values(self.states, (draws, 1, points.shape[1]), {})
-        everything, quantiles = np.ones(self.picks.shape, bool), _shifted(points, generator)
+        everything, quantiles = np.ones(self.picks.shape, bool), shifted(points, generator)
         self.simulate(np.arange(draws), everything, values, quantiles, generator)
         order = generator.permutation(draws * points.shape[1])
         return [values[node].ravel()[order] for node in range(nodes)]
@@ -225,48 +213,6 @@ class Ensemble:
         self.simulate(draws, needed[draws], values, quantiles, generator)
         cells = generator.permutation(np.flatnonzero(np.arange(shape[2]) < sizes[draws, None]))
         return [np.broadcast_to(values[node], shape).take(cells) for node in range(len(self.nodes))]
-
-    def needed(self, trial: Trial) -> np.ndarray:
-        """Say, draw by node, which nodes a trial has to simulate."""
-        graphs = self.graphs_without([trial.cause])
-        known = graphs.marked([trial.cause, *trial.given])
-        # The outcome is among them only if it causes something that is given.
-        return (
-            graphs.parents(graphs.ancestors(graphs.marked([trial.outcome, *trial.given]))) & ~known
-        )
-
-    def outcomes(
-        self, trial: Trial, draws: np.ndarray, samples: int, generator: np.random.Generator
-    ) -> np.ndarray:
-        """Return the outcome's probabilities, or its mean: half by draw by setting by state.
-
-        Each half has half of the `samples`, a power of two, so that their difference shows the
-        noise. The settings share their random numbers. A subgroup that cannot occur gives NaN.
-        """
-        from scipy.stats import qmc
-
-        needed = self.needed(trial)[draws]
-        used = needed.any(axis=0)
-        points = np.zeros((len(self.nodes), samples))
-        points[used] = qmc.Sobol(used.sum(), seed=generator).random(samples).T
-        known = {trial.cause: trial.settings, **trial.given}
-        held = sum(_value_type(self.states[v]).itemsize for v in np.flatnonzero(used)) // 8
-        size = samples * len(trial.settings) * (held + 4 * (self.states[trial.outcome] or 1))
-        parts, quantiles = [], _shifted(points, generator)
-        for chunk in in_chunks(len(draws), size):
-            values = Values(self.states, (len(chunk), len(trial.settings), samples), known)
-            self.simulate(draws[chunk], needed[chunk], values, quantiles, generator)
-            expected = self.expected(trial.outcome, draws[chunk], values)
-            if (drawn := needed[chunk, trial.outcome]).any():
-                own, states = values[trial.outcome][drawn], self.states[trial.outcome]
-                expected[:, drawn] = (
-                    own == np.arange(states).reshape(-1, 1, 1, 1) if states else own
-                )
-            logs = np.zeros((len(chunk), len(trial.settings) if trial.given else 1, samples))
-            for node in trial.given:
-                self.add_log_density(logs, node, draws[chunk], np.ones(len(chunk), bool), values)
-            parts.append(_weighted_halves(expected, logs))
-        return np.concatenate(parts, axis=1)
 
     def add_log_density(
         self, logs: np.ndarray, node: int, draws: np.ndarray, wanted: np.ndarray, values: "Values"
@@ -316,31 +262,6 @@ class Ensemble:
         return np.argsort(self.depths.mean(axis=0), kind="stable")
 
 
-class MeanTables(Ensemble):
-    """Draws of a graph in which each family has its mean table.
-
-    A case's probability is linear in each table, so mean tables sum out the parameters exactly.
-    """
-
-    shares_tables = True
-
-    def __init__(self, nodes: tuple[str, ...], cpds: Sequence[CPD], picks: np.ndarray) -> None:
-        super().__init__(nodes, cpds, picks, [cpd.values.reshape(1, -1) for cpd in cpds])
-        self.rows_of = np.zeros_like(picks)
-
-    def tables(self, family: int) -> np.ndarray:
-        """Return the one flattened table of a family."""
-        return self.parameters[family]
-
-    def distribution(self, draw: int, node: int) -> CPD | Regression:
-        """Return a node's table in one draw."""
-        return self.cpds[self.picks[draw, node]]
-
-    def family(self, step: Step, draws: np.ndarray) -> TableBatch:
-        """Return a step's table, which serves all its draws."""
-        return TableBatch(cast(CPD, self.cpds[step.family]), self.parameters[step.family])
-
-
 class Values(dict[int, np.ndarray]):
     """Each node's values, draw by setting by sample. They get room when first asked for.
 
@@ -354,7 +275,7 @@ class Values(dict[int, np.ndarray]):
         self._states, self.shape, self.size = states, shape, shape[1] * shape[2]
 
     def __missing__(self, node: int) -> np.ndarray:
-        self[node] = np.zeros(self.shape, _value_type(self._states[node]))
+        self[node] = np.zeros(self.shape, value_type(self._states[node]))
         return self[node]
 
     def at(self, nodes: list[int], places: np.ndarray) -> list[np.ndarray]:
@@ -363,7 +284,7 @@ class Values(dict[int, np.ndarray]):
         return [own if len(own) in (1, len(places)) else own[places] for own in columns]
 
 
-def _shifted(points: np.ndarray, generator: np.random.Generator) -> Callable[[Step], np.ndarray]:
+def shifted(points: np.ndarray, generator: np.random.Generator) -> Callable[[Step], np.ndarray]:
     """Let each draw shift the uniform `points`, node by sample, by its own random amount."""
 
     def quantiles(step: Step) -> np.ndarray:
@@ -374,7 +295,8 @@ def _shifted(points: np.ndarray, generator: np.random.Generator) -> Callable[[St
     return quantiles
 
 
-def _value_type(states: int) -> np.dtype:
+def value_type(states: int) -> np.dtype:
+    """Return the type that holds the values of a node with so many states."""
     return np.min_scalar_type(-states) if states else np.dtype(float)
 
 
@@ -397,14 +319,3 @@ def _parameter_draws(
     if cpd.draws is not None:
         parameters[:, : cpd.coefficients.size] = generator.choice(cpd.draws, count, replace=False)
     return parameters
-
-
-def _weighted_halves(expected: np.ndarray, logs: np.ndarray) -> np.ndarray:
-    """Average over a last axis of samples. The mean of the two halves is that of the whole."""
-    with np.errstate(invalid="ignore"):
-        weights = np.exp(logs - logs.max(axis=-1, keepdims=True))
-        weights /= weights.sum(axis=-1, keepdims=True)
-    whole = (expected * weights).sum(axis=-1)
-    half = expected.shape[-1] // 2
-    gap = 2 * ((expected[..., :half] - whole[..., None]) * weights[..., :half]).sum(axis=-1)
-    return np.moveaxis(np.array([whole + gap, whole - gap]), 1, -1)

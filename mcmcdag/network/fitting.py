@@ -283,11 +283,7 @@ def _fit_family(
     axes = {dataset.names[each]: dataset.levels[each] for each in parents}
     found = fit_with_blanks(fitter, dataset, graphs, child, parents)
     if isinstance(found, TableFit):
-        unseen, ordered = ~found.counts.any(axis=-1), dataset.kinds[child].is_ordered
-        counts = found.counts + found.prior
-        return found, CPD(
-            node, states, found.mean(), axes, unseen=unseen, ordered=ordered, counts=counts
-        )
+        return found, CPD._fitted(axes | {node: states}, dataset.kinds[child].name, found)
     return found, Regression(
         node,
         dataset.kinds[child].name,
@@ -349,9 +345,12 @@ def _average(
         sizes = _table_sizes(dataset, families)
         check_size(int(np.array(sizes, object) @ counts), "This average", "Take fewer draws.")
     generator = np.random.default_rng(seed)
-    fitted = (_fit_family(dataset, fitter, graphs, *each) for each in families)
-    fits, cpds = zip(*fitted, strict=True)
-    parameters = [each.draw(int(n), generator) for each, n in zip(fits, counts, strict=True)]
+    cpds, parameters = [], []
+    for family, count in zip(families, counts.tolist(), strict=True):
+        # A fit may hold its rows, so it is drawn from at once and let go.
+        found, cpd = _fit_family(dataset, fitter, graphs, *family)
+        cpds.append(cpd)
+        parameters.append(found.draw(count, generator))
     picks = np.searchsorted(rows, picked)
     known = post.caution, post.intervened, _allowed_edges(post), Residuals.of(dataset, cpds)
     return AveragedNetwork(

@@ -23,7 +23,7 @@ from mcmcdag.network.contrast import Contrast, Outcomes, drawn_outcomes
 from mcmcdag.network.cpd import CPD
 from mcmcdag.network.directed import Directed, affected_subgroup
 from mcmcdag.network.directions import open_links
-from mcmcdag.network.ensemble import Ensemble, Trial
+from mcmcdag.network.ensemble import Ensemble
 from mcmcdag.network.factor import Factor
 from mcmcdag.network.flat_arrays import FlatArrays
 from mcmcdag.network.inference import choice, exact
@@ -33,6 +33,7 @@ from mcmcdag.network.inference.question import Answer, Columns, Question, requis
 from mcmcdag.network.model import Model
 from mcmcdag.network.regression import Regression
 from mcmcdag.network.states import known_nodes, merge_states
+from mcmcdag.network.trial import Trial
 
 if TYPE_CHECKING:
     import networkx as nx

@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmcdag.graph.stack import GraphStack, reached
-from mcmcdag.network.ensemble import Ensemble, Trial, in_chunks
+from mcmcdag.network.ensemble import Ensemble, in_chunks
 from mcmcdag.network.residuals import ALL, BETWEEN, Residuals, Sums, places, subgroup_key, width
+from mcmcdag.network.trial import Trial
 
 # So many rows' worth of prior keep a collinear or unseen column from having no answer at all.
 _RIDGE = 0.1
@@ -99,7 +100,7 @@ class _Regressions:
             spreads = [each.columns[own, own].trace() for each in (self.base, between)]
             self.base = between if spreads[0] < _GROUP_TRAIT * spreads[1] else self.base
         keys = [subgroup_key(v, x.item()) for v, x in trial.given.items() if ensemble.states[v]]
-        subgroups = [residuals.sums[key] for key in keys if key in residuals.sums]
+        subgroups = [residuals.subgroups[key] for key in keys if key in residuals.subgroups]
         self.sums = min(subgroups, key=lambda each: float(each.freedom), default=self.base)
         self.by_subgroup = len(trial.given) == len(subgroups) <= 1
         settings = residuals.encoded(trial.cause, ensemble.states[trial.cause], trial.settings)

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -48,7 +48,7 @@ class Sums(NamedTuple):
     squares: np.ndarray
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Residuals:
     """What the data say beyond the graphs of an average.
 
@@ -56,7 +56,7 @@ class Residuals:
     ----------
     sums : dict
         `ALL` has those of all rows, within groups if there are any. `BETWEEN` has those of the
-        groups' means, and `subgroup_key` names those of the rows at one level of a variable.
+        groups' means.
     centres, scales : numpy.ndarray
         What standardises each numeric variable.
     observed, unset : numpy.ndarray
@@ -68,6 +68,7 @@ class Residuals:
     scales: np.ndarray
     observed: np.ndarray
     unset: np.ndarray
+    _subgroups: dict[str, Sums] | Callable[[], dict[str, Sums]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, data: Dataset, cpds: Sequence[CPD | Regression]) -> Self | None:
@@ -81,15 +82,26 @@ class Residuals:
         observed = np.ones(len(centres)) if data.blank is None else 1 - data.blank.mean(axis=1)
         cases = np.bincount(data.intervened + 1, data.weights, len(centres) + 1)
         found = cls({}, centres, scales, observed, 1 - cases[1:] / cases.sum())
+        found.sums = found._pooled(data, cpds, _whole_views)
         most = _MOST_SUBGROUP_SUMS // max(size, 1)
-        tables = (
-            itertools.islice(data.completions(), _MOST_IMPUTATIONS) if data.imputations else [data]
-        )
-        parts = [found._summed(table, cpds, dict(_views(table, most))) for table in tables]
-        for key in parts[0]:
-            fields = zip(*(part[key] for part in parts if key in part), strict=True)
-            found.sums[key] = Sums(*(np.asarray(sum(own) / len(own)) for own in fields))
+        if data.groups is None and any(0 < len(own) <= most for own in data.levels):
+            # The columns may be views of the user's frame, which could change in the meantime.
+            data = replace(data, columns=tuple(column.copy() for column in data.columns))
+            views = functools.partial(_subgroup_views, most=most)
+            found._subgroups = functools.partial(replace(found)._pooled, data, cpds, views)
         return found
+
+    @property
+    def subgroups(self) -> dict[str, Sums]:
+        """The sums of the rows at each level of a variable, by `subgroup_key`."""
+        # They can take several times as long as the fit, and few questions need them.
+        if callable(self._subgroups):
+            self._subgroups = self._subgroups()
+        return self._subgroups
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A pickle, like a saved file, must not carry the rows.
+        return vars(self) | {"_subgroups": self.subgroups}
 
     def for_blanks(self, cause: int, node: int) -> tuple[float, float]:
         """Return the factors for a residual's coefficient on the cause, and for its error.
@@ -106,6 +118,22 @@ class Residuals:
             return (values == np.arange(1, states)[:, None]).astype(float)
         return (values[None] - self.centres[node]) / self.scales[node]
 
+    def _pooled(
+        self,
+        data: Dataset,
+        cpds: Sequence[CPD | Regression],
+        views: Callable[[Dataset], Iterator[tuple[str, "_View"]]],
+    ) -> dict[str, Sums]:
+        """Return the sums of each view, averaged over any imputations."""
+        tables = (
+            itertools.islice(data.completions(), _MOST_IMPUTATIONS) if data.imputations else [data]
+        )
+        parts, pooled = [self._summed(table, cpds, dict(views(table))) for table in tables], {}
+        for key in parts[0]:
+            fields = zip(*(part[key] for part in parts if key in part), strict=True)
+            pooled[key] = Sums(*(np.asarray(sum(own) / len(own)) for own in fields))
+        return pooled
+
     def _summed(
         self, data: Dataset, cpds: Sequence[CPD | Regression], views: dict[str, "_View"]
     ) -> dict[str, Sums]:
@@ -114,10 +142,12 @@ class Residuals:
         matrix = np.vstack(encoded)
         crossed: dict[str, list[np.ndarray]] = {key: [] for key in views}
         squares: dict[str, list[np.ndarray]] = {key: [] for key in views}
-        columns = {}
+        columns, nodes = {}, {name: at for at, name in enumerate(data.names)}
         step = max(_CELLS_A_BLOCK // (data.rows * max(map(len, encoded), default=1) or 1), 1)
         for start in range(0, len(cpds), step):
-            parts = [self._residuals(data, cpd, encoded) for cpd in cpds[start : start + step]]
+            parts = [
+                self._residuals(data, cpd, nodes, encoded) for cpd in cpds[start : start + step]
+            ]
             block, spans = np.vstack(parts), places([len(part) for part in parts])
             for key, view in views.items():
                 own, centred = view.centred(block), view.centred(matrix)
@@ -138,15 +168,15 @@ class Residuals:
         }
 
     def _residuals(
-        self, data: Dataset, cpd: CPD | Regression, encoded: list[np.ndarray]
+        self, data: Dataset, cpd: CPD | Regression, nodes: dict[str, int], encoded: list[np.ndarray]
     ) -> np.ndarray:
         """Return the child's columns less what its parents predict, column by row."""
         cpd = cpd.regression if isinstance(cpd, RegressionTable) else cpd
-        node = data.names.index(cpd.node)
-        parents = [data.columns[data.names.index(parent)] for parent in cpd.parents]
+        node, parents = nodes[cpd.node], [data.columns[nodes[parent]] for parent in cpd.parents]
         values = dict(zip(cpd.parents, parents, strict=True))
         if isinstance(cpd, CPD):
-            fitted = np.atleast_2d(cpd.values[tuple(parents)]).T[1:]
+            cells = np.ravel_multi_index(parents, cpd.unseen.shape) if parents else np.zeros(1, int)
+            fitted = cpd.values.reshape(-1, len(cpd.states)).T[1:].take(cells, axis=1)
         elif cpd.states:
             fitted = np.exp(
                 cpd.log_density(values | {cpd.node: np.arange(1, len(cpd.states))[:, None]})
@@ -160,13 +190,17 @@ class Residuals:
         return residuals
 
     def _to_stored(self, arrays: FlatArrays) -> dict[str, Any]:
-        sums = {key: list(map(arrays.put, own)) for key, own in self.sums.items()}
+        sums = {
+            key: list(map(arrays.put, own)) for key, own in (self.sums | self.subgroups).items()
+        }
         return {"sums": sums} | {name: arrays.put(getattr(self, name)) for name in _BY_VARIABLE}
 
     @classmethod
     def _from_stored(cls, entry: dict[str, Any], arrays: FlatArrays) -> Self:
         sums = {key: Sums(*map(arrays.get, own)) for key, own in entry["sums"].items()}
-        return cls(sums, *(arrays.get(entry[name]) for name in _BY_VARIABLE))
+        whole = {key: sums.pop(key) for key in (ALL, BETWEEN) if key in sums}
+        by_variable = {name: arrays.get(entry[name]) for name in _BY_VARIABLE}
+        return cls(whole, **by_variable, _subgroups=sums)
 
 
 def width(states: int) -> int:
@@ -204,7 +238,7 @@ class _View(NamedTuple):
         return centred
 
 
-def _views(data: Dataset, most_subgroups: int) -> Iterator[tuple[str, _View]]:
+def _whole_views(data: Dataset) -> Iterator[tuple[str, _View]]:
     weights = np.ones(data.rows) if data.weights is None else data.weights
     if (groups := data.groups) is not None:
         from scipy.sparse import csr_array
@@ -220,10 +254,14 @@ def _views(data: Dataset, most_subgroups: int) -> Iterator[tuple[str, _View]]:
         yield BETWEEN, _View(lambda m: m @ averaging, np.ones(len(totals)), len(totals) - 1)
         return
     yield ALL, _View(np.asarray, weights, weights.sum() - 1)
+
+
+def _subgroup_views(data: Dataset, most: int) -> Iterator[tuple[str, _View]]:
+    weights = np.ones(data.rows) if data.weights is None else data.weights
     # Variables with few levels come first, since they are the usual subgroups.
     for node in np.argsort([len(levels) for levels in data.levels], kind="stable").tolist():
-        most_subgroups -= len(data.levels[node])
-        for state in range(len(data.levels[node]) if most_subgroups >= 0 else 0):
+        most -= len(data.levels[node])
+        for state in range(len(data.levels[node]) if most >= 0 else 0):
             rows = np.flatnonzero(data.columns[node] == state)
             if (total := weights[rows].sum()) >= _FEWEST_SUBGROUP_ROWS:
                 picked = functools.partial(np.take, indices=rows, axis=1)

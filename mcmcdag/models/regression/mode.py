@@ -32,10 +32,16 @@ def gaussian_mode(score: float, basis: Basis, precision: float, rows: float) -> 
     coefficients = -basis.combinations[-1, :-1]
     root = np.zeros_like(basis.combinations)
     root[:-1, :-1] = basis.combinations[:-1, :-1].T / np.sqrt(precision * basis.norms[:-1])
+    root = with_precision(root, coefficients, rows)
+    return Mode(score, np.append(coefficients, np.log(precision)), root)
+
+
+def with_precision(root: np.ndarray, coefficients: np.ndarray, rows: float) -> np.ndarray:
+    """Fill in the last column, that of the log precision, given the root of the coefficients."""
     # The coefficients follow the precision only as far as their prior pulls on them.
     pull = PRIOR_PRECISION * coefficients @ root[:-1, :-1]
     root[:, -1] = np.append(root[:-1, :-1] @ pull, 1) / np.sqrt(rows / 2 - pull @ pull)
-    return Mode(score, np.append(coefficients, np.log(precision)), root)
+    return root
 
 
 def generalised_mode(score: float, basis: Basis, fit: Fit, size: int) -> Mode:

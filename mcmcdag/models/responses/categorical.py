@@ -24,7 +24,9 @@ class Categorical(Response):
 
     def log_density(self, own: np.ndarray, predictors: Predictors, dispersion: Any) -> np.ndarray:
         chosen = sum(np.where(own == code, each, 0) for code, each in enumerate(predictors, 1))
-        return chosen - functools.reduce(np.logaddexp, predictors, 0 * own)
+        # This is several times quicker than `np.logaddexp`.
+        top = functools.reduce(np.maximum, predictors, np.zeros(np.shape(own)))
+        return chosen - top - np.log(sum((np.exp(each - top) for each in predictors), np.exp(-top)))
 
     def draw(
         self, predictors: Predictors, dispersion: Any, uniform: np.ndarray, rng: np.random.Generator

@@ -50,6 +50,17 @@ class Transformed(Response):
         base = values if self.log_unit is None else np.arcsinh(np.divide(values, self.log_unit))
         return (base - self.centre) / self.spread
 
+    def in_units(self, points: np.ndarray) -> np.ndarray:
+        """Undo `standardised`, and keep to the values that can be drawn."""
+        values = self.centre + self.spread * points
+        if self.log_unit is not None:
+            values = self.log_unit * np.sinh(np.clip(values, -300, 300))
+        if math.isfinite(self.below):
+            values = np.where(values <= self.below, self.lowest, values)
+        if math.isfinite(self.above):
+            values = np.where(values >= self.above, self.highest, values)
+        return np.clip(values, self.lowest, self.highest)
+
     def ramps(self, points: np.ndarray) -> np.ndarray:
         """Return how much of each piece lies between zero and each point, piece by point."""
         edges = np.array([-np.inf, *self.joins, np.inf])[:, None]
@@ -57,8 +68,9 @@ class Transformed(Response):
 
     def log_jacobian(self, values: np.ndarray) -> np.ndarray:
         """Return the log derivative of `standardised`."""
-        stretch = np.ones_like(values) if self.log_unit is None else np.hypot(values, self.log_unit)
-        return -np.log(stretch * self.spread)
+        if self.log_unit is None:
+            return np.full(np.shape(values), -math.log(self.spread))
+        return -np.log(np.hypot(values, self.log_unit) * self.spread)
 
     def scale(self, values: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the values on the normal scale, and the slope of the piece that each is in."""
@@ -74,11 +86,16 @@ class Transformed(Response):
         return f"mean on {scale}, in residual sds{censored}"
 
     def log_density(self, own: np.ndarray, predictors: Predictors, dispersion: Any) -> np.ndarray:
+        latent, slope = self.scale(own, dispersion)
+        return self.log_density_at(own, latent - predictors[0], np.log(slope))
+
+    def log_density_at(
+        self, own: np.ndarray, residual: np.ndarray, log_slope: np.ndarray
+    ) -> np.ndarray:
+        """Return the log density of values that leave these residuals, on pieces of such slopes."""
         from scipy.special import log_ndtr
 
-        latent, slope = self.scale(own, dispersion)
-        residual = latent - predictors[0]
-        logs = np.log(slope) + self.log_jacobian(own) - (residual**2 + math.log(math.tau)) / 2
+        logs = log_slope + self.log_jacobian(own) - (residual**2 + math.log(math.tau)) / 2
         for censored, sign in ((own <= self.below, 1), (own >= self.above, -1)):
             if censored.any():
                 logs = np.where(censored, log_ndtr(sign * residual), logs)
@@ -110,8 +127,4 @@ class Transformed(Response):
         """Undo `scale`."""
         offsets = self._offsets(slopes)
         piece = np.searchsorted(offsets[1:] + slopes[1:] * self.joins, latent)
-        values = self.centre + self.spread * (latent - offsets[piece]) / slopes[piece]
-        if self.log_unit is not None:
-            values = self.log_unit * np.sinh(np.clip(values, -300, 300))
-        values = np.where(values <= self.below, self.lowest, values)
-        return np.where(values >= self.above, self.highest, values).clip(self.lowest, self.highest)
+        return self.in_units((latent - offsets[piece]) / slopes[piece])

@@ -10,21 +10,24 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from mcmcdag.data.dataset import Dataset
 from mcmcdag.data.kinds import CATEGORICAL, CONTINUOUS
 from mcmcdag.models.cases import Cases
-from mcmcdag.models.cumulative import candidate_scales, fit_normal, fit_ordered, fit_transformed
+from mcmcdag.models.cumulative import fit_normal, fit_ordered, fit_transformed
 from mcmcdag.models.encoding import Encoding, encode_columns
 from mcmcdag.models.grouped_glm import with_intercepts
+from mcmcdag.models.plain_fits import fit_plain
 from mcmcdag.models.regression_fit import RegressionFit
 from mcmcdag.models.responses.transformed import Transformed
+from mcmcdag.models.scales import ScaleSearch, candidate_scales
 from mcmcdag.models.scores.glm import RegressionFitter
 from mcmcdag.models.shapes import MARGIN, ShapeSearch, numeric_shapes, ordinal_shapes
 from mcmcdag.models.spec import ModelSpec
-from mcmcdag.models.tables import TableFit, TableFitter
+from mcmcdag.models.tables import TableFit, TableFitter, log_evidences
 from mcmcdag.models.terms import Terms
 
 # Shapes are chosen on at most this many rows, and then fitted to all.
@@ -32,6 +35,10 @@ _MOST_SEARCH_ROWS = 20_000
 # A family of levels is not tried as a table past this size, nor as a regression past that one.
 _MOST_CELLS, _MOST_COEFFICIENTS = 2**16, 200
 _LARGEST_PSEUDO_COUNT = 2.0
+# The scaled terms of the latest parents are kept, up to about so many of their rows.
+_ROWS_KEPT = 2**19
+# How far the quick log likelihood of a scale may fall short of its full fit's.
+_SLACK = 1.0
 
 
 class FlexibleFitter:
@@ -42,7 +49,10 @@ class FlexibleFitter:
         self.plain = encode_columns(data, standardize=True)
         self.weights = np.ones(data.rows) if data.weights is None else data.weights
         self.shapes = functools.cache(self._shapes)
+        self.scaled_terms = functools.lru_cache(_ROWS_KEPT // data.rows + 1)(self._scaled_terms)
         self._tables = TableFitter(data, self._pseudo_count)
+        # An average fits all the families of one child in turn.
+        self._latest: dict[int, _Child] = {}
 
     def fit(self, child: int, parents: Sequence[int]) -> TableFit | RegressionFit:
         """Choose the family's form, and fit it to the rows in which the child was not set."""
@@ -63,6 +73,16 @@ class FlexibleFitter:
         regression, bic = _Family(self, child, parents).best()
         return table if len(parents) + ordered > 1 and table.log_evidence() > bic else regression
 
+    def child(self, variable: int) -> "_Child":
+        """Return what the families of a child share."""
+        rows = np.flatnonzero(self.data.intervened != variable)
+        known = self._latest.get(variable)
+        if known is None or not np.array_equal(known.rows, rows):
+            self._latest.clear()
+            cases = Cases(self.data.columns[variable], self.weights, self.data.groups)
+            known = self._latest[variable] = _Child(cases, rows)
+        return known
+
     def is_ordered(self, variable: int) -> bool:
         """Say whether a variable has levels whose order matters, be it given or learnt."""
         data = self.data
@@ -79,8 +99,9 @@ class FlexibleFitter:
     def _pseudo_count(self, counts: np.ndarray) -> float:
         """Return the likeliest count a cell, from BDeu's up to what all but levels the table."""
         seen = counts[counts.any(axis=-1)]
-        options = np.geomspace((self.model.ess or 1) / counts.size, _LARGEST_PSEUDO_COUNT, 8)
-        return max(options, key=lambda prior: TableFit(seen, prior).log_evidence())
+        least = (self.model.ess or 1) / counts.size
+        options = least * (_LARGEST_PSEUDO_COUNT / least) ** (np.arange(8) / 7)
+        return options[log_evidences(seen, options).argmax()]
 
     def _shapes(self, variable: int) -> list[Encoding]:
         """List the encodings that a parent may have, the plain one first."""
@@ -92,36 +113,78 @@ class FlexibleFitter:
             return ordinal_shapes(column, levels, self.places(variable))
         return [self.plain[variable], *([] if levels else numeric_shapes(column))]
 
+    def _scaled_terms(self, variable: int) -> np.ndarray:
+        return _stacked(self.shapes(variable), self.data.columns[variable])
+
+
+class _Child:
+    """A child in the `rows` that it is fitted to, with what does not depend on its parents."""
+
+    def __init__(self, column: Cases, rows: np.ndarray) -> None:
+        self.rows, self.cases = rows, _select(column, rows)
+        own, weights, groups = self.cases
+        if (
+            groups is not None
+            and (own == own[np.unique(groups, return_index=True)[1]][groups]).all()
+        ):
+            # A trait of whole groups is seen once for each.
+            self.cases = Cases(own, weights / np.bincount(groups, weights)[groups])
+
+    @functools.cached_property
+    def normal_scores(self) -> np.ndarray:
+        return self.cases.normal_scores(self.cases.values)
+
+    @functools.cached_property
+    def scales(self) -> list[Transformed]:
+        return candidate_scales(self.cases)
+
+    @functools.cached_property
+    def scale_search(self) -> ScaleSearch | None:
+        """None if the child has a pile, or too many rows to keep every scale's terms."""
+        piled = math.isfinite(self.scales[0].below) or math.isfinite(self.scales[0].above)
+        return (
+            None if piled or len(self.rows) > _ROWS_KEPT else ScaleSearch(self.cases, self.scales)
+        )
+
 
 class _Family:
     """One child with its parents, in the rows that it is fitted to."""
 
     def __init__(self, fitter: FlexibleFitter, child: int, parents: Sequence[int]) -> None:
         self._fitter, self._child, self._parents = fitter, child, parents
-        data = fitter.data
-        rows = np.flatnonzero(data.intervened != child)
-        self._own = _select(Cases(data.columns[child], fitter.weights, data.groups), rows)
+        self._shared, data = fitter.child(child), fitter.data
+        rows, self._own = self._shared.rows, self._shared.cases
+        sizes = [len(data.levels[v]) for v in (child, *parents)]
+        if self._own.groups is None and 0 < math.prod(sizes) <= _MOST_CELLS:
+            # One row stands for all those with its levels.
+            cells = np.ravel_multi_index([data.columns[v][rows] for v in (child, *parents)], sizes)
+            totals, examples = (
+                np.bincount(cells, self._own.weights),
+                np.empty(math.prod(sizes), int),
+            )
+            examples[cells] = rows
+            rows = examples[np.flatnonzero(totals)]
+            self._own = Cases(data.columns[child][rows], totals[totals > 0])
         self._values = [data.columns[v][rows] for v in parents]
-        own, weights, groups = self._own
-        if (
-            groups is not None
-            and (own == own[np.unique(groups, return_index=True)[1]][groups]).all()
-        ):
-            # A trait of whole groups is seen once for each.
-            self._own = Cases(own, weights / np.bincount(groups, weights)[groups])
         self._searched = np.arange(len(rows))
         if len(rows) > _MOST_SEARCH_ROWS:
             # Evenly along the sorted rows, so that their order in the table plays no part.
-            order = np.lexsort([*self._values, own])
+            order = np.lexsort([*self._values, self._own.values])
             self._searched = order[:: -(-len(rows) // _MOST_SEARCH_ROWS)]
         values = [column[self._searched] for column in self._values]
         shapes = [fitter.shapes(v) for v in parents]
-        self._search = ShapeSearch(shapes, values, _select(self._own, self._searched))
+        if data.rows > _MOST_SEARCH_ROWS or rows is not self._shared.rows:
+            scaled = list(map(_stacked, shapes, values))
+        else:
+            scaled = [fitter.scaled_terms(v) for v in parents]
+            scaled = scaled if len(rows) == data.rows else [own[:, rows] for own in scaled]
+        self._search = ShapeSearch(shapes, values, scaled, _select(self._own, self._searched))
 
     def best(self) -> tuple[RegressionFit, float]:
         """Return the best regression, and its BIC less the margins that it has to earn."""
         data, own = self._fitter.data, self._own
         kind, levels = data.kinds[self._child], len(data.levels[self._child])
+        bics: list[float] = []
         if self._fitter.is_ordered(self._child):
             places = self._fitter.places(self._child)
             placed = own._replace(values=places[own.values])
@@ -133,13 +196,14 @@ class _Family:
                 fits = [self._fit_as_mlik(rivals[-1])]
             else:
                 fits = [fit_normal(own, terms, self._matrix(terms)) for terms in rivals]
-            fits += self._fit_transformed()
+            bics = [self._bic(fit) for fit in fits]
+            fits += self._fit_transformed(max(bics))
         else:
             responses = own.values == np.arange(1, levels)[:, None] if levels else own.values**0.5
             fits = [self._fit_as_mlik(terms) for terms in self._rivals(responses)]
             if own.groups is not None and 0 < fits[-1].coefficients.size <= _MOST_COEFFICIENTS:
                 fits = [with_intercepts(fit, own, self._matrix(fit.terms)) for fit in fits]
-        bics = [self._bic(fit) for fit in fits]
+        bics += map(self._bic, fits[len(bics) :])
         return fits[np.argmax(bics)], max(bics)
 
     def _rivals(self, responses: np.ndarray) -> list[Terms]:
@@ -162,42 +226,66 @@ class _Family:
                 each + shift for each, shift in zip(predictors, effects.offsets, strict=True)
             ]
         logs = response.log_density(own, predictors, fit.dispersion)
-        pairs = zip(fit.terms.encodings, self._search.plain.encodings, strict=True)
-        departures = sum(used is not plain for used, plain in pairs) + len(fit.terms.pairs)
+        charge = self._charge(fit.terms, len(fit.root))
         if isinstance(response, Transformed):
-            departures += 1
+            charge += MARGIN
             # A pile has a probability, which its width turns into a density like its rivals'.
             for pile, half_width in (
                 (own <= response.below, response.below - response.lowest),
                 (own >= response.above, response.highest - response.above),
             ):
                 logs = np.where(pile, logs - math.log(2 * half_width), logs) if pile.any() else logs
-        charge = len(fit.root) * math.log(self._own.total) / 2 + MARGIN * departures
         return float(weights @ logs) - effects.cost - charge
 
-    def _fit_transformed(self) -> list[RegressionFit]:
-        """Fit the best scale for a numeric child, and then choose the terms again on that scale."""
-        own = self._own
-        if not (scales := candidate_scales(own)):
+    def _charge(self, terms: Terms, parameters: Any) -> Any:
+        pairs = zip(terms.encodings, self._search.plain.encodings, strict=True)
+        departures = sum(used is not plain for used, plain in pairs) + len(terms.pairs)
+        return parameters * math.log(self._own.total) / 2 + MARGIN * departures
+
+    def _fit_transformed(self, to_beat: float) -> list[RegressionFit]:
+        """Fit the best scale for a numeric child, and then choose the terms again on that scale.
+
+        A fit whose BIC would not reach `to_beat` may be left out.
+        """
+        own, scales = self._own, self._shared.scales
+        if not scales:
             return []
-        terms = self._rivals(own.normal_scores(own.values))[-1]
+        terms, search = self._rivals(self._shared.normal_scores)[-1], self._shared.scale_search
         # The scale is chosen without the groups, which is several times quicker.
-        matrix, pooled = self._matrix(terms), own._replace(groups=None)
-        fits = [fit_transformed(pooled, scale, terms, matrix) for scale in scales]
-        best = int(np.argmax([self._bic(fit) for fit in fits]))
-        scale, fit = scales[best], fits[best]
-        again = self._rivals(scale.scale(own.values, np.asarray(fit.dispersion))[0])[-1]
-        if own.groups is not None:
-            fit = fit_transformed(own, scale, terms, matrix)
-        return (
-            [fit]
-            if again is terms
-            else [fit, fit_transformed(own, scale, again, self._matrix(again))]
-        )
+        if search:
+            bics, slopes = self._compare_scales(search, terms)
+        else:
+            matrix, pooled = self._matrix(terms), own._replace(groups=None)
+            fits = [fit_transformed(pooled, scale, terms, matrix) for scale in scales]
+            bics = np.array([self._bic(fit) for fit in fits])
+            slopes = [np.asarray(fit.dispersion) for fit in fits]
+        best = int(np.argmax(bics))
+        again = self._rivals(scales[best].scale(own.values, slopes[best])[0])[-1]
+        found, wanted = [], {terms: bics[best]}
+        if again is not terms:
+            wanted[again] = self._compare_scales(search, again)[0][best] if search else math.inf
+        for each, bic in wanted.items():
+            if own.groups is None and not search and each is terms:
+                found.append(fits[best])
+            elif own.groups is not None or not bic < to_beat - _SLACK:
+                found.append(fit_transformed(own, scales[best], each, self._matrix(each)))
+        return found
+
+    def _compare_scales(
+        self, search: ScaleSearch, terms: Terms
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Return about what `_bic` would for each scale, and its slopes."""
+        matrix = self._matrix(terms)
+        logs, slopes = search.fit(matrix)
+        parameters = len(matrix) + np.array([len(own) for own in slopes])
+        return logs - self._charge(terms, parameters) - MARGIN, slopes
 
     def _fit_as_mlik(self, terms: Terms) -> RegressionFit:
-        """Fit these terms with the compiled regressions, on a table of this family alone."""
+        """Fit these terms, if need be with the compiled regressions on a table of their own."""
         fitter, child = self._fitter, self._child
+        is_count = not fitter.data.levels[child] and fitter.data.kinds[child] != CONTINUOUS
+        if not is_count and (fit := fit_plain(self._own, fitter.plain[child], terms, self._values)):
+            return fit
         data, encodings = fitter.data, [*terms.blocks, fitter.plain[child]]
         pairs = [
             f"{data.names[self._parents[a]]} & {data.names[self._parents[b]]}"
@@ -222,3 +310,7 @@ def _select(cases: Cases, rows: np.ndarray) -> Cases:
     values, weights, groups = cases
     renumbered = None if groups is None else np.unique(groups[rows], return_inverse=True)[1]
     return Cases(values[rows], weights[rows], renumbered)
+
+
+def _stacked(shapes: list[Encoding], values: np.ndarray) -> np.ndarray:
+    return np.vstack([shape.scaled_terms(values) for shape in shapes])

@@ -10,9 +10,9 @@ import numpy as np
 from mcmcdag.data.dataset import Dataset
 from mcmcdag.data.kinds import CONTINUOUS
 from mcmcdag.errors import InputError
+from mcmcdag.models.cases import Cases
 from mcmcdag.models.encoding import Encoding
-from mcmcdag.models.regression.prior import PRIOR_PRECISION, output_coupling
-from mcmcdag.models.regression_fit import LogDensity, RegressionFit, in_user_units
+from mcmcdag.models.regression_fit import LogDensity, RegressionFit, in_user_units, skewed_posterior
 from mcmcdag.models.responses import RESPONSES
 from mcmcdag.models.scorer import Score
 from mcmcdag.models.scores.glm_scorer import RegressionScorer
@@ -20,8 +20,6 @@ from mcmcdag.models.spec import ModelSpec
 from mcmcdag.models.terms import Terms
 
 _REGRESSIONS = "one main-effects regression of each variable on its parents"
-# While every row's linear predictor is known this well, the normal approximation holds.
-_WELL_KNOWN = 0.6
 
 
 class RegressionFitter:
@@ -53,33 +51,12 @@ class RegressionFitter:
     def _skewed(
         self, child: int, parents: Sequence[int], fit: RegressionFit, root: np.ndarray
     ) -> LogDensity | None:
-        """Return the log posterior of ``coefficients + z @ root``, unless it is as good as normal.
-
-        It is far from normal where a parent all but settles the child: there, normal draws would
-        often give the effect the wrong sign.
-        """
         design, kind = self._scorer.coding(child)[1], self._data.kinds[child]
         rows = np.flatnonzero(design.intervened != child)
-        terms, repeats = design.matrix(parents, rows), design.repeats[rows]
-        inward = np.linalg.inv(fit.terms.unit_map()).T
-        centre = fit.coefficients @ inward
-        directions = root.reshape(len(root), *centre.shape) @ inward
-        covariances = np.einsum("zot,zou->otu", directions, directions)
-        if (covariances @ terms * terms).sum(axis=1).max() < _WELL_KNOWN**2:
-            return None
-        codes, precision = design.codes[child, rows], PRIOR_PRECISION * output_coupling(len(centre))
+        codes = design.codes[child, rows]
         values = codes if kind.has_levels else design.terms(child)[0, codes]
-
-        def log_posterior(points: np.ndarray) -> np.ndarray:
-            if len(points) > 1 and len(points) * len(centre) * len(rows) > 2**20:
-                return np.concatenate([log_posterior(half) for half in np.array_split(points, 2)])
-            coefficients = centre + np.tensordot(points, directions, 1)
-            predictors = list((coefficients @ terms).swapaxes(0, 1))
-            densities = fit.response.log_density(values, predictors, fit.dispersion)
-            penalties = (coefficients * (precision @ coefficients)).sum(axis=(1, 2))
-            return densities @ repeats - penalties / 2
-
-        return log_posterior
+        own = Cases(values, design.repeats[rows])
+        return skewed_posterior(fit, fit.terms, design.matrix(parents, rows), own, root)
 
 
 def _describe_mlik(model: ModelSpec) -> str:
