@@ -189,7 +189,7 @@ def _layout(
     for share, mark, first in trials:
         if share < 0.65 * trials[0][0]:
             break
-        rows = [Row([*map(tidy, cells)], *lines) for cells, *lines in first]
+        rows = [Row(_tidied(cells), *lines) for cells, *lines in first]
         rows = [row for row in rows if row.filled]
         if not has_header:
             return mark, rows, first_data_row(rows)
@@ -200,6 +200,10 @@ def _layout(
         except InputError as fault:
             faults.append(fault)
     raise faults[0]
+
+
+def _tidied(cells: list[str]) -> list[str]:
+    return list(map(str.strip if "".join(cells).isascii() else tidy, cells))
 
 
 def _sample_rows(text: bytes) -> int:
@@ -218,7 +222,8 @@ def _evenness(rows: list[Row], sep: str) -> float:
     pairs = (pair for cells in even for pair in pairwise(cells))
     decimals = sep == "," and all(a[-1:].isdigit() and b[:1].isdigit() for a, b in pairs)
     # A tab or half a pair of quotation marks inside a cell is the trace of a wrong split.
-    torn = sum(any("\t" in c.strip() or c.count('"') % 2 for c in cells) for cells in even)
+    marked = (cells for cells in even if "\t" in (line := "".join(cells)) or '"' in line)
+    torn = sum(any("\t" in c.strip() or c.count('"') % 2 for c in cells) for cells in marked)
     weight = 0.4 if decimals else 0.7 if sep == " " else 1
     return weight * (len(even) - 0.6 * torn) / len(rows)
 

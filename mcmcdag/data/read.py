@@ -240,6 +240,10 @@ def _without_footer(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """Drop closing rows that hold nothing but one remark, such as a source."""
     remarks: list[str] = []
     while cells.shape[1] > 2 and len(cells) > 1:
+        # A whole row of a wide table is slow to gather, and its first cells mostly tell.
+        first = (cells.iat[-1, at] for at in range(min(cells.shape[1], 10)))
+        if sum(pd.notna(cell) and cell != "" for cell in first) > 1:
+            break
         last = [(at, cell) for at, cell in cells.iloc[-1].dropna().items() if cell != ""]
         at, remark = last[0] if len(last) == 1 else (None, None)
         if (

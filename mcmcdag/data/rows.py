@@ -16,19 +16,26 @@ _TOTAL = re.compile(
     r"((grand|sub|column)[ -]?)?(totals?|sum|summe|gesamt|totale|合计|总计):?", re.I
 )
 _AVERAGE = re.compile(r"(mean|average|avg\.?):?", re.I)
+_GLANCED_ROWS = 100
 
 
 def check_totals(frame: pd.DataFrame) -> None:
     """Refuse a table that ends in totals or means, which would pass for an observation."""
-    numeric = [name for name, dtype in frame.dtypes.items() if dtype.kind in "iuf"]
-    for row in range(max(len(frame) - 3, 3), len(frame)):
+    last = range(max(len(frame) - 3, 3), len(frame))
+    numeric = np.flatnonzero([dtype.kind in "iuf" for dtype in frame.dtypes])
+    # A sum exceeds every cell above it, so a glance at the first rows clears most columns.
+    ends = frame.iloc[[*range(min(last.start, len(frame), _GLANCED_ROWS)), *last]]
+    numbers = ends.iloc[:, numeric].to_numpy(float, na_value=math.nan)
+    glanced = numbers[: len(numbers) - len(last)]
+    largest = np.abs(glanced).max(axis=0, initial=0, where=np.isfinite(glanced))
+    for row, own in zip(last, numbers[len(glanced) :], strict=True):
         cells = frame.iloc[row]
         words = [(n, c) for n, c in [*cells.items(), ("index", cells.name)] if isinstance(c, str)]
         totals = [(name, cell) for name, cell in words if _TOTAL.fullmatch(tidy(cell))]
         averages = [(name, cell) for name, cell in words if _AVERAGE.fullmatch(tidy(cell))]
-        given = [name for name in numeric if pd.notna(cells[name])]
+        given = numeric[~np.isnan(own)]
         sums, means = [], 0
-        for name in given:
+        for name in frame.columns[given if averages else numeric[np.abs(own) > largest]]:
             above = frame[name].iloc[:row].to_numpy(float, na_value=math.nan)
             above, cell = above[np.isfinite(above)], float(cells[name])
             if np.count_nonzero(above) > 2 and abs(cell) > np.abs(above).max():

@@ -28,15 +28,17 @@ def g_squared(table: Dataset) -> Tests:
     sizes = np.array([len(levels) for levels in table.levels])
     weights = np.ones(table.rows) if table.weights is None else table.weights
     most = int(sizes.max())
-    codes = np.empty((2, table.rows), np.int32 if table.rows * most**2 < 2**31 else np.int64)
+    code_type = np.int32 if table.rows * most**2 < 2**31 else np.int64
 
     def tests(chosen: np.ndarray) -> np.ndarray:
         strata = np.minimum(sizes[chosen[:, 2:]].prod(axis=1, dtype=float), table.rows)
         cells = np.zeros(max(int((strata * sizes[chosen[:, :2]].prod(axis=1)).max()), table.rows))
         margins, labels = np.zeros((5, int(strata.max()) * most)), np.empty(table.rows * most, int)
         found, step = np.empty((len(chosen), 2)), _VISITS_A_CALL // table.rows + 1
+        codes = np.zeros((chosen.shape[1] + 1, table.rows), code_type)
+        counts = np.ones(chosen.shape[1], int)
         for start in range(0, len(chosen), step):
-            own, room = slice(start, start + step), (codes, labels, cells, margins)
+            own, room = slice(start, start + step), (codes, counts, labels, cells, margins)
             _fill_g_squared(columns, sizes, weights, chosen[own], *room, found[own])
         statistics, freedom = found.T
         return np.where(freedom > 0, chdtrc(np.maximum(freedom, 1), statistics.clip(0)), 1.0)
@@ -73,20 +75,32 @@ def _fill_g_squared(
     weights: np.ndarray,
     chosen: np.ndarray,
     codes: np.ndarray,
+    counts: np.ndarray,
     labels: np.ndarray,
     cells: np.ndarray,
     margins: np.ndarray,
     found: np.ndarray,
 ) -> None:
-    """Find each test's statistic and degrees of freedom. `cells` and `margins` stay zero."""
-    strata, seen = codes[0], codes[1]
+    """Find each test's statistic and degrees of freedom. `cells` and `margins` stay zero.
+
+    Row `k` of `codes` numbers the `counts[k]` strata of the first `k` columns that are given.
+    """
+    given, places, seen = chosen.shape[1] - 2, codes[-2], codes[-1]
     for test in range(len(chosen)):
-        x, y = chosen[test, 0], chosen[test, 1]
-        count = _stratify(columns, sizes, chosen[test, 2:], strata, labels)
+        # A set mostly begins as the one before it did.
+        shared = 0
+        while test and shared < given and chosen[test, 2 + shared] == chosen[test - 1, 2 + shared]:
+            shared += 1
+        for at in range(shared, given):
+            column = chosen[test, 2 + at]
+            counts[at + 1] = _split(
+                codes[at], counts[at], columns[column], sizes[column], codes[at + 1], labels
+            )
+        x, y, strata = chosen[test, 0], chosen[test, 1], codes[given]
         first, second, across, down = columns[x], columns[y], sizes[x], sizes[y]
         for row in range(len(strata)):
-            strata[row] = (strata[row] * across + first[row]) * down + second[row]
-        count = _count(strata, weights, count * across * down, cells, seen)
+            places[row] = (strata[row] * across + first[row]) * down + second[row]
+        count = _count(places, weights, counts[given] * across * down, cells, seen)
         found[test, 0], found[test, 1] = _statistic(cells, seen[:count], across, down, margins)
 
 
@@ -103,8 +117,13 @@ def _count(
             count += (cells[cell] == 0) & (weights[row] > 0)
             cells[cell] += weights[row]
         return count
-    for row in range(len(codes)):
-        cells[unsigned(codes[row] + size * (row % _COPIES))] += weights[row]
+    whole = len(codes) // _COPIES
+    for turn in range(whole):
+        for copy in range(_COPIES):
+            at = unsigned(turn * _COPIES + copy)
+            cells[unsigned(codes[at] + size * copy)] += weights[at]
+    for row in range(whole * _COPIES, len(codes)):
+        cells[codes[row] + size * (row % _COPIES)] += weights[row]
     for place in range(size):
         for copy in range(place + size, size * _COPIES, size):
             cells[place] += cells[copy]
@@ -115,32 +134,28 @@ def _count(
 
 
 @kernel(allocates=False)
-def _stratify(
-    columns: np.ndarray,
-    sizes: np.ndarray,
-    given: np.ndarray,
+def _split(
+    before: np.ndarray,
+    count: int,
+    column: np.ndarray,
+    size: int,
     strata: np.ndarray,
     labels: np.ndarray,
 ) -> int:
-    """Number the combinations of the `given` columns. Return a bound, which is at most the rows."""
-    rows, count = len(strata), 1
+    """Split `count` strata by a column of `size` levels. Return a bound of at most the rows."""
+    rows = len(strata)
     for row in range(rows):
-        strata[row] = 0
-    for place in given:
-        column, size = columns[place], sizes[place]
-        for row in range(rows):
-            strata[row] = strata[row] * size + column[row]
-        count *= size
-        if count > rows:
-            for row in range(rows):
-                labels[unsigned(strata[row])] = -1
-            count = 0
-            for row in range(rows):
-                code = unsigned(strata[row])
-                if labels[code] < 0:
-                    labels[code] = count
-                    count += 1
-                strata[row] = labels[code]
+        strata[row] = before[row] * size + column[row]
+    if count * size <= rows:
+        return count * size
+    for row in range(rows):
+        labels[unsigned(strata[row])] = -1
+    count = 0
+    for row in range(rows):
+        code = unsigned(strata[row])
+        label = labels[code]
+        strata[row] = labels[code] = count if label < 0 else label
+        count += label < 0
     return count
 
 
@@ -161,7 +176,10 @@ def _statistic(
     statistic = freedom = 0.0
     for cell in seen:
         stratum, x, y = _places(cell, across, down)
-        statistic += cells[cell] * math.log(cells[cell] * totals[stratum] / (by_x[x] * by_y[y]))
+        found, expected = cells[cell] * totals[stratum], by_x[x] * by_y[y]
+        # In most small strata one of the two columns is constant.
+        if found != expected:
+            statistic += cells[cell] * math.log(found / expected)
     for cell in seen:
         stratum, x, y = _places(cell, across, down)
         if totals[stratum]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import chain, combinations, islice, permutations
+from itertools import chain, combinations, filterfalse, islice, permutations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -221,10 +221,16 @@ def _first_separators(
 
 def _improve(tests: Tests, around: list[set[int]], size: int, best: dict[Pair, Separator]) -> None:
     """Let each set of this size take the place of a pair's `best`, if it separates better."""
-    waiting = {pair: _subsets(around, *pair, size) for pair in best}
+    enough = [(x, y) for x, y in best if max(len(around[x]), len(around[y])) >= size]
+    waiting = {pair: _subsets(around, *pair, size) for pair in enough}
     while waiting:
         pairs, chosen, p_values = _try_next(tests, waiting, size, _TESTS_AT_ONCE)
-        for (x, y, *given), p_value in zip(chosen.tolist(), p_values.tolist(), strict=True):
+        # The tests of one pair are next to each other, and only the best of them can win.
+        fresh = np.diff(chosen[:, :2], axis=0, prepend=-1).any(axis=1)
+        top = p_values >= np.maximum.reduceat(p_values, np.flatnonzero(fresh))[fresh.cumsum() - 1]
+        for (x, y, *given), p_value in zip(
+            chosen[top].tolist(), p_values[top].tolist(), strict=True
+        ):
             best[x, y] = max(best[x, y], (p_value, tuple(given)))
         waiting = {pair: waiting[pair] for pair in pairs}
 
@@ -247,11 +253,9 @@ def _links(around: list[set[int]]) -> list[tuple[int, int]]:
 
 
 def _subsets(around: list[set[int]], x: int, y: int, size: int) -> Iterator[tuple[int, ...]]:
-    """Yield the sets of `size` neighbours of either node."""
-    yield from combinations(sorted(around[x] - {y}), size)
-    for given in combinations(sorted(around[y] - {x}), size):
-        if not around[x].issuperset(given):
-            yield given
+    """List the sets of `size` neighbours of either node, with no Python step for each."""
+    first, second = (combinations(sorted(around[u] - {v}), size) for u, v in ((x, y), (y, x)))
+    return chain(first, filterfalse(around[x].issuperset, second))
 
 
 def _orient(around: list[set[int]], colliders: list[tuple[int, int, int]]) -> set[tuple[int, int]]:

@@ -334,9 +334,9 @@ def test_a_cause_that_is_mostly_zero_is_not_set_below_zero():
 def test_subgroups_are_summed_from_the_rows_as_fitted_and_a_pickle_holds_none():
     data = risks(20_000)[["z", "x"]].assign(y=np.random.default_rng(0).normal(size=20_000))
     first, second, third = (averaged("zx zy xy", data, draws=20) for _ in range(3))
-    wanted = first.effect("x", "y", given={"z": True}).estimate
+    wanted = first.effect("x", "y", given={"z": True}).upper
     pickled = pickle.dumps(second)
     assert data["y"].to_numpy()[:4].tobytes() not in pickled
     data.iloc[:, 2] = 100.0 * data["x"]
     for average in (pickle.loads(pickled), third):
-        assert average.effect("x", "y", given={"z": True}).estimate == wanted
+        assert average.effect("x", "y", given={"z": True}).upper == wanted
