@@ -12,7 +12,6 @@ import numpy as np
 from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.cache.choosing import Scored, combinations, grow_sets, with_joint_pairs, with_sets
 from mcmcdag.cache.exhaustive import BatchScorer, family_counts, score_all, score_families
-from mcmcdag.cache.families import Families
 from mcmcdag.cache.imported import check_acyclic
 from mcmcdag.cache.limits import check_table, check_variables
 from mcmcdag.cache.planning import (
@@ -228,12 +227,6 @@ def rescore(cache: ScoreCache, dataset: Dataset, threads: int | None = None) -> 
     assert record.model is not None
     cache = replace(cache, augmentation=Augmentation.of(dataset, record.model))
     return _without_failures(replace(cache, scores=scores, _record=record, dataset=dataset))
-
-
-def extend(cache: ScoreCache, more: Families) -> ScoreCache:
-    """Add parent sets that obey the constraints, scoring only those that the cache lacks."""
-    sets = np.split(more.parents, more.offsets[1:-1])
-    return _without_failures(cache.with_sets(sets))
 
 
 def _scores(cache: ScoreCache, dataset: Dataset, threads: int | None) -> np.ndarray:

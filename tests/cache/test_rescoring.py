@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import mcmcdag as md
-from mcmcdag.cache.build import extend, rescore
+from mcmcdag.cache.build import rescore
 from mcmcdag.data.kinds import KINDS, KindName
 from mcmcdag.models.registry import SCORE_NAMES, ScoreName
 from mcmcdag.models.responses import RESPONSES
@@ -32,7 +32,7 @@ def test_extending_scores_only_what_is_new():
     whole = md.score_cache(DATA, score="bdeu", max_parents=3)
     narrow = md.score_cache(DATA, score="bdeu", max_parents=3, candidates={"dysp": ["smoke"]})
     narrow.scores[0] = 123.0
-    extended = extend(narrow, whole.families)
+    extended = narrow.with_sets(np.split(whole.families.parents, whole.families.offsets[1:-1]))
     assert len(narrow) < len(extended)
     found, expected = (
         each.to_frame().sort_values(["node", "parents"]) for each in (extended, whole)
@@ -45,7 +45,7 @@ def test_a_saved_cache_cannot_be_extended(tmp_path):
     cache = md.score_cache(DATA)
     cache.save(tmp_path / "cache.nc")
     with pytest.raises(md.InputError, match="no table"):
-        extend(md.load(tmp_path / "cache.nc"), cache.families)
+        md.load(tmp_path / "cache.nc").with_sets([np.array([[-1]], np.int16)] * len(cache.nodes))
 
 
 def test_each_kind_and_score_is_stated_in_full():
