@@ -1,5 +1,6 @@
-"""Scoring speed: by score, by threads and by rows."""
+"""Scoring speed: by score, by threads and by rows. With --gibby, wide tables beside Gibby."""
 
+import argparse
 import resource
 import sys
 import time
@@ -9,6 +10,7 @@ import pandas as pd
 
 import mcmcdag as md
 from benchmarks.common import best_time, shared, show
+from benchmarks.gibby import run_gibby
 from tests.models.simulated import sparse_gaussian
 
 
@@ -18,9 +20,9 @@ def random_table(rows, columns, levels):
     )
 
 
-def seconds(data, threads=1, clock=time.process_time, **options):
+def seconds(data, threads=1, clock=time.process_time, repeats=3, **options):
     options = {"max_parents": 3} | options
-    return best_time(lambda: md.score_cache(data, threads=threads, **options), clock=clock)
+    return best_time(lambda: md.score_cache(data, threads=threads, **options), repeats, clock)
 
 
 def rate(name, data, **options):
@@ -40,7 +42,29 @@ def peak_gigabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
 
 
+def beside_gibby(name, program, candidates):
+    """BDeu, on every single parent and up to 3 of a node's candidates. The default has no limit."""
+    table = md.read_table(shared(f"studies/{name}.csv"))
+    table = table.loc[:, table.nunique() > 1]
+    theirs = run_gibby(program, table, d="3 1", K=candidates, iter=1, burnin=0).scoring_seconds
+    ours = seconds(table, repeats=1, score="bdeu", candidates=candidates)
+    return {
+        "table": name,
+        "candidates": candidates,
+        "Gibby, s": theirs,
+        "mcmcdag, s": ours,
+        "ratio": theirs / ours,
+        "our default, s": seconds(table, repeats=1, max_parents="auto"),
+    }
+
+
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--gibby", help="the path of Gibby")
+    if program := parser.parse_args().gibby:
+        jobs = {"pathfinder": 64, "pedigree441": 40}
+        show("Scoring beside Gibby", [beside_gibby(name, program, k) for name, k in jobs.items()])
+        return
     alarm, hailfinder = (
         md.read_table(shared(f"data/{name}.csv")) for name in ("alarm", "hailfinder")
     )
