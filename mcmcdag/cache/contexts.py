@@ -2,7 +2,8 @@
 
 A *context* is a set of variables that the node may take parents from, such as its non-descendants
 in one graph. Contexts are packed 64 to a word: bit ``c`` of ``contexts[v, word]`` says that
-context ``c`` allows variable ``v``. The last row has a bit for every context in use.
+context ``c`` allows variable ``v``. The last row has a bit for every context in use. Small contexts
+come first, so that a scan of the sets is soon done with the last words.
 """
 
 import math
@@ -16,6 +17,8 @@ from mcmcdag.jit import kernel, lowest_bit, unsigned
 
 # Weights are taken relative to one that is at most this far above them, so that none overflows.
 _MOST_SPAN = 300.0
+# As a machine integer it can be shifted into the sign bit in plain Python too.
+_ONE = np.int64(1)
 
 
 def non_descendants(graphs: Graphs) -> np.ndarray:
@@ -29,6 +32,10 @@ def non_descendants(graphs: Graphs) -> np.ndarray:
         # Every node is its own ancestor in every graph.
         contexts[:, :, word] = ancestors[0, 0]
         contexts[:, :count, word] ^= ancestors.T
+    for own in contexts if words > 1 else ():
+        bits = np.unpackbits(own.view(np.uint8), axis=1)
+        by_size = np.argsort(bits.sum(axis=0, dtype=np.int16), kind="stable")
+        own[:] = np.packbits(bits.take(by_size, axis=1), axis=1).view(np.int64)
     return contexts
 
 
@@ -58,7 +65,6 @@ class MovedContexts:
             keys[np.c_[np.full(len(places), -1), np.argsort(places)]], 1
         )
         distinct = np.unique((starts[graph, length] ^ keys[toggled]) + node, return_index=True)[1]
-        # The large contexts, which soon find their best sets, get the last words.
         listed = listed[:, distinct[np.argsort((node * (count + 1) + length)[distinct])]]
         self._offsets = np.searchsorted(listed[0], np.arange(count + 1))
         self._listed = np.ascontiguousarray(listed[1:].T)
@@ -98,12 +104,12 @@ def _mark_ancestors(nodes: np.ndarray, parents: np.ndarray, ancestors: np.ndarra
     for graph in range(len(nodes)):
         for node in nodes[graph]:
             own = ancestors[node]
-            own[node] |= 1 << graph
+            own[node] |= _ONE << graph
             for parent in parents[graph, node]:
                 if parent >= 0:
                     inherited = ancestors[parent]
                     for other in range(len(own)):
-                        own[other] |= inherited[other] & 1 << graph
+                        own[other] |= inherited[other] & _ONE << graph
 
 
 @kernel(allocates=False)
@@ -111,7 +117,7 @@ def _mark_starts(places: np.ndarray, listed: np.ndarray, contexts: np.ndarray) -
     """Fill word by variable `contexts`, from rows of a length, an order and a variable or -1."""
     for number in range(len(listed)):
         length, order, toggled = listed[number, 0], places[listed[number, 1]], listed[number, 2]
-        word, bit = contexts[number >> 6], 1 << (number & 63)
+        word, bit = contexts[number >> 6], _ONE << (number & 63)
         for variable in range(len(order)):
             word[variable] |= bit if order[variable] < length else 0
         word[toggled] ^= bit
@@ -152,7 +158,7 @@ def _scan_sets(
     for place in range(len(rows)):
         row = unsigned(rows[place])
         while first < end and weights[row] < scan.tops[first] - depth:
-            counting[scan.queue[first] >> 6] &= ~(1 << (scan.queue[first] & 63))
+            counting[scan.queue[first] >> 6] &= ~(_ONE << (scan.queue[first] & 63))
             first += 1
         while words and not waiting[words - 1] | counting[words - 1]:
             words -= 1
@@ -189,11 +195,13 @@ def _scan_sets(
         if first < end:
             total = 0.0
             for word in range(words):
-                part = 0.0
-                for byte in range(8):
-                    part += sums[8 * word + byte, unsigned(fits[word] >> 8 * byte & 255)]
-                total += part
-            masses[place] = total * math.exp(weights[row] - reference)
+                if counting[word]:
+                    part = 0.0
+                    for byte in range(8):
+                        part += sums[8 * word + byte, unsigned(fits[word] >> 8 * byte & 255)]
+                    total += part
+            if total:
+                masses[place] = total * math.exp(weights[row] - reference)
     return found
 
 

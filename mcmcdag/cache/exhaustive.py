@@ -21,7 +21,7 @@ from mcmcdag.workers import Workers
 
 # Tasks are short, so that Ctrl-C is prompt, and many, so that threads finish together.
 _TASK_SECONDS = 0.2
-_FEWEST_TASKS, _SHARED_TASKS = 32, 8
+_FEWEST_TASKS, _TASKS_A_GROUP = 32, 8
 _MOST_TASK_ROWS = 1 << 17
 # Less work than this is done at once, since handing it out would take as long.
 _LEAST_SHARED_SECONDS = 0.02
@@ -42,36 +42,36 @@ class BatchScorer:
 
     def score(self, batches: list[tuple[int, np.ndarray]]) -> list[np.ndarray]:
         """Return the scores for each pair of a child and padded rows of parents."""
-        sharing = self.scorer.sharing if isinstance(self.scorer, SetScorer) else None
-        scores = [np.empty(0)] * len(batches)
-        # Nodes with the same F are scored in one go, since most batches are too small to pay
-        # for a call of their own.
-        groups: dict[int, list[int]] = {}
-        for place, (child, parents) in enumerate(batches):
-            if len(parents):
-                groups.setdefault(
-                    -1 if sharing is not None and sharing[child] else place, []
-                ).append(place)
-        tasks, outputs, seconds = [], [], 0.0
-        for group, places in groups.items():
+        scores, tasks, outputs, seconds = [np.empty(0)] * len(batches), [], [], 0.0
+        for places in self._grouped(batches):
             own = sum(self._seconds(*batches[place]) for place in places)
             offsets, parents = stack_families([batches[place][1] for place in places])
             children = np.repeat([batches[place][0] for place in places], np.diff(offsets))
             out, seconds = np.empty(len(parents)), seconds + own
-            pieces = _SHARED_TASKS if group < 0 and own >= _LEAST_SHARED_SECONDS else 1
+            pieces = min(len(places), _TASKS_A_GROUP) if own >= _LEAST_SHARED_SECONDS else 1
             for part in _split(0, len(parents), own / len(parents), pieces):
-                tasks.append((children[part] if group < 0 else int(children[0]), parents[part]))
+                tasks.append((children[part], parents[part]))
                 outputs.append(out[part])
             for place, each in zip(places, np.split(out, offsets[1:-1]), strict=True):
                 scores[place] = each
         self.seconds += seconds
         if seconds < _LEAST_SHARED_SECONDS:
-            results: Iterator[np.ndarray] = (_scores(self.scorer, task) for task in tasks)
+            results: Iterator[np.ndarray] = (_batch_scores(self.scorer, task) for task in tasks)
         else:
-            results = self.workers.map(_scores, tasks)
+            results = self.workers.map(_batch_scores, tasks)
         for out, result in zip(outputs, results, strict=True):
             out[:] = result
         return scores
+
+    def _grouped(self, batches: list[tuple[int, np.ndarray]]) -> list[list[int]]:
+        """Join the batches that have the same F, since most are too small to pay for a call."""
+        scorer = self.scorer
+        filled = [place for place, (_, parents) in enumerate(batches) if len(parents)]
+        shared = [
+            at for at in filled if isinstance(scorer, SetScorer) and scorer.sharing[batches[at][0]]
+        ]
+        alone = [[place] for place in sorted(set(filled) - set(shared))]
+        return [shared, *alone] if shared else alone
 
     def _seconds(self, child: int, parents: np.ndarray) -> float:
         counts = enumerate(np.bincount(set_sizes(parents)).tolist())
@@ -181,11 +181,15 @@ def _terms(scorer: SetScorer, task: tuple[int, np.ndarray]) -> np.ndarray:
     return scorer.terms(*task)
 
 
-def _scores(scorer: Scorer, task: tuple[int | np.ndarray, np.ndarray]) -> np.ndarray:
+def _batch_scores(scorer: Scorer, task: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    children, parents = task
+    if isinstance(scorer, SetScorer) and scorer.sharing[children[0]]:
+        return scorer.score_shared(children, parents)
+    return _scores(scorer, (int(children[0]), parents))
+
+
+def _scores(scorer: Scorer, task: tuple[int, np.ndarray]) -> np.ndarray:
     child, parents = task
-    if isinstance(child, np.ndarray):
-        assert isinstance(scorer, SetScorer)
-        return scorer.score_shared(child, parents)
     if isinstance(scorer, SetScorer):
         return scorer.score(child, parents)
     # A regression starts from the fit of its prefix, which in this order it has just made.

@@ -19,14 +19,14 @@ class Known(NamedTuple):
         Ascending padded rows, and their score plus log prior.
     dominated : numpy.ndarray
         Boolean: the sets with a subset that is known to weigh as much. They are best nowhere.
-    index : FamilyIndex
+    hashes : FamilyIndex
         Finds the rows, as those of node 0.
     """
 
     parents: np.ndarray
     weights: np.ndarray
     dominated: np.ndarray
-    index: FamilyIndex
+    hashes: FamilyIndex
 
 
 class Proposal(NamedTuple):
@@ -69,9 +69,9 @@ def list_neighbours(
     )
     room = len(shrunk) * width + sum(len(each.rows) * len(each.depths) for each in grown)
     width += max((each.variables.shape[1] for each in grown), default=0)
-    proposal = Proposal(np.full((room, width), -1, np.int16), np.empty(room))
-    listed, count = empty_index(known.index.node_keys, room), 0
-    marks = np.zeros(len(known.index.node_keys), bool)
+    proposal = Proposal(np.empty((room, width), np.int16), np.empty(room))
+    listed, count = empty_index(known.hashes.node_keys, room), 0
+    marks = np.zeros(len(known.hashes.node_keys), bool)
     for each in grown:
         count = _list_larger(known, each, limit, marks, proposal, listed, count)
     if len(shrunk):
@@ -91,13 +91,13 @@ def _list_larger(
     count: int,
 ) -> int:
     """List sets after the first `count`, and return the new count. `members` is left all false."""
-    variables, keys = additions.variables, known.index.node_keys
+    variables, keys = additions.variables, known.hashes.node_keys
     for row in additions.rows:
         own, size, weight = known.parents[row], set_size(known.parents, row), known.weights[row]
         for slot in range(size):
             members[own[slot]] = True
         for addition in range(len(variables)):
-            key, end = known.index.family_keys[row], size
+            key, end = known.hashes.family_keys[row], size
             for slot in range(variables.shape[1]):
                 variable = variables[addition, slot]
                 if variable >= 0 and not members[variable]:
@@ -105,7 +105,7 @@ def _list_larger(
                     end += 1
             if end == size or end > limit:
                 continue
-            scored = find_family(known.index, 0, key)
+            scored = find_family(known.hashes, 0, key)
             if scored >= 0:
                 known.dominated[scored] |= known.weights[scored] <= weight
                 continue
@@ -117,8 +117,8 @@ def _list_larger(
                 proposal.floors[earlier] = min(proposal.floors[earlier], floor)
                 continue
             new, end = proposal.parents[count], size
-            for slot in range(size):
-                new[slot] = own[slot]
+            for slot in range(len(new)):
+                new[slot] = own[slot] if slot < size else -1
             for variable in variables[addition]:
                 if variable >= 0 and not members[variable]:
                     new[end] = variable
@@ -144,13 +144,15 @@ def _list_smaller(
         size = set_size(known.parents, row)
         for dropped in range(size):
             parent = known.parents[row, dropped]
-            key = known.index.family_keys[row] ^ known.index.node_keys[parent]
-            if required[parent] or find_family(known.index, 0, key) >= 0:
+            key = known.hashes.family_keys[row] ^ known.hashes.node_keys[parent]
+            if required[parent] or find_family(known.hashes, 0, key) >= 0:
                 continue
             place = enter_family(listed, 0, key, count)
             proposal.floors[place] = -math.inf
             if place == count:
-                for slot in range(size - 1):
-                    proposal.parents[count, slot] = known.parents[row, slot + (slot >= dropped)]
+                new = proposal.parents[count]
+                for slot in range(len(new)):
+                    kept = slot + (slot >= dropped)
+                    new[slot] = known.parents[row, kept] if kept < size else -1
                 count += 1
     return count

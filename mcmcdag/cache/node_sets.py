@@ -82,7 +82,7 @@ class NodeSets:
         self._options = rules.options.astype(np.int16)[:, None]
         self._count, self._index = 0, empty_index(keys, 0)
         # These have room for more sets, and the attributes are views of their first rows.
-        self._parents = np.empty((0, 1), np.int16)
+        self._parents: np.ndarray = np.empty((0, 1), np.int16)
         self._room = [np.empty(0, kind) for kind in (float, float, bool, bool, bool, np.int8)]
         self._masses = self._rounds = np.empty(0)
         self._by_weight = np.empty(0, np.int64)
@@ -98,21 +98,22 @@ class NodeSets:
         if not len(kept):
             return
         first, parents = self._count, proposal.parents.take(kept, axis=0)
-        self._lengthen(len(kept), parents)
+        self._lengthen(parents)
         self.scores[first:], self.weights[first:] = scores[kept], weights[kept]
         _enter_sets(self._known(), parents)
 
     def set_near(self, near: np.ndarray) -> None:
         """Choose the options that are tried even on a light set."""
-        if (near > self.near).any():
+        if np.count_nonzero(near > self.near):
             self.added[self.added == NEAR] = UNTRIED
         self.near = near
 
     def add_near(self, rows: np.ndarray) -> None:
         """Count the members of the sets at `rows` as near."""
-        members = np.append(self.near, False)
-        members[self.parents[rows]] = True
-        self.set_near(members[:-1])
+        members = self.parents.take(rows, axis=0)
+        near = self.near.copy()
+        near[members[members >= 0]] = True
+        self.set_near(near)
 
     def find_best(self, leaders: Leaders) -> np.ndarray:
         """Mark the sets that are heaviest in some context. Return their rows, by weight."""
@@ -166,6 +167,8 @@ class NodeSets:
             _newly_marked(self.added, near, NEAR),
             _newly_marked(self.removed, shrink, True),
         )
+        if not len(wide) + len(near) + len(shrink):
+            return Proposal(self.parents[:0], self.weights[:0])
         close = self.near[self.rules.options]
         depths = np.where(close, np.inf, depth)
         grown = [
@@ -189,20 +192,20 @@ class NodeSets:
             self._by_weight = self._in_order(np.concatenate([self._by_weight, new]))
         return self._by_weight
 
-    def _lengthen(self, more: int, parents: np.ndarray) -> None:
-        """Add rows for `more` sets, as wide as `parents` need."""
-        count, (room, width) = self._count, self._parents.shape
+    def _lengthen(self, parents: np.ndarray) -> None:
+        """Add empty rows, as many and as wide as `parents` need."""
+        count, more, (room, width) = self._count, len(parents), self._parents.shape
         width = needed_width(parents, width)
         if count + more > room:
             room = 2 * (count + more)
-            self._room = [
-                np.append(each, np.zeros(room - len(each), each.dtype)) for each in self._room
-            ]
+            for place, before in enumerate(self._room):
+                self._room[place] = np.zeros(room, before.dtype)
+                self._room[place][:count] = before[:count]
             keys, self._index = self._index.family_keys, empty_index(self._index.node_keys, room)
             _enter_keys(self._index, keys[:count])
         if (room, width) != self._parents.shape:
-            before, self._parents = self._parents[:count], np.full((room, width), -1, np.int16)
-            self._parents[:count, : before.shape[1]] = before
+            old, self._parents = self._parents[:count], np.full((room, width), -1, np.int16)
+            self._parents[:count, : old.shape[1]] = old
         count = self._count = count + more
         self.parents, self.keys = self._parents[:count], self._index.family_keys[:count]
         self.scores, self.weights, self._dominated, self.best, self.removed, self.added = (
@@ -252,7 +255,7 @@ def _enter_keys(index: FamilyIndex, keys: np.ndarray) -> None:
 @kernel(allocates=False)
 def _enter_sets(known: Known, new: np.ndarray) -> None:
     """Fill the last rows of `known`, which have their weights, with the `new` sets in order."""
-    parents, index, first = known.parents, known.index, len(known.parents) - len(new)
+    parents, index, first = known.parents, known.hashes, len(known.parents) - len(new)
     for row in range(first, len(parents)):
         size, key = set_size(new, row - first), 0
         for slot in range(size):
@@ -276,6 +279,6 @@ def _list_subsets(known: Known, rows: np.ndarray, found: np.ndarray) -> int:
     count = 0
     for row in rows:
         for slot in range(set_size(known.parents, row)):
-            found[count] = toggle_parent(known.index, 0, row, known.parents[row, slot])
+            found[count] = toggle_parent(known.hashes, 0, row, known.parents[row, slot])
             count += found[count] >= 0
     return count

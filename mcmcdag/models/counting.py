@@ -146,7 +146,7 @@ def cell_sums(
 def seconds_per_table(columns: Columns, size: float) -> float:
     """Guess, without a clock, how long the sum over a table of `size` variables takes."""
     rows = columns.codes.shape[1]
-    cells = min(float(columns.levels.mean()), MOST_BIT_CELLS) ** min(size, 30)
+    cells = min(int(columns.levels.sum()) / len(columns.levels), MOST_BIT_CELLS) ** min(size, 30)
     if cells > MOST_BIT_CELLS:
         return 5e-8 + 4e-9 * rows
     return 5e-8 + cells * (3e-9 + 1.2e-12 * rows)

@@ -197,6 +197,21 @@ def test_a_set_scores_the_same_whatever_came_before_it():
     assert pickle.loads(pickle.dumps(scorer)).terms(0, sets) == pytest.approx(alone, abs=1e-7)
 
 
+def test_categories_of_many_levels_match_the_slow_twin_at_any_place_in_a_set():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(600, 2)))
+    for levels in (3, 14, 20):
+        table[f"of {levels}"] = pd.Categorical(rng.integers(levels, size=600))
+    cache = md.score_cache(table, max_parents=1)
+    scorer, twin = FlexibleScorer(cache.dataset, cache.record.model), Twin(cache.dataset)
+    sets = np.array(list(itertools.permutations(range(5), 4)), np.int16)
+    used = np.ones(600, bool)
+    expected = {each: twin.of_set(each, used) for each in itertools.combinations(range(5), 4)}
+    found = scorer.terms(0, sets)
+    assert found == pytest.approx([expected[tuple(sorted(row))] for row in sets], abs=1e-4)
+    assert len(np.unique(found.round(6))) == 5
+
+
 def test_latent_correlations_are_those_before_the_cuts():
     values = chain(40_000, 3, 0.75, np.random.default_rng(0))
     records = [cut(values.x0, 3), np.maximum(values.x1.to_numpy(), 0.3), values.x2.to_numpy()]
