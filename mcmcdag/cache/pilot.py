@@ -67,7 +67,7 @@ def run_chains(
         for first in range(0, len(temperatures), step):
             part = slice(first, first + step)
             _sweep(ranking, order, temperatures[part], uniforms[part], states[part])
-    drawn, chosen = visited[:, -draws:].transpose(2, 1, 0, 3).reshape(2, -1, count)
+    drawn, chosen = visited[:, -draws:].transpose(2, 1, 0, 3).copy().reshape(2, -1, count)
     return Graphs(drawn, ranking.parents[chosen], ranking.weights[chosen].sum(axis=1))
 
 
