@@ -192,22 +192,23 @@ def parent_limit_sweep(
     with time_limit(whole) as deadline:
         cache, tried = _scored(data, limits, scoring, workers)
         exact = method == "exact" or (method == "auto" and len(cache.nodes) <= CHEAP_EXACT_NODES)
-        post = None
+        post, sampled = None, cache
         # From the top, since a run may also serve the limits below its own.
         for left, limit in reversed(list(enumerate(tried, 1))):
+            if post is not None and (within := _within(post, sampled, limit)):
+                answers[limit] = within
+                continue
             limited = cache.limited(limit)
             if exact:
                 check_time("The sweep")
                 answers[limit] = _exact(limited, progress)
-            elif post is not None and (within := _within(post, limited, limit)):
-                answers[limit] = within
             elif method == "auto" and _has_only_forests(limited, limit):
                 answers[limit] = _exact_forests(limited)
             else:
                 # Time that one run does not need is shared among the rest.
                 share = max(deadline.end - clock(), 1e-3) / left
                 timed = {} if max_time is None else {"max_time": share}
-                post = _run(limited, run | timed | workers)
+                post, sampled = _run(limited, run | timed | workers), limited
                 answers[limit] = _sampled(post, limited)
     answers = dict(sorted(answers.items()))
     table = pd.DataFrame([_row(cache.nodes, answers, limit, tolerance) for limit in tried])
@@ -287,7 +288,7 @@ def _within(post: Posterior, cache: ScoreCache, limit: int) -> Answer | None:
     """Answer for a lower limit from a run's own draws, if they are precise enough for that too.
 
     The draws of a chain that obey the limit are themselves a chain, whose target is the posterior
-    under that limit.
+    under that limit. `cache` is what the run sampled.
     """
     draws, precision = post.draws, post.settings["precision"]
     too_large = (family_sizes(draws) > limit).astype(int)
@@ -307,7 +308,8 @@ def _within(post: Posterior, cache: ScoreCache, limit: int) -> Answer | None:
     matrices = edges.matrix(len(cache.nodes)), np.zeros((len(cache.nodes),) * 2)
     matrices[1][edges.parents, edges.children] = mcse
     matrix, errors = (_outside_sets(each, cache) for each in matrices)
-    return Answer(len(cache), post.optimum_score, matrix, errors, True)
+    families = int(np.count_nonzero((cache.families.parents[:, limit:] < 0).all(axis=1)))
+    return Answer(families, post.optimum_score, matrix, errors, True)
 
 
 def _outside_sets(matrix: np.ndarray, cache: ScoreCache) -> np.ndarray:
@@ -316,6 +318,8 @@ def _outside_sets(matrix: np.ndarray, cache: ScoreCache) -> np.ndarray:
 
 
 def _run(cache: ScoreCache, options: dict[str, Any]) -> Posterior:
+    # This spares each run its search for limits that bind, which is what the sweep finds out.
+    cache = replace(cache, _supported=(0,) * len(cache.nodes))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         post = sample(cache, **options)
