@@ -13,109 +13,20 @@ import functools
 import io
 import os
 import secrets
-import subprocess
 import sys
 import tempfile
 import time
 import warnings
-from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 import mcmcdag as md
 from benchmarks.common import show
+from benchmarks.feature_inputs import NODES, ONE, Inputs
 
 FEATURES = {}
 # Asking each draw by itself is so slow that one in this many stands for all.
 _SKIPPED_DRAWS = 20
-NODES = 10
-ONE = {"threads": 1}
-WORDS = np.array(["low", "mid", "high"], object)
-
-
-class Inputs:
-    """Tables, and what is made from them, each built once and outside the timing."""
-
-    def __init__(self, seed, folder):
-        self.seed, self.folder, self.averages = seed, Path(folder), {}
-        for name in ("simulated", "file", "cache", "post", "network"):
-            setattr(self, name, functools.cache(getattr(self, name)))
-
-    def simulated(self, kind, nodes, rows):
-        """A table of "levels", "numbers" or "mixed" columns, and its graph of mean degree 3."""
-        structure, rng = (np.random.default_rng([self.seed, nodes, each]) for each in (0, rows))
-        values, columns, edges = np.zeros((nodes, rows)), {}, []
-        for node in range(nodes):
-            count = min(structure.poisson(1.5), 3)
-            parents = structure.permutation(np.arange(max(node - 15, 0), node))[:count]
-            slopes = structure.uniform(0.4, 1, len(parents)) * structure.choice(
-                [-1, 1], len(parents)
-            )
-            own = slopes @ values[parents] + rng.normal(size=rows)
-            own, form = own / own.std(), {"levels": 0, "numbers": 1}.get(kind, node % 3)
-            if form == 0:
-                own = np.searchsorted([-0.5, 0.5] if node % 2 else [0.2], own)
-            columns[f"v{node}"] = np.exp(own / 2).round(4) if form == 2 else own.round(4)
-            if form == 0:
-                columns[f"v{node}"] = WORDS[own]
-            values[node] = (own - own.mean()) / own.std()
-            edges += [(f"v{parent}", f"v{node}") for parent in parents]
-        return pd.DataFrame(columns), md.DAG(edges, list(columns))
-
-    def table(self, kind="mixed", nodes=NODES, rows=1000):
-        return self.simulated(kind, nodes, rows)[0]
-
-    def dag(self, nodes):
-        return self.simulated("numbers", nodes, 10)[1]
-
-    def gappy(self, kind="mixed", nodes=NODES, rows=1000):
-        table = self.table(kind, nodes, rows)
-        return table.mask(np.random.default_rng(self.seed).random(table.shape) < 0.05)
-
-    def file(self, kind="mixed", nodes=NODES, rows=1000, suffix="csv"):
-        path, table = self.folder / f"{kind}{nodes}x{rows}.{suffix}", self.table(kind, nodes, rows)
-        if suffix == "dta":
-            table.to_stata(path, write_index=False)
-        else:
-            table.to_csv(path, index=False)
-        return path
-
-    def cache(self, kind, nodes, rows=1000):
-        return md.score_cache(self.table(kind, nodes, rows), **ONE)
-
-    def post(self, kind, nodes, rows=1000):
-        """A short run, which serves as an input whether or not it has converged."""
-        lengths = {"draws": 250, "thin": 2 * nodes, "burn_in": 200 * nodes}
-        return md.sample(self.cache(kind, nodes, rows), seed=self.seed, **lengths, **ONE)
-
-    def network(self, kind, nodes):
-        table, dag = self.simulated(kind, nodes, 1000)
-        return md.fit(dag, table, ess=1 if kind == "levels" else None)
-
-    def average(self, kind, nodes):
-        return self.averages.get((kind, nodes)) or self.fit_average(kind, nodes)
-
-    def fit_average(self, kind, nodes):
-        self.averages[kind, nodes] = md.fit(self.post(kind, nodes), self.table(kind, nodes))
-        return self.averages[kind, nodes]
-
-    def evidence(self, kind, nodes):
-        return self.table(kind, nodes).iloc[0, [2, nodes // 2, nodes - 2]].to_dict()
-
-    def saved(self, thing, name):
-        thing.save(self.folder / name)
-        return self.folder / name
-
-    def command(self, *words):
-        line = [sys.executable, "-m", "mcmcdag", *map(str, words)]
-
-        def run():
-            done = subprocess.run(line, capture_output=True, text=True, cwd=self.folder)
-            if done.returncode not in (0, 3):
-                raise RuntimeError(done.stderr)
-
-        return run
 
 
 def feature(name, unit, usual, build, beside=None):
@@ -142,15 +53,20 @@ def add_reading():
         add(kind, "rows", 50_000, lambda x, n, kind=kind: x.file(kind, 20, n))
         add(kind, "columns", 500, lambda x, n, kind=kind: x.file(kind, n, 100))
     add("gzip", "rows", 10_000, lambda x, n: x.file(rows=n, suffix="csv.gz"))
-    feature(
-        "read_table Stata",
-        "rows",
-        10_000,
-        lambda x, n: call(md.read_table, x.file(rows=n, suffix="dta")),
-    )
+    for suffix in ("dta", "parquet"):
+        feature(
+            f"read_table {suffix}",
+            "rows",
+            10_000,
+            lambda x, n, s=suffix: call(md.read_table, x.file(rows=n, suffix=s)),
+        )
+    feature("datasets.asia", "rows", 5000, lambda x, n: call(md.datasets.asia, n))
 
 
 def add_learning():
+    def exact(table):
+        return md.exact_posterior(table).edge_probabilities()
+
     scoring = call(call, md.score_cache, **ONE)
     for kind in ("levels", "numbers", "mixed"):
         feature(
@@ -173,17 +89,39 @@ def add_learning():
             lambda x, n: call(md.k2_search, x.cache("levels", n), x.dag(n).nodes),
         ),
         ("best_dag", "nodes", 5, lambda x, n: call(md.best_dag, x.cache("levels", n), max_time=20)),
-        ("exact_posterior", "rows", 1000, lambda x, n: call(md.exact_posterior, x.table(rows=n))),
+        ("exact_posterior", "rows", 1000, lambda x, n: call(exact, x.table(rows=n))),
         ("all_dags", "rows", 1000, lambda x, n: call(md.all_dags, x.table(nodes=5, rows=n))),
-        (
-            "cache with_prior",
-            "nodes",
-            NODES,
-            lambda x, n: call(x.cache("levels", n).with_prior, "uniform"),
-        ),
-        ("cache to_frame", "nodes", NODES, lambda x, n: x.cache("levels", n).to_frame),
+        ("score_cache with groups", "rows", 1000, lambda x, n: scoring(x.grouped(n))),
+        ("fit with groups", "rows", 1000, lambda x, n: call(md.fit, x.dag(NODES), x.grouped(n))),
+        ("fit with blanks", "rows", 1000, lambda x, n: call(md.fit, x.dag(NODES), x.gappy(rows=n))),
     ):
         feature(name, unit, usual, build)
+
+
+def add_caches():
+    def add(name, ask, usual=NODES):
+        feature(f"cache {name}", "nodes", usual, lambda x, n: call(ask, x, x.cache("levels", n), n))
+
+    def believed(x, cache, nodes):
+        return cache.with_prior(md.EdgePrior(0.4 + 0.4 * x.dag(nodes).to_matrix()))
+
+    def scores(x, cache, nodes):
+        dag = x.dag(nodes)
+        return cache.score(dag), cache.log_prior(dag), cache.local_score("v1", ["v0"])
+
+    add("with_prior uniform", lambda x, cache, _: cache.with_prior("uniform"))
+    add("with_prior of beliefs", believed)
+    add("limited", lambda x, cache, _: cache.limited(2))
+    add("scores of a graph", scores)
+    add(
+        "to_frame and from_frame", lambda x, cache, _: md.ScoreCache.from_frame(cache.to_frame()), 5
+    )
+    for suffix in ("nc", "jkl"):
+        add(f"save and load {suffix}", lambda x, c, _, s=suffix: save_and_load(x, c, f"c.{s}"), 5)
+
+
+def drawn(plot, *arguments):
+    plot(*arguments).savefig(io.BytesIO(), format="png")
 
 
 def add_posterior():
@@ -194,12 +132,10 @@ def add_posterior():
         """A copy that has remembered no answers."""
         return md.Posterior(post.draws, post.run, post.verdict)
 
-    def drawn(figure):
-        figure.savefig(io.BytesIO(), format="png")
-
     tables = "summary", "edge_table", "link_table", "consensus", "top_dags", "to_arviz"
+    tables += ("edge_probabilities",)
     add("posterior tables", lambda x, post, _: each_of(fresh(x, post), *tables)())
-    for name in ("edge", "path", "in_blanket", "adjustment_sets"):
+    for name in ("edge", "adjacent", "path", "in_blanket", "adjusts", "adjustment_sets"):
         add(f"posterior {name}", lambda x, post, last, name=name: getattr(post, name)("v1", last))
     add(
         "posterior probability",
@@ -207,7 +143,7 @@ def add_posterior():
     )
     add("posterior save and load", lambda x, post, _: md.load(x.saved(post, "post.nc")))
     for name in ("trace", "convergence", "dag", "edges", "diversity", "autocorrelation", "heating"):
-        add(f"plots.{name}", lambda x, post, _, name=name: drawn(getattr(md.plots, name)(post)))
+        add(f"plots.{name}", lambda x, post, _, name=name: drawn(getattr(md.plots, name), post))
     add("report", lambda x, post, _: md.report(post, x.folder / "report.html"))
     for name, check in (
         ("stability", call(md.stability, seed=0, **ONE)),
@@ -219,12 +155,17 @@ def add_posterior():
             1000,
             lambda x, n, f=check: call(f, x.post("mixed", NODES, n), x.table(rows=n)),
         )
-    for suffix in ("nc", "jkl"):
+    feature(
+        "posterior reweighted", "nodes", 5, lambda x, n: x.post("levels", n, heating=0.9).reweighted
+    )
+    for name, result in (
+        ("fit", lambda x, n: md.check_fit(x.post("mixed", NODES, n), x.table(rows=n))),
+        ("sweep", lambda x, n: md.parent_limit_sweep(x.cache("mixed", NODES, n), **ONE)),
+        ("effect", lambda x, n: md.fit(x.dag(NODES), x.table(rows=n)).effect("v1", "v9")),
+    ):
+        plot = getattr(md.plots, name)
         feature(
-            f"cache save and load {suffix}",
-            "nodes",
-            5,
-            lambda x, n, s=suffix: call(save_and_load, x, x.cache("levels", n), f"cache.{s}"),
+            f"plots.{name}", "rows", 1000, lambda x, n, p=plot, r=result: call(drawn, p, r(x, n))
         )
 
 
@@ -236,9 +177,27 @@ def add_graphs():
     def add(name, ask):
         feature(f"DAG {name}", "nodes", 30, lambda x, n: call(ask, x.dag(n), f"v{n - 1}"))
 
+    def relatives(dag, _):
+        kinds = dag.parents, dag.children, dag.ancestors, dag.descendants, dag.markov_blanket
+        return [[kind(node) for node in dag.nodes] for kind in kinds]
+
+    def edits(dag, _):
+        # A new first node can have its edge either way round.
+        dag = md.DAG(dag.edges, ["new", *dag.nodes])
+        return dag.add_edge("new", "v0").reverse_edge("new", "v0").remove_edge("v0", "new")
+
+    def conversions(dag, _):
+        each_of(dag, "moral_graph", "skeleton", "to_networkx", "topological_order")()
+        return md.DAG.from_matrix(dag.to_matrix()), md.DAG.from_string(dag.to_string())
+
     add("cpdag and compare", lambda dag, _: md.compare(dag.cpdag(), dag))
     add("d_separated", lambda dag, last: dag.d_separated("v0", last, given=["v5"]))
-    add("independencies", lambda dag, _: dag.independencies())
+    add("independencies", lambda dag, _: each_of(dag, "independencies", "local_independencies")())
+    add("active_trails", lambda dag, _: dag.active_trails("v0", given=["v5"]))
+    add("adjusts", lambda dag, last: dag.adjusts("v5", last, dag.parents("v5")))
+    add("relatives of every node", relatives)
+    add("edits", edits)
+    add("conversions", conversions)
     add("adjustment_set", lambda dag, last: dag.adjustment_set("v5", last, minimal=True))
     add("describe", lambda dag, _: dag.describe())
     add("text", lambda dag, _: [md.DAG.from_dagitty(dag.to_dagitty()), dag.to_dot()])
@@ -335,9 +294,22 @@ def add_files_and_commands():
         )
 
     def undirected(network):
-        return each_of(network.to_markov(), "marginals", "to_bayesian")()
+        markov = md.MarkovNetwork([network.cpd(node).to_factor() for node in network.nodes])
+        markov.separated("v0", "v9", given=markov.markov_blanket("v5"))
+        each_of(network.to_markov(), "marginals", "partition_function", "to_bayesian")()
+
+    def by_hand(network):
+        own = [md.CPD(c.node, c.states, c.to_frame(), c.parent_states) for c in network.cpds]
+        return md.BayesianNetwork(own)
+
+    def factors(states):
+        axes = [{name: range(states) for name in names} for names in ("ab", "bc")]
+        first, second = (md.Factor(own, [[1.0] * states] * states) for own in axes)
+        return lambda: (first * second).sum_out(["b"]).normalized()
 
     feature("Markov network", "nodes", NODES, lambda x, n: call(undirected, x.network("levels", n)))
+    feature("network by hand", "nodes", 30, lambda x, n: call(by_hand, x.network("levels", n)))
+    feature("Factor", "states", 10, lambda x, n: factors(n))
     run, out = ("--threads", 1, "--max-time", 60), ("--out", "results", "--overwrite")
 
     def average(x, nodes):
@@ -349,19 +321,22 @@ def add_files_and_commands():
         ("sweep", "rows", 1000, lambda x, n: (x.file(rows=n), *run)),
         ("query", "nodes", NODES, lambda x, n: (average(x, n), "--evidence", "v2=low")),
         ("simulate", "rows", 10_000, lambda x, n: (average(x, NODES), "--rows", n)),
+        # The demo has one size.
+        ("demo", "seed", 1, lambda x, n: ("--out", "demo", "--seed", n)),
     ):
         feature(
             f"command {name}", unit, usual, lambda x, n, c=name, w=words: x.command(c, *w(x, n))
         )
 
 
-def seconds(work):
-    def clock():
-        return time.process_time() + sum(os.times()[2:4])
+def cpu_clock():
+    return time.process_time() + sum(os.times()[2:4])
 
-    began = clock()
+
+def seconds(work):
+    began = cpu_clock()
     work()
-    return clock() - began
+    return cpu_clock() - began
 
 
 def measure(name, inputs):
@@ -377,13 +352,17 @@ def measure(name, inputs):
     return row
 
 
-def main():
-    for add in (add_reading, add_learning, add_posterior, add_graphs):
+def add_all():
+    for add in (add_reading, add_learning, add_caches, add_posterior, add_graphs):
         add()
     for model in ("network", "average"):
         for kind in ("levels", "numbers", "mixed"):
             add_networks(model, kind)
     add_files_and_commands()
+
+
+def main():
+    add_all()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", metavar="WORD")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
@@ -400,11 +379,9 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         inputs, rows = Inputs(given.seed, folder), []
         for name in names:
-            rows.append(measure(name, inputs))
-            print(
-                f"{name}: {rows[-1]['s']:.3f} and {rows[-1]['s at 10 times']:.3f} s",
-                file=sys.stderr,
-            )
+            rows.append(row := measure(name, inputs))
+            times = f"{row['s']:.3f} and {row['s at 10 times']:.3f} s"
+            print(f"{cpu_clock():4.0f} s gone. {name}: {times}", file=sys.stderr)
     rows.sort(key=lambda row: -row["s at 10 times"])
     show(f"CPU time, slowest first (--seed {given.seed})", rows)
 
