@@ -46,10 +46,11 @@ def plain_text(raw: bytes, encoding: str | None) -> tuple[bytes, str | None]:
 
     Unicode shows in the bytes themselves, whereas almost any bytes pass for Windows-1252.
     """
-    import chardet
-
     guess = None
-    if encoding is None:
+    # ASCII needs no search, which would take a third of the time. UTF-16 has zeros between it.
+    if encoding is None and (b"\0" in raw or not raw.isascii()):
+        import chardet
+
         encoding = chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=len(raw))["encoding"]
         if encoding and not encoding.lower().startswith("utf") and not raw.isascii():
             guess = encoding

@@ -10,7 +10,7 @@ second file, whose name adds ``.json``.
 import hashlib
 import json
 from collections.abc import Iterator
-from itertools import repeat
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -70,38 +70,47 @@ def read_jkl(path: PathLike) -> ScoreFile:
     text = read_bytes(path).decode("utf-8-sig", errors="replace")
     lines = _Lines(path, text)
     position: dict[str, int] = {}
-    counts, scores, sizes, line_numbers, names = [], [], [], [], []
+    counts, scores, rows = [], [], []
+    # Most parent sets recur for many nodes, so each distinct text is studied once.
+    row_of: dict[str, int] = {}
+    sets, line_numbers = [], []
     for child in range(lines.count(lines.take("the number of nodes", 1)[0])):
         name, count = lines.take("a node and its number of parent sets", 2)
         if position.setdefault(name, child) != child:
             raise lines.fault(f"node {name} appears twice")
         counts.append(lines.count(count))
-        for _ in range(counts[-1]):
-            fields = lines.take("a score, a number of parents and those parents")
-            if len(fields) < 2 or lines.count(fields[1]) != len(fields) - 2:
-                raise lines.fault("expected a score, a number of parents and that many parents")
+        last = len(scores) + counts[-1]
+        for line in islice(lines.rest, counts[-1]):
+            score, rest = line if len(line) > 1 else (line[0], "")
+            if (row := row_of.setdefault(rest, len(sets))) == len(sets):
+                fields = rest.split()
+                if not fields or lines.count(fields[0]) != len(fields) - 1:
+                    raise lines.fault("expected a score, a number of parents and that many parents")
+                sets.append(fields[1:])
+                line_numbers.append(lines.number)
             try:
-                scores.append(float(fields[0]))
+                scores.append(float(score))
             except ValueError:
-                raise lines.fault(f"{fields[0][:40]!r} is not a score") from None
-            sizes.append(len(fields) - 2)
-            line_numbers.append(lines.number)
-            names += fields[2:]
+                raise lines.fault(f"{score[:40]!r} is not a score") from None
+            rows.append(row)
+        if len(scores) < last:
+            raise lines.truncated("a score, a number of parents and those parents")
     if next(lines.rest, None):
         raise lines.fault("there is more than the counts above it announce")
+    names, sizes = list(chain.from_iterable(sets)), np.array(list(map(len, sets)), np.int64)
     places = np.fromiter(map(position.get, names, repeat(-1)), np.int64, len(names))
     if len(unknown := np.flatnonzero(places < 0)):
         lines.number = np.repeat(line_numbers, sizes)[unknown[0]]
         raise lines.fault(f"the parent {names[unknown[0]][:40]} is not one of the nodes")
-    parents = np.full((len(sizes), max(max(sizes, default=1), 1)), -1)
-    parents[np.arange(parents.shape[1]) < np.array(sizes)[:, None]] = places
+    parents = np.full((len(sizes), sizes.max(initial=1)), -1)
+    parents[np.arange(parents.shape[1]) < sizes[:, None]] = places
     children = np.repeat(np.arange(len(counts)), np.array(counts, np.int64))
     nodes, metadata = _settings(path, text, tuple(position))
-    return ScoreFile(nodes, children, parents, np.array(scores), metadata)
+    return ScoreFile(nodes, children, parents[rows], np.array(scores), metadata)
 
 
 class _Lines:
-    """The lines that are neither blank nor comments, as fields."""
+    """The lines that are neither blank nor comments, each as its first field and any rest."""
 
     def __init__(self, path: PathLike, text: str) -> None:
         self.path, self.number = path, 0
@@ -109,16 +118,19 @@ class _Lines:
 
     def _split(self, text: str) -> Iterator[list[str]]:
         for self.number, line in enumerate(text.splitlines(), 1):
-            if (fields := line.split()) and not fields[0].startswith("#"):
+            if (fields := line.split(None, 1)) and fields[0][0] != "#":
                 yield fields
 
-    def take(self, what: str, size: int | None = None) -> list[str]:
-        fields = next(self.rest, None)
-        if fields is None:
-            raise self.fault(f"the file is truncated; expected {what}")
-        if size not in (None, len(fields)):
+    def take(self, what: str, size: int) -> list[str]:
+        line = next(self.rest, None)
+        if line is None:
+            raise self.truncated(what)
+        if len(fields := " ".join(line).split()) != size:
             raise self.fault(f"expected {what}")
         return fields
+
+    def truncated(self, what: str) -> InputError:
+        return self.fault(f"the file is truncated; expected {what}")
 
     def count(self, field: str) -> int:
         if not field.isdecimal() or len(field) > 18:

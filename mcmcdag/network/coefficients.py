@@ -1,6 +1,9 @@
 """The sign and the size of each edge, in the units of the data."""
 
+import functools
+import math
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,12 +50,12 @@ def edge_sizes(ensemble: Ensemble, probabilities: np.ndarray, interval: float) -
     rows = ensemble.rows(_ROWS, np.random.default_rng(0))
     cpds = [ensemble.cpds[family] for family in ensemble.picks[0]]
     scales = [_scale(cpd, column) for cpd, column in zip(cpds, rows, strict=True)]
-    table = []
+    table, distinct = [], functools.cache(functools.partial(_distinct_rows, ensemble, rows))
     for child, cpd in enumerate(cpds):
         curves, weights = defaultdict(list), defaultdict(list)
         for family, draws in ensemble.by_family(child, np.arange(len(ensemble.picks))):
             for parent in ensemble.parents[family]:
-                found = _curves(ensemble, family, parent, scales[parent].points, rows)
+                found = _curves(ensemble, family, parent, scales[parent].points, rows, distinct)
                 curves[parent].append(found)
                 weights[parent].append(np.full(len(found), len(draws) / len(found)))
         for parent in sorted(curves):
@@ -87,7 +90,12 @@ def _scale(cpd: CPD | Regression, column: np.ndarray) -> _Scale:
 
 
 def _curves(
-    ensemble: Ensemble, family: int, parent: int, points: np.ndarray, rows: list[np.ndarray]
+    ensemble: Ensemble,
+    family: int,
+    parent: int,
+    points: np.ndarray,
+    rows: list[np.ndarray],
+    distinct: Callable[[tuple[int, ...]], tuple[np.ndarray, np.ndarray]],
 ) -> np.ndarray:
     """Return the child's probabilities, or mean, averaged over its other parents.
 
@@ -95,16 +103,13 @@ def _curves(
     """
     cpd, parameters = ensemble.cpds[family], ensemble.parameters[family][:_MOST_DRAWS]
     parents = ensemble.parents[family]
-    others = [each for each in parents if each != parent]
+    others = tuple(each for each in parents if each != parent)
     size = len(parameters) * len(points) * (len(cpd.states) or 1)
     most = int(np.clip(_MOST_VALUES // size, 8, _AVERAGED_ROWS))
     chosen, counts = np.arange(most), np.ones(most, int)
     if all(ensemble.states[each] for each in others):
         # Among levels, the distinct combinations can often stand for all the rows.
-        labels = np.zeros(len(rows[0]), np.int64)
-        for each in others:
-            labels = labels * ensemble.states[each] + rows[each]
-        _, firsts, repeats = np.unique(labels, return_index=True, return_counts=True)
+        firsts, repeats = distinct(others)
         if len(firsts) <= most:
             chosen, counts = firsts, repeats
     values = [
@@ -113,6 +118,21 @@ def _curves(
     ]
     expected = batch(cpd, parameters).expected(values)
     return np.stack([each @ counts for each in expected], axis=-1) / counts.sum()
+
+
+def _distinct_rows(
+    ensemble: Ensemble, rows: list[np.ndarray], nodes: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a row for each combination of the levels of `nodes` that occurs, and its count."""
+    labels = np.zeros(len(rows[0]), np.int64)
+    for each in nodes:
+        labels = labels * ensemble.states[each] + rows[each]
+    if math.prod(ensemble.states[each] for each in nodes) > len(labels):
+        labels = pd.factorize(labels)[0]
+    counts = np.bincount(labels)
+    examples = np.zeros(len(counts), np.intp)
+    examples[labels] = np.arange(len(labels))
+    return examples[counts > 0], counts[counts > 0]
 
 
 def _measured(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mcmcdag.data.levels import as_number, distinct_cells
+from mcmcdag.data.levels import BLANK_LEVEL, as_number, distinct_cells
 from mcmcdag.data.new_rows import level_codes, number_values
 from mcmcdag.errors import InputError, check_positive, unknown_name
 from mcmcdag.graph.names import as_names
@@ -149,11 +149,12 @@ def coded_rows(cells: pd.Series, states: tuple[Any, ...], name: str, ordered: bo
     if not states:
         return number_values(cells, name)
     codes, distinct = distinct_cells(cells, name)
-    numbers, places = np.array([as_number(state) for state in states]), []
+    exact, places = {state: at for at, state in enumerate(states)}, []
     for at, cell in enumerate(distinct):
         try:
-            places.append(level_codes([cell], states, name)[0])
+            places.append(exact[cell] if cell in exact else level_codes([cell], states, name)[0])
         except InputError as error:
+            numbers = np.array([as_number(state) for state in states])
             distances = abs(numbers - as_number(cell))
             if not (ordered and distances.min() <= np.ptp(numbers)):
                 raise InputError(
@@ -161,7 +162,7 @@ def coded_rows(cells: pd.Series, states: tuple[Any, ...], name: str, ordered: bo
                     "cells blank to have them summed out, or fit again with them among the levels."
                 ) from None
             places.append(distances.argmin())
-    return np.array([*places, *level_codes([None], states, name)])[codes]
+    return np.array([*places, exact.get(BLANK_LEVEL, -1)])[codes]
 
 
 def blank_cells(codes: np.ndarray) -> np.ndarray:
