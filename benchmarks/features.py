@@ -3,10 +3,10 @@
 Usage: python -m benchmarks.features [WORD ...] [--seed N] [--list]
 
 Words select the features whose names hold one. The inputs are simulated from a fresh seed, which is
-printed. Times are CPU seconds on one thread, once everything is compiled, and a whole run takes about
-four minutes. A gap shows as a growth
-well over 10, or as a long time. Where there is a plain way to do the same, "beside" is its time at
-the usual size over ours: pandas for reading, and one draw at a time for an average.
+printed. Times are CPU seconds on one thread, once everything is compiled, and a whole run takes
+about four minutes. A gap shows as a growth well over 10, or as a long time. Where there is a plain
+way to do the same, "beside" is its time at the usual size over ours: pandas for reading, and one
+draw at a time for an average.
 """
 
 import argparse

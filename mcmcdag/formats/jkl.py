@@ -70,10 +70,11 @@ def read_jkl(path: PathLike) -> ScoreFile:
     text = read_bytes(path).decode("utf-8-sig", errors="replace")
     lines = _Lines(path, text)
     position: dict[str, int] = {}
-    counts, scores, rows = [], [], []
+    scores: list[float] = []
     # Most parent sets recur for many nodes, so each distinct text is studied once.
     row_of: dict[str, int] = {}
-    sets, line_numbers = [], []
+    sets: list[list[str]] = []
+    counts, rows, line_numbers = [], [], []
     for child in range(lines.count(lines.take("the number of nodes", 1)[0])):
         name, count = lines.take("a node and its number of parent sets", 2)
         if position.setdefault(name, child) != child:

@@ -130,7 +130,8 @@ class ShapeSearch:
 
         The same choice is always the same object, and is `plain` if nothing beats that.
         """
-        choice, costs = (0,) * len(self._places), {}
+        choice = (0,) * len(self._places)
+        costs: dict[tuple[int, ...], float] = {}
         means = responses @ self._child.weights / self._rows
         responses = self._whitened(responses - means[:, None])
         cross = np.zeros((len(self._gram), len(responses)))

@@ -206,7 +206,7 @@ def broken_lines(
     heights = np.empty((len(slopes), *values.shape[1:]))
     rows = joins, intercepts, slopes, values.reshape(len(values), heights[0].size)
     # One signature for the kernel.
-    plain = (np.require(each, float, "CW") for each in rows)
+    plain = (np.require(each, float, ["C", "W"]) for each in rows)
     _fill_broken_lines(*plain, heights.reshape(len(heights), heights[0].size))
     return heights
 
