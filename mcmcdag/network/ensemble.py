@@ -177,15 +177,18 @@ class Ensemble:
 
     def in_order(self, draws: np.ndarray, needed: np.ndarray, size: int = 1) -> Iterator[Step]:
         """Yield the `needed` nodes of these draws, draw by node, each after its needed parents."""
-        # The spare last column takes the padding of -1.
-        waiting = np.pad(needed, [(0, 0), (0, 1)])
-        parents, every = self.padded_parents[self.picks[draws]], np.arange(len(draws))[:, None]
+        # Node by draw, so that a node's draws lie together. The spare node takes the padding of -1.
+        waiting = np.pad(needed.T, [(0, 1), (0, 0)]).copy(order="C")
+        parents = self.padded_parents[self.picks[draws].T]
         while waiting.any():
-            for node in self._usual_order[waiting[:, self._usual_order].any(axis=0)].tolist():
-                blocked = waiting[every, parents[:, node]].any(axis=1)
-                ready = waiting[:, node] & ~blocked
-                yield from self.steps(node, draws, ready, size)
-                waiting[ready, node] = False
+            for node in self._usual_order[waiting.any(axis=1)[self._usual_order]].tolist():
+                places = waiting[node].nonzero()[0]
+                blocked = waiting[parents[node, places].T, places].any(axis=0)
+                if not blocked.all():
+                    ready = waiting[node].copy()
+                    ready[places[blocked]] = False
+                    yield from self.steps(node, draws, ready, size)
+                    waiting[node] &= ~ready
 
     def rows(self, count: int, generator: np.random.Generator) -> list[np.ndarray]:
         """Return at least `count` values of each node, from all draws alike and in random order."""

@@ -111,10 +111,12 @@ class _Regressions:
     ) -> np.ndarray:
         """Return what to add to the outcome's columns: draw by setting by column."""
         ensemble, base, sums, outcome = self._ensemble, self.base, self.sums, self._trial.outcome
-        sets, labels = np.unique(adjusted, axis=0, return_inverse=True)
-        labels = labels.ravel()
+        # Rows of bytes sort many times faster than rows of truth values, and in the same order.
+        packed = np.ascontiguousarray(np.packbits(adjusted, axis=1))
+        keys = packed.view(f"V{packed.shape[1]}")[:, 0]
+        _, firsts, labels = np.unique(keys, return_index=True, return_inverse=True)
         weights, responses, variances, freedom = map(
-            np.array, zip(*map(self._on_cause, sets), strict=True)
+            np.array, zip(*map(self._on_cause, adjusted[firsts]), strict=True)
         )
         # The change in the outcome's columns for a change in each column, along the graph's edges.
         influence = np.zeros((len(draws), len(sums.means), self._widths[outcome]))

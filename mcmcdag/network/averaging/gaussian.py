@@ -35,8 +35,10 @@ def _solve(task: Task) -> list[Answer]:
         )
         precision, own = products[:, hidden[:, None], hidden], scales[:, hidden]
         covariance = np.linalg.inv(precision)
-        means = covariance @ pulls[:, hidden[:, None], cases]
-        squares = np.square(residuals[..., cases] - design[..., hidden] @ means).sum(axis=1)
+        means = covariance @ pulls.take(hidden, axis=1).take(cases, axis=2)
+        gaps = design[..., hidden] @ means
+        gaps -= residuals if len(cases) == asked.cases else residuals.take(cases, axis=-1)
+        squares = np.einsum("dec,dec->dc", gaps, gaps)
         log_det = np.linalg.slogdet(precision)[1] + 2 * np.log(own).sum(axis=1)
         log_det -= (~idle[:, hidden]).sum(axis=1) * math.log(math.tau)
         log_evidence = logs[:, None] - (squares + log_det[:, None]) / 2
