@@ -181,7 +181,7 @@ class Ensemble:
         waiting = np.pad(needed.T, [(0, 1), (0, 0)]).copy(order="C")
         parents = self.padded_parents[self.picks[draws].T]
         while waiting.any():
-            for node in self._usual_order[waiting.any(axis=1)[self._usual_order]].tolist():
+            for node in self._usual_order[waiting[self._usual_order].any(axis=1)].tolist():
                 places = waiting[node].nonzero()[0]
                 blocked = waiting[parents[node, places].T, places].any(axis=0)
                 if not blocked.all():
