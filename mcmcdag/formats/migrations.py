@@ -5,7 +5,7 @@ from typing import Any
 
 from mcmcdag.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def has_digest(version: int) -> bool:
@@ -49,7 +49,7 @@ def _from_version_1(kind: str, metadata: dict[str, Any]) -> None:
         audit["sets"], audit["cases"] = [], {}
     if kind == "checkpoint":
         usual = {"mc3": 0.4, "rev": 0.2, "mbr": 0.05, "block": 0.28, "reorder": 0.07}
-        metadata |= {"move_names": list(usual), "layer_searches": 0}
+        metadata["move_names"] = list(usual)
         metadata["default_moves"] = metadata["options"]["moves"] == usual
     if kind == "network":
         metadata |= {"intervened": [], "allowed": None, "residuals": None}
@@ -63,4 +63,14 @@ def _from_version_1(kind: str, metadata: dict[str, Any]) -> None:
             family["group_sd"] = 0.0
 
 
-_STEPS = {1: _from_version_1}
+def _from_version_2(kind: str, metadata: dict[str, Any]) -> None:
+    if kind == "checkpoint":
+        # The lattice move takes the place of the layers move, once the run has searched again.
+        renamed = {"layers": "lattice"}
+        moves = metadata["options"]["moves"]
+        metadata["options"]["moves"] = {renamed.get(name, name): moves[name] for name in moves}
+        metadata["move_names"] = [renamed.get(name, name) for name in metadata["move_names"]]
+        metadata |= {"tries": 0.0, "searches": 0}
+
+
+_STEPS = {1: _from_version_1, 2: _from_version_2}

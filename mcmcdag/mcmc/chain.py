@@ -10,10 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmcdag.jit import kernel
-from mcmcdag.mcmc.lattice.layers import Layers
 from mcmcdag.mcmc.moves.block import Links, plan_block
 from mcmcdag.mcmc.moves.covered import reverse_covered
-from mcmcdag.mcmc.moves.layers import try_layers
+from mcmcdag.mcmc.moves.lattice import GraphLaw, Paths, new_paths, try_lattice
 from mcmcdag.mcmc.moves.mbr import plan_mbr
 from mcmcdag.mcmc.moves.mc3 import MEMO_SLOTS, Memo, try_mc3
 from mcmcdag.mcmc.moves.redraw import FORWARD, redraw
@@ -25,8 +24,8 @@ from mcmcdag.mcmc.target import Target
 from mcmcdag.mcmc.tempering import Tarjan, swap_components
 from mcmcdag.streams import accepts, uniform
 
-MOVES = ("mc3", "rev", "mbr", "block", "reorder", "covered", "layers")
-_MC3, _REV, _MBR, _BLOCK, _REORDER, _COVERED, _LAYERS = range(len(MOVES))
+MOVES = ("mc3", "rev", "mbr", "block", "reorder", "covered", "lattice")
+_MC3, _REV, _MBR, _BLOCK, _REORDER, _COVERED, _LATTICE = range(len(MOVES))
 
 
 class Chain(NamedTuple):
@@ -73,8 +72,8 @@ class Segment(NamedTuple):
         What blocks grow along.
     max_reorder : int
         The most nodes in a reorder move, from `USUAL_MAX_REORDER` to `LANES`.
-    layers : Layers
-        What layer moves draw from.
+    law, tries : GraphLaw, float
+        What lattice moves draw from, and the graphs that each proposes on average.
     """
 
     start: int
@@ -87,7 +86,8 @@ class Segment(NamedTuple):
     shares: np.ndarray
     links: Links
     max_reorder: int
-    layers: Layers
+    law: GraphLaw
+    tries: float
 
 
 class SegmentResult(NamedTuple):
@@ -109,6 +109,7 @@ class Workspace(NamedTuple):
     tarjan: Tarjan
     tables: Tables
     memo: Memo
+    paths: Paths
 
 
 def new_chain(families: np.ndarray, stream: np.ndarray) -> Chain:
@@ -146,6 +147,7 @@ def open_segment(
             _unshared((LANES,), float),
         ),
         Memo(np.full(MEMO_SLOTS, -1), np.empty(MEMO_SLOTS, np.int32), np.empty((MEMO_SLOTS, 2))),
+        new_paths(segment.law),
     )
     noted = segment.stop // segment.thin - segment.start // segment.thin
     result = SegmentResult(chain, np.empty((noted, nodes), np.int32), np.empty(noted, np.int8))
@@ -187,8 +189,10 @@ def _take_steps(
             move = _MC3
             size = try_mc3(target, graph, proposal, power, workspace.reach, workspace.memo, stream)
         elif chance >= shares[_COVERED]:
-            move = _LAYERS
-            size = try_layers(target.ranked, segment.layers, graph.families, proposal, stream)
+            move = _LATTICE
+            size = try_lattice(
+                segment.law, segment.tries, graph.families, proposal, workspace.paths, stream
+            )
         elif chance >= shares[_REORDER]:
             move, size, turned = _COVERED, 0, reverse_covered(target, graph, power, stream)
         else:

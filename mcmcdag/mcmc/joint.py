@@ -274,7 +274,8 @@ def _advance_unnoted(
         segment.shares,
         segment.links,
         segment.max_reorder,
-        segment.layers,
+        segment.law,
+        segment.tries,
     )
     advance(target, part, workspace, result)
 
@@ -316,12 +317,7 @@ def _advance_jointly(
             # The bit sets of these graphs go unread, and are built afresh before the next step.
             swap_components(
                 Target(
-                    target.parents,
-                    excess.values,
-                    target.penalties,
-                    target.lookup,
-                    target.lists,
-                    target.ranked,
+                    target.parents, excess.values, target.penalties, target.lookup, target.lists
                 ),
                 Graph(families, workspace.children[0], workspace.edges[0]),
                 Graph(first_rung, workspace.children[1], workspace.edges[1]),

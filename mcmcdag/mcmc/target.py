@@ -12,7 +12,6 @@ import numpy as np
 
 from mcmcdag.cache.families import Families, FamilyIndex, index_families
 from mcmcdag.jit import kernel
-from mcmcdag.mcmc.lattice.sums import RankedSets, rank_sets
 
 # Whatever lies below this counts as gain, so that exp(penalty) cannot underflow.
 _LOWEST_PENALTY = -50.0
@@ -68,7 +67,6 @@ class Target(NamedTuple):
     penalties: np.ndarray
     lookup: FamilyIndex
     lists: Lists
-    ranked: RankedSets
 
 
 def build_target(families: Families, log_weights: np.ndarray, cores: np.ndarray) -> Target:
@@ -76,8 +74,7 @@ def build_target(families: Families, log_weights: np.ndarray, cores: np.ndarray)
     penalties = np.maximum(log_weights - log_weights[cores], _LOWEST_PENALTY)
     gains = np.where(penalties > _LOWEST_PENALTY, log_weights[cores], log_weights - penalties)
     lists = _build_lists(families, gains, penalties)
-    lookup, ranked = index_families(families), rank_sets(families, log_weights)
-    return Target(families.parents, gains, penalties, lookup, lists, ranked)
+    return Target(families.parents, gains, penalties, index_families(families), lists)
 
 
 def _build_lists(families: Families, gains: np.ndarray, penalties: np.ndarray) -> Lists:

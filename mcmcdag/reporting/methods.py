@@ -24,6 +24,9 @@ _MOVES = {
     "reorder": "joint redraws under a new order of several nodes, guided by dynamic programming "
     "(reorder moves)",
     "covered": "reversals within an equivalence class (covered edges; Chickering 1995)",
+    "lattice": "proposals of a whole graph from sums over likely orders of the nodes (lattice "
+    "moves; after Eaton and Murphy 2007)",
+    # Posteriors of format version 2 were drawn with this move.
     "layers": "draws of a whole graph from exact sums over likely partitions of the nodes "
     "(layers; Kuipers and Moffa 2017)",
 }

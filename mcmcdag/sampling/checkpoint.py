@@ -13,18 +13,18 @@ from mcmcdag.formats.files import PathLike, as_path, reserved
 from mcmcdag.formats.netcdf import Stored, read_netcdf, write_netcdf
 from mcmcdag.mcmc.chain import MOVES, Chain
 from mcmcdag.mcmc.joint import JointState
-from mcmcdag.mcmc.lattice.layers import no_layers, weigh_layers
+from mcmcdag.mcmc.lattice.orders import build_lattice
+from mcmcdag.mcmc.moves.lattice import GraphLaw, no_law
+from mcmcdag.sampling.lattice_trial import tilted_sets
 from mcmcdag.sampling.options import Options
 from mcmcdag.sampling.problem import Problem
 from mcmcdag.sampling.run_state import RunState, Trace
 
 # The saved name of each number in a `RunState`.
-_COUNTERS = {name: name for name in ("stage", "step", "stop", "thin", "burn_in", "rounds")}
-_COUNTERS |= {
-    "restart_after": "patience",
-    "max_reorder": "largest",
-    "layer_searches": "layer_searches",
-}
+_COUNTERS = {
+    name: name
+    for name in ("stage", "step", "stop", "thin", "burn_in", "rounds", "tries", "searches")
+} | {"restart_after": "patience", "max_reorder": "largest"}
 _AXES = {
     "chain_families": ("chain", "rung", "node"),
     "chain_stream": ("chain", "stream_word"),
@@ -46,6 +46,7 @@ _JOINT_AXES = {
     "joint_fills": ("chain", "fill"),
     "joint_stream": ("chain", "stream_word"),
 }
+_LAW_AXES = {"sets": ("lattice_set",), "tilts": ("node", "parent")}
 # Saved as rows of the cache, which do not depend on what pruning keeps.
 _GRAPHS = ("chain_families", "linked", "graphs", "joint_families")
 _REMEDY = "Repeat the original call, or give another checkpoint path."
@@ -99,14 +100,15 @@ class Checkpoint:
         if self._saved is None:
             return None
         metadata = self._saved.metadata
-        names = _axes(problem, metadata["layer_searches"])
+        names = _axes(problem, metadata["tries"])
         arrays = {name: self._saved.groups["run"][name].to_numpy() for name in names}
         counts = np.zeros((*arrays["chain_moves"].shape[:2], len(MOVES)), np.int64)
         counts[..., [MOVES.index(name) for name in metadata["move_names"]]] = arrays["chain_moves"]
         arrays["chain_moves"] = counts
-        layers = no_layers()
-        if metadata["layer_searches"]:
-            layers = weigh_layers(problem.target.ranked, arrays["layer_bounds"]).layers
+        law = no_law()
+        if metadata["tries"]:
+            ranked = tilted_sets(problem, arrays["tilts"])
+            law = GraphLaw(arrays["tilts"], ranked, build_lattice(ranked, arrays["sets"]).lattice)
         for name in arrays.keys() & _GRAPHS:
             arrays[name] = np.searchsorted(problem.kept, arrays[name]).astype(np.int32)
         chains = zip(*(arrays[f"chain_{field}"] for field in Chain._fields), strict=True)
@@ -117,7 +119,7 @@ class Checkpoint:
             ladder=arrays["ladder"],
             linked=arrays["linked"],
             focus=arrays["focus"],
-            layers=layers,
+            law=law,
             graphs=(arrays["graphs"],),
             jumps=(arrays["jumps"],),
             trace=Trace(*(arrays[f"trace_{field}"] for field in Trace._fields)),
@@ -138,7 +140,8 @@ class Checkpoint:
             "ladder": state.ladder,
             "linked": state.linked,
             "focus": state.focus,
-            "layer_bounds": state.layers.bounds,
+            "sets": state.law.lattice.sets,
+            "tilts": state.law.tilts,
             "graphs": state.graphs[0],
             "jumps": state.jumps[0],
         }
@@ -150,7 +153,7 @@ class Checkpoint:
         metadata = {name: getattr(state, field) for field, name in _COUNTERS.items()}
         metadata |= {"fingerprint": self._fingerprint, "options": problem.options.plain()}
         metadata |= {"move_names": MOVES, "default_moves": problem.options.has_default_moves}
-        axes = _axes(problem, state.layer_searches)
+        axes = _axes(problem, state.tries)
         group = xr.Dataset({name: (axes[name], arrays[name]) for name in axes})
         try:
             write_netcdf(self.path, Stored("checkpoint", metadata, {"run": group}))
@@ -161,9 +164,9 @@ class Checkpoint:
                 warnings.warn(f"{error} The run goes on, and will try again.", stacklevel=1)
 
 
-def _axes(problem: Problem, layer_searches: int) -> dict[str, tuple[str, ...]]:
+def _axes(problem: Problem, tries: float) -> dict[str, tuple[str, ...]]:
     axes = _AXES | _JOINT_AXES if problem.blanks else _AXES
-    return axes | {"layer_bounds": ("layer", "bound")} if layer_searches else axes
+    return axes | _LAW_AXES if tries else axes
 
 
 @contextmanager

@@ -16,7 +16,7 @@ DEFAULT_MOVES = {
     "block": 0.3,
     "reorder": 0.05,
     "covered": 0.1,
-    "layers": 0.1,
+    "lattice": 0.1,
 }
 _STARTS = ("random", "empty", "hill_climb")
 _MOST_CHAINS = 1000

@@ -184,10 +184,10 @@ def _check_time_left(cache: ScoreCache, share: float) -> None:
 
 
 def _shares(moves: dict[str, float]) -> np.ndarray:
-    # Layers are weighed for the first rung. Reorder and covered moves need no heat, so hot rungs
+    # A lattice is weighed for the first rung. Reorder and covered moves need no heat, so hot rungs
     # do without them too if they can. Their turns go to the cheapest move.
     hot = dict(moves)
-    spared = hot.pop("layers", 0.0)
+    spared = hot.pop("lattice", 0.0)
     if "mc3" in moves or "block" in moves:
         spared += hot.pop("reorder", 0.0) + hot.pop("covered", 0.0)
         hot["mc3" if "mc3" in moves else "block"] += spared

@@ -7,7 +7,7 @@ import numpy as np
 
 from mcmcdag.mcmc.chain import Chain, SegmentResult
 from mcmcdag.mcmc.joint import JointState
-from mcmcdag.mcmc.lattice.layers import Layers
+from mcmcdag.mcmc.moves.lattice import GraphLaw
 
 COOLING, TUNING, SAMPLING, FINISHED = "cooling", "tuning", "sampling", "finished"
 
@@ -47,8 +47,8 @@ class RunState:
         The graphs whose edges blocks grow along.
     focus : numpy.ndarray
         How often blocks begin at each node, relative to the mean.
-    layers, layer_searches : Layers, int
-        What layer moves draw from, and the number of searches that have gone into it.
+    law, tries, searches : GraphLaw, float, int
+        What lattice moves draw from, the graphs that each proposes, and the searches made for it.
     graphs, jumps : tuple of numpy.ndarray
         What was noted in this stage, in pieces that are each chain by draw.
     trace : Trace
@@ -69,8 +69,9 @@ class RunState:
     ladder: np.ndarray
     linked: np.ndarray
     focus: np.ndarray
-    layers: Layers
-    layer_searches: int
+    law: GraphLaw
+    tries: float
+    searches: int
     graphs: tuple[np.ndarray, ...]
     jumps: tuple[np.ndarray, ...]
     trace: Trace

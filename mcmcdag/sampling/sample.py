@@ -81,7 +81,7 @@ def sample(
         Seconds for the whole call, not counting compilation, after which the run returns what
         it has. A table that cannot be scored in that time is refused.
     moves : mapping, optional
-        Relative weights of "mc3", "rev", "mbr", "block", "reorder", "covered" and "layers".
+        Relative weights of "mc3", "rev", "mbr", "block", "reorder", "covered" and "lattice".
     temperatures : int or "auto"
         The rungs of each chain's tempering ladder. 1 is a plain chain.
     heating : float

@@ -12,12 +12,13 @@ import numpy as np
 
 from mcmcdag.mcmc.chain import MOVES, Segment, new_chain, power_at
 from mcmcdag.mcmc.joint import JointState
-from mcmcdag.mcmc.lattice.layers import no_layers
 from mcmcdag.mcmc.lattice.sums import MOST_NODES
 from mcmcdag.mcmc.moves.block import link_nodes
+from mcmcdag.mcmc.moves.lattice import no_law
 from mcmcdag.mcmc.moves.reorder import LANES, USUAL_MAX_REORDER
 from mcmcdag.mcmc.tempering import respace
-from mcmcdag.sampling.layer_search import search_layers
+from mcmcdag.sampling.lattice_search import FEW_NODES, search_lattice
+from mcmcdag.sampling.lattice_trial import ladder_work, may_gain
 from mcmcdag.sampling.problem import Problem
 from mcmcdag.sampling.run_state import COOLING, FINISHED, SAMPLING, TUNING, RunState, Trace
 from mcmcdag.sampling.stopping import FEWEST_SWEEPS, ConvergenceCheck
@@ -38,10 +39,8 @@ _FIRST_LADDER_RANGE = 120.0
 _FEWEST_RUNGS = 3
 _EVEN_SHARE = 0.3
 _NOTED_IN_WARMUP = 500
-# With more nodes, the default mix searches for layers only if the chains mix slowly.
-_ALWAYS_LAYERS = 32
-_OLDER_SHARE, _MOST_LISTED_DRAWS = 0.8, 20_000
-_LEAST_ACCEPTANCE, _GOOD_ACCEPTANCE, _MANY_SEARCHES = 0.005, 0.03, 10
+# A chain that makes under this share of another's jumps is stranded, and worth a few searches.
+_STRANDED_SHARE, _MOST_RESCUES = 0.25, 4
 _SLOW_SWEEPS = 1.5 * FEWEST_SWEEPS
 _MOST_DRAWS = 2**19
 _MOST_CELLS = 2**25
@@ -80,8 +79,9 @@ def initial_state(problem: Problem) -> RunState:
         ladder=ladder,
         linked=problem.optimum[None],
         focus=np.ones(len(problem.nodes)),
-        layers=no_layers(),
-        layer_searches=0,
+        law=no_law(),
+        tries=0.0,
+        searches=0,
         graphs=(np.empty((options.chains, 0, len(problem.nodes)), np.int32),),
         jumps=(nothing,),
         trace=Trace(np.empty(0, np.int64), np.empty(0), nothing.astype(float), nothing),
@@ -104,7 +104,8 @@ def next_segment(problem: Problem, state: RunState, steps: int) -> Segment:
         shares=problem.shares,
         links=link_nodes(problem.families.parents, state.linked, state.focus),
         max_reorder=state.max_reorder,
-        layers=state.layers,
+        law=state.law,
+        tries=state.tries,
     )
 
 
@@ -116,8 +117,8 @@ def next_stage(problem: Problem, state: RunState) -> tuple[RunState, Convergence
         return _after_sampling(problem, state, check), check
     if state.stage == COOLING:
         state = _joint_at_first_rung(_first_chain_at_optimum(problem, state))
-        if len(problem.nodes) <= _ALWAYS_LAYERS or not problem.options.has_default_moves:
-            state = _with_more_layers(problem, state)
+        if len(problem.nodes) <= FEW_NODES or not problem.options.has_default_moves:
+            state = _with_lattice(problem, state, math.inf)
     elif state.step >= _TUNING * problem.sweep:
         state = _retuned(problem, state)
     if state.rounds:
@@ -182,31 +183,34 @@ def _retuned(problem: Problem, state: RunState) -> RunState:
     logger.info("Tuning suggests %.0f sweeps.", check.sweeps_needed)
     if check.sweeps_needed > _SLOW_SWEEPS:
         state = replace(state, focus=_refocused(state.focus, check.node_errors()))
-        state = _with_more_layers(problem, state)
+        if not state.searches or (_has_stranded_chain(state) and state.searches <= _MOST_RESCUES):
+            state = _with_lattice(problem, state, check.sweeps_needed)
+            # The chains need a round in which to reach any modes that the search has found.
+            state = replace(state, rounds=max(state.rounds, int(state.tries > 0)))
     return state
 
 
-def _with_more_layers(problem: Problem, state: RunState) -> RunState:
-    """Search for the layers of likely graphs, beginning with what the chains have seen."""
-    if "layers" not in problem.options.moves or len(problem.nodes) > MOST_NODES:
-        return state
-    # Many loosely linked nodes make too many layers to list.
-    if state.layer_searches and _layer_acceptance(state) < _LEAST_ACCEPTANCE:
-        return state
-    # Listing where a chain now stands would open a one-way exit from its mode, however heavy that
-    # is, and the chains would then agree falsely. So the latest graphs are left out.
-    noted = state.graphs[0][:, : int(_OLDER_SHARE * state.graphs[0].shape[1])]
-    noted = noted[:, :: noted[..., 0].size // _MOST_LISTED_DRAWS + 1]
-    graphs = np.vstack([problem.optimum, *noted])
-    rng = np.random.default_rng([problem.options.seed or 0, state.layer_searches])
-    layers = search_layers(problem, state.layers, graphs, state.layer_searches, rng)
-    return replace(state, layers=layers, layer_searches=state.layer_searches + 1)
+def _has_stranded_chain(state: RunState) -> bool:
+    jumps = np.array([chain.moves[1, MOVES.index("lattice")] for chain in state.chains])
+    return state.tries > 0 and jumps.min() <= _STRANDED_SHARE * jumps.max()
 
 
-def _layer_acceptance(state: RunState) -> float:
-    """Return the share of this stage's layer moves that changed the graph."""
-    tried, changed = np.sum([chain.moves for chain in state.chains], 0)[:, MOVES.index("layers")]
-    return changed / max(tried, 1)
+def _with_lattice(problem: Problem, state: RunState, sweeps_needed: float) -> RunState:
+    """Search for a law of graphs, if its moves could end the run sooner than `sweeps_needed`."""
+    options = problem.options
+    work = math.inf if state.tries else ladder_work(problem, len(state.ladder), sweeps_needed)
+    usable = "lattice" in options.moves and len(problem.nodes) <= MOST_NODES
+    if not usable or not may_gain(problem, work):
+        return state
+    rng = np.random.default_rng([options.seed or 0, state.searches])
+    found = search_lattice(problem, next_segment(problem, state, 0), state.graphs[0], work, rng)
+    state = replace(state, searches=state.searches + 1)
+    if found is None:
+        return state
+    # Where the jumps are worth their work, hot rungs are not.
+    if work < math.inf and options.temperatures is None:
+        state = _with_rungs(state, state.ladder[:1])
+    return replace(state, law=found[0], tries=found[1])
 
 
 def _tune(problem: Problem, state: RunState) -> RunState:
@@ -229,14 +233,11 @@ def _after_sampling(problem: Problem, state: RunState, check: ConvergenceCheck) 
         logger.info("Restart after %d steps of sampling: %s.", state.step, cause)
         focus = _refocused(state.focus, check.node_errors())
         state = replace(state, rounds=_TUNING_ROUNDS, restart_after=3 * state.step, focus=focus)
-        # Where layer moves work, listing the chains' modes joins them at less cost than heat.
-        listing = (
-            _layer_acceptance(state) > _GOOD_ACCEPTANCE and state.layer_searches < _MANY_SEARCHES
-        )
-        state = _with_more_layers(problem, state)
-        return _tune(
-            problem, _with_hotter_rungs(problem, state) if stuck and not listing else state
-        )
+        rungs = len(state.ladder)
+        state = _with_lattice(problem, state, check.sweeps_needed)
+        if stuck and len(state.ladder) == rungs:
+            state = _with_hotter_rungs(problem, state)
+        return _tune(problem, state)
     if options.draws is None and state.draws == most_draws(problem):
         state = state.halved()
     return replace(state, stop=_next_check(problem, state))
@@ -249,14 +250,18 @@ def _refocused(focus: np.ndarray, errors: np.ndarray) -> np.ndarray:
 
 
 def _with_hotter_rungs(problem: Problem, state: RunState) -> RunState:
-    """Allow larger blocks, and add a hotter rung or two that start from the hottest graph."""
+    """Allow larger blocks, and add a hotter rung or two."""
     state = replace(state, max_reorder=min(state.max_reorder + 2, LANES))
     hotter = state.ladder[-1] * _RUNG_RATIO ** np.arange(1, 3)
     hotter = hotter[hotter >= _lowest_power(problem)]
     if problem.options.temperatures or not len(hotter):
         return state
-    ladder = np.append(state.ladder, hotter)
-    logger.info("Ladder extended to %s.", ladder.round(4))
+    return _with_rungs(state, np.append(state.ladder, hotter))
+
+
+def _with_rungs(state: RunState, ladder: np.ndarray) -> RunState:
+    """Shorten or lengthen the ladder. New rungs start from the hottest graph."""
+    logger.info("Ladder changed to %s.", ladder.round(4))
     rungs = np.minimum(np.arange(len(ladder)), len(state.ladder) - 1)
     chains = tuple(new_chain(chain.families[rungs], chain.stream) for chain in state.chains)
     return replace(state, ladder=ladder, chains=chains)

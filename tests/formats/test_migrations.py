@@ -95,7 +95,7 @@ def test_files_of_version_2_give_the_answers_of_the_release_that_saved_them():
 
 
 @pytest.mark.filterwarnings("ignore::mcmcdag.ConvergenceWarning")
-def test_a_checkpoint_of_version_2_resumes_with_its_blanks_and_layers(tmp_path):
+def test_a_checkpoint_of_version_2_resumes_with_its_blanks_and_without_its_layers(tmp_path):
     path, cache = shutil.copy(SAVED / "checkpoint_v2.nc", tmp_path), md.load(SAVED / "cache_v2.nc")
     saved = netcdf.read_netcdf(path).groups["run"]
     graphs = saved["graphs"].to_numpy()

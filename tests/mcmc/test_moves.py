@@ -30,7 +30,7 @@ SAMPLERS = {
     "block": {"moves": {"block": 1}, "temperatures": 1},
     "reorder": {"moves": {"reorder": 1}, "temperatures": 1},
     "covered": {"moves": {"mc3": 1, "covered": 1}, "temperatures": 1},
-    "layers": {"moves": {"mc3": 1, "layers": 1}, "temperatures": 1},
+    "lattice": {"moves": {"mc3": 1, "lattice": 1}, "temperatures": 1},
     "ladder": {"moves": {"mc3": 1}, "temperatures": 3},
     "default": {},
 }
@@ -127,8 +127,8 @@ def test_planted_faults_fail_the_checks(tmp_path):
         "chain.py": (decision, small + no_normalisers + decision),
         "tempering.py": ("log_ratio += gap *", "log_ratio += 0.25 * gap *"),
         "moves/covered.py": ("power * gain + penalty", "power * gain + 0.5 * penalty"),
-        # Forgets that a node needs a parent in the layer before.
-        "moves/layers.py": ("latest, log_sum, stream)", "earlier, log_sum, stream)"),
+        # Counts one order of a graph, and not all.
+        "moves/lattice.py": ("covers[rest] += cover", "covers[rest] = cover"),
         # Overlooks the paths that leave a block.
         "moves/reorder.py": ("[64 * word + lowest_bit(reached)] |=", "[tables.block[place]] |="),
         # Reads the parents that have no bit from the wrong entry.
@@ -173,7 +173,7 @@ def test_plain_python_gives_the_draws_of_compiled_code_without_warnings():
     assert printed.strip() == short_run()
 
 
-@pytest.mark.parametrize("sampler", [name for name in SAMPLERS if name != "layers"])
+@pytest.mark.parametrize("sampler", [name for name in SAMPLERS if name != "lattice"])
 def test_moves_are_right_across_the_boundary_between_words(sampler):
     """Four live nodes at places 62 to 65, among 66 that can have no edges."""
     scores = random_scores(7)

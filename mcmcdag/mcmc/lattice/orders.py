@@ -3,9 +3,9 @@
 An order is a path through the lattice of subsets, from all nodes down to none: an *arc* takes away
 the last node v of a set S. With ``A_v(U)`` the weight of v's parent sets inside U, the DAGs on S in
 which v is a sink weigh ``H(S - v) A_v(S - v)``. A DAG is counted once for each of its k sinks, so
-``H(S)`` is the sum over v of that weight times the mean of ``1 / k``. The mean is estimated from
-the chance that each other node is a sink too. Only the sets that the posterior is likely to pass
-through are kept. This law is only a guide: its graphs say which layers are worth listing.
+``H(S)`` is the sum over v of that weight times the arc's *share*, the mean of ``1 / k``. The mean
+is estimated from the chance that each other node is a sink too. Only the sets that the posterior is
+likely to pass through are kept. `mcmcdag.mcmc.moves.lattice` corrects for both.
 """
 
 import math
@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmcdag.jit import kernel
-from mcmcdag.mcmc.lattice.sums import NO_NODES, RankedSets, scan_sets
+from mcmcdag.mcmc.lattice.sums import RankedSets, scan_sets
 
 # An order is drawn through a set by this power of its probability, unless that is rare.
 _FLATTENING, _RARE = 0.4, 1e-7
@@ -31,10 +31,10 @@ class Lattice(NamedTuple):
         Each set's first arc.
     nodes, rests : numpy.ndarray
         By arc: the node that comes last, and the position of the set without it.
-    log_sums : numpy.ndarray
-        By arc: the log of ``A`` for that node and set.
-    chances : numpy.ndarray
-        By arc: its probability among the arcs of its set.
+    log_sums, floors : numpy.ndarray
+        By arc: the log of ``A`` for that node and set, and the least log weight that it counts.
+    shares, chances : numpy.ndarray
+        By arc: its share, and its probability among the arcs of its set.
     """
 
     sets: np.ndarray
@@ -42,6 +42,8 @@ class Lattice(NamedTuple):
     nodes: np.ndarray
     rests: np.ndarray
     log_sums: np.ndarray
+    floors: np.ndarray
+    shares: np.ndarray
     chances: np.ndarray
 
 
@@ -51,6 +53,11 @@ class WeighedLattice(NamedTuple):
     lattice: Lattice
     visits: np.ndarray
     log_evidence: float
+
+
+def no_lattice() -> Lattice:
+    """Return the lattice of a run that has none."""
+    return _connect(np.zeros(0, np.int64), 1)[0]
 
 
 def build_lattice(ranked: RankedSets, sets: np.ndarray) -> WeighedLattice:
@@ -98,14 +105,14 @@ def _connect(sets: np.ndarray, count: int) -> tuple[Lattice, np.ndarray]:
         found = sets[places] == wanted
         owners.append(holding[found])
         rests.append(places[found].astype(np.int32))
-        nodes.append(np.full(found.sum(), node))
+        nodes.append(np.full(found.sum(), node, np.int8))
     owner = np.concatenate(owners)
     by_set = np.argsort(owner, kind="stable")
     starts = np.concatenate([[0], np.cumsum(np.bincount(owner, minlength=len(sets)))])
     arcs = np.concatenate(nodes)[by_set], np.concatenate(rests)[by_set]
     by_node = np.empty_like(by_set)
     by_node[by_set] = np.arange(len(by_set))
-    return Lattice(sets, starts, *arcs, *np.zeros((2, len(owner)))), by_node
+    return Lattice(sets, starts, *arcs, *np.ones((4, len(owner)))), by_node
 
 
 @kernel(allocates=False)
@@ -117,10 +124,12 @@ def _weigh(
     sink_chances: np.ndarray,
     visits: np.ndarray,
 ) -> None:
-    sets, starts, nodes, rests, log_sums, chances = lattice
+    sets, starts, nodes, rests, log_sums, floors, shares, chances = lattice
     # Going node by node keeps its parent sets in the processor's cache.
     for arc in by_node:
-        log_sums[arc] = scan_sets(ranked, nodes[arc], sets[rests[arc]], NO_NODES, math.inf)[0]
+        log_sums[arc], floors[arc], _ = scan_sets(
+            ranked, np.int64(nodes[arc]), sets[rests[arc]], math.inf
+        )
     for place in range(1, len(sets)):
         first, stop = starts[place], starts[place + 1]
         top, total = -math.inf, 0.0
@@ -128,12 +137,14 @@ def _weigh(
             top = max(top, log_totals[rests[arc]] + log_sums[arc])
         if top == -math.inf:
             log_totals[place] = top
+            for arc in range(first, stop):
+                chances[arc] = 0.0
             continue
         for arc in range(first, stop):
             sink_chances[arc] = math.exp(log_totals[rests[arc]] + log_sums[arc] - top)
             if sink_chances[arc] > 1e-12:
-                share = _share_of_sinks(lattice, sink_chances, place, arc)
-                chances[arc] = sink_chances[arc] * share
+                shares[arc] = _share_of_sinks(lattice, sink_chances, place, arc)
+            chances[arc] = sink_chances[arc] * shares[arc]
             total += chances[arc]
         for arc in range(first, stop):
             chances[arc] /= total

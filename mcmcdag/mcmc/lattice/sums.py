@@ -11,11 +11,8 @@ import numpy as np
 
 from mcmcdag.cache.families import Families, parent_bits
 from mcmcdag.jit import kernel, lowest_bit, unsigned
-from mcmcdag.streams import uniform
 
 MOST_NODES = 63
-# Typed, so that `scan_sets` is compiled only once.
-NO_NODES = np.int64(0)
 # Sets that lie this far below the heaviest one allowed, in log weight, are not counted.
 _DEPTH = 10.0
 
@@ -51,9 +48,7 @@ class RankedSets(NamedTuple):
 
 
 def rank_sets(families: Families, log_weights: np.ndarray) -> RankedSets:
-    """Arrange `families` for `scan_sets`. With too many nodes, one empty set stands in for them."""
-    if len(families.offsets) - 1 > MOST_NODES:
-        families, log_weights = Families(np.arange(2), np.full((1, 1), -1, np.int16)), np.zeros(1)
+    """Arrange `families` for `scan_sets`."""
     counts, children = np.diff(families.offsets), families.children
     starts = np.concatenate([[0], np.cumsum(-(-counts // 64))])
     places = np.arange(len(children)) + (64 * starts - families.offsets)[children]
@@ -74,14 +69,21 @@ def rank_sets(families: Families, log_weights: np.ndarray) -> RankedSets:
     )
 
 
+@kernel(inline=True)
+def sets_without(sets: RankedSets, word: int, banned: int) -> int:
+    """Mark the sets of this word that hold no `banned` variable."""
+    held = 0
+    while banned:
+        held |= sets.holders[unsigned(word), unsigned(lowest_bit(banned))]
+        banned &= banned - 1
+    return ~held
+
+
 @kernel(allocates=False)
-def scan_sets(
-    sets: RankedSets, node: int, allowed: int, needed: int, level: float
-) -> tuple[float, float, int]:
+def scan_sets(sets: RankedSets, node: int, allowed: int, level: float) -> tuple[float, float, int]:
     """Add up the weights of the node's sets within `allowed`, until the log sum passes `level`.
 
-    Unless `needed` is empty, a set must hold one of its members. Returns the log sum, the least log
-    weight that counts, and the row of the last set added.
+    Returns the log sum, the least log weight that counts, and the row of the last set added.
     """
     banned = ~allowed & ((1 << sets.holders.shape[1]) - 1) & ~(1 << node)
     top, floor, total, enough, row = -math.inf, -math.inf, 0.0, math.inf, -1
@@ -91,14 +93,7 @@ def scan_sets(
             continue
         if sets.leaders[at] < floor:
             break
-        fits, left = np.int64(needed != 0) - 1, needed
-        while left:
-            fits |= sets.holders[at, unsigned(lowest_bit(left))]
-            left &= left - 1
-        left = banned
-        while left:
-            fits &= ~sets.holders[at, unsigned(lowest_bit(left))]
-            left &= left - 1
+        fits = sets_without(sets, word, banned)
         # A word can span more than a float's range, so the first sum is made without `shares`.
         direct = row < 0
         scale = 0.0 if direct or not fits else math.exp(sets.leaders[at] - top)
@@ -114,26 +109,4 @@ def scan_sets(
             row = sets.rows[at, bit]
             if total > enough:
                 return level, floor, row
-    return (top + math.log(total) if row >= 0 else -math.inf), floor, row
-
-
-@kernel(inline=True)
-def draw_set(
-    sets: RankedSets, node: int, allowed: int, needed: int, log_sum: float, stream: np.ndarray
-) -> int:
-    """Draw the row of one of the sets that make up `log_sum`, in proportion to its weight."""
-    return scan_sets(sets, node, allowed, needed, log_sum + math.log(uniform(stream)))[2]
-
-
-@kernel(allocates=False)
-def draw_sets(
-    sets: RankedSets, predecessors: np.ndarray, graphs: np.ndarray, stream: np.ndarray
-) -> None:
-    """Fill `graphs`, order by copy by node, given each order's predecessors of each node."""
-    # Going node by node keeps its parent sets in the processor's cache.
-    for node in range(predecessors.shape[1]):
-        for order in range(len(predecessors)):
-            allowed = predecessors[order, node]
-            log_sum = scan_sets(sets, node, allowed, NO_NODES, math.inf)[0]
-            for copy in range(graphs.shape[1]):
-                graphs[order, copy, node] = draw_set(sets, node, allowed, NO_NODES, log_sum, stream)
+    return (top + math.log(total), floor, row) if row >= 0 else (-math.inf, math.inf, row)

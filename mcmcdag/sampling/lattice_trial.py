@@ -1,0 +1,112 @@
+"""Trying a law of graphs out: how to tilt it, and whether its moves are worth their work."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mcmcdag.jit import kernel
+from mcmcdag.mcmc.chain import Segment, new_chain, run_segment
+from mcmcdag.mcmc.lattice.sums import RankedSets, rank_sets
+from mcmcdag.mcmc.moves.lattice import GraphLaw, Paths, find_cover, new_paths, propose_graph
+from mcmcdag.sampling.problem import Problem
+from mcmcdag.sampling.stopping import FEWEST_SWEEPS
+
+_PROPOSALS, _CHAINS, _SWEEPS = 400, 8, 16
+_TILT_PROPOSALS, _RIDGE = 5000, 10.0
+# Tries get about as much work as the other moves, within these bounds on the jumps of a sweep.
+_FEWEST_JUMPS, _MOST_JUMPS = 1.5, 4.0
+# However dear the tries, they get at most so many times that work.
+_MOST_WORK = 12
+# Work is reckoned, not timed, so that a seed settles the run. The unit is about a microsecond.
+_STEP_WORK, _FAMILY_WORK, _NODE_WORK, _SET_WORK = 0.6, 0.002, 0.4, 0.03
+_SEARCH_WORK = 3e5
+
+
+class Plan(NamedTuple):
+    """The mean tries of a lattice move, and the work of a chain that relies on those alone to jump."""
+
+    tries: float
+    work: float
+
+
+def tilted_sets(problem: Problem, tilts: np.ndarray) -> RankedSets:
+    """Rank the families by their weights in the target, with the `tilts` of their edges."""
+    families, target = problem.families, problem.target
+    # The extra column answers for the padding of a row.
+    added = np.pad(tilts, [(0, 0), (0, 1)])[families.children[:, None], families.parents]
+    return rank_sets(families, target.gains + target.penalties + added.sum(axis=1))
+
+
+def better_tilts(law: GraphLaw, rng: np.random.Generator) -> np.ndarray:
+    """Regress the log cover of proposed graphs on their edges, and take that away."""
+    graphs, log_covers, _ = _propose(law, _TILT_PROPOSALS, rng)
+    edges = law.ranked.masks[graphs][..., None] & (1 << np.arange(len(law.tilts))) != 0
+    varied = edges.any(axis=0) & ~edges.all(axis=0)
+    design = edges[:, varied].astype(np.float32)
+    # Counts are exact in any order of summing, so the number of threads cannot change them.
+    counts = design.sum(axis=0, dtype=float)
+    products = design.T @ design - np.outer(counts, counts) / len(design)
+    tilts = law.tilts.copy()
+    tilts[varied] -= np.linalg.solve(
+        products + _RIDGE * np.eye(len(counts)), (log_covers - log_covers.mean()) @ design
+    ).round(3)
+    return tilts
+
+
+def ladder_work(problem: Problem, rungs: int, sweeps: float) -> float:
+    """Reckon the work of a chain that makes no lattice moves."""
+    step_work = _STEP_WORK + _FAMILY_WORK * len(problem.kept) / len(problem.nodes)
+    return rungs * sweeps * problem.sweep * step_work
+
+
+def may_gain(problem: Problem, work: float) -> bool:
+    """Say whether a chain that needs so much `work` could be helped enough to pay for a search."""
+    return work > ladder_work(problem, 1, FEWEST_SWEEPS) + _SEARCH_WORK
+
+
+def plan_moves(problem: Problem, segment: Segment, law: GraphLaw, rng: np.random.Generator) -> Plan:
+    """Weigh proposals against each other, and see how many stay covered as chains wander off."""
+    graphs, log_covers, sets = _propose(law, _PROPOSALS, rng)
+    weights = np.exp(log_covers.min() - log_covers)
+    acceptance = np.minimum(weights[:, None], weights).mean() / weights.mean()
+    acceptance *= _covered_share(problem, segment, law, graphs[:_CHAINS], rng)
+    rung_work, moves = ladder_work(problem, 1, 1), problem.sweep * problem.options.moves["lattice"]
+    try_work = _NODE_WORK * len(problem.nodes) + _SET_WORK * sets.mean()
+    a_jump = 1 / max(acceptance, 1e-9)
+    wanted = np.clip(rung_work / try_work, _FEWEST_JUMPS * a_jump, _MOST_JUMPS * a_jump)
+    tries = min(wanted, _MOST_WORK * rung_work / try_work)
+    sweeps = FEWEST_SWEEPS * max(_FEWEST_JUMPS * a_jump / tries, 1)
+    return Plan(float(tries / moves), sweeps * (rung_work + tries * try_work))
+
+
+def _covered_share(
+    problem: Problem, segment: Segment, law: GraphLaw, starts: np.ndarray, rng: np.random.Generator
+) -> float:
+    stop, paths, covered = _SWEEPS * problem.sweep, new_paths(law), []
+    segment = segment._replace(start=0, stop=stop, thin=problem.sweep, cooling=0, tries=0.0)
+    for start in starts:
+        chain = new_chain(start[None], rng.bit_generator.random_raw(1))
+        graphs = run_segment(problem.target, chain, segment).graphs[_SWEEPS // 2 :]
+        covered += [find_cover(law, graph, paths)[0] > -np.inf for graph in graphs]
+    return float(np.mean(covered))
+
+
+def _propose(law: GraphLaw, count: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """Return graphs, their log covers, and the number of sets that each passes through."""
+    drawn = np.empty((count, len(law.tilts)), np.int32), np.empty(count), np.empty(count)
+    _fill_proposals(law, new_paths(law), *drawn, rng.bit_generator.random_raw(1))
+    return drawn
+
+
+@kernel(allocates=False)
+def _fill_proposals(
+    law: GraphLaw,
+    paths: Paths,
+    graphs: np.ndarray,
+    log_covers: np.ndarray,
+    sets: np.ndarray,
+    stream: np.ndarray,
+) -> None:
+    for number in range(len(graphs)):
+        propose_graph(law, graphs[number], stream)
+        log_covers[number], sets[number] = find_cover(law, graphs[number], paths)
