@@ -12,7 +12,7 @@ import numpy as np
 from mcmcdag.jit import kernel
 from mcmcdag.mcmc.moves.block import Links, plan_block
 from mcmcdag.mcmc.moves.covered import reverse_covered
-from mcmcdag.mcmc.moves.lattice import GraphLaw, Paths, new_paths, try_lattice
+from mcmcdag.mcmc.moves.lattice import GraphLaw, Paths, closes_cycle, new_paths, try_lattice
 from mcmcdag.mcmc.moves.mbr import plan_mbr
 from mcmcdag.mcmc.moves.mc3 import MEMO_SLOTS, Memo, try_mc3
 from mcmcdag.mcmc.moves.redraw import FORWARD, redraw
@@ -193,6 +193,8 @@ def _take_steps(
             size = try_lattice(
                 segment.law, segment.tries, graph.families, proposal, workspace.paths, stream
             )
+            if closes_cycle(graph, target.parents, proposal, size, workspace.reach):
+                size = 0
         elif chance >= shares[_REORDER]:
             move, size, turned = _COVERED, 0, reverse_covered(target, graph, power, stream)
         else:

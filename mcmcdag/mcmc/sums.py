@@ -41,7 +41,8 @@ class Envelope(NamedTuple):
 
 
 @kernel(inline=True)
-def _avoids(rows: np.ndarray, row: int, blocked: np.ndarray) -> bool:
+def avoids(rows: np.ndarray, row: int, blocked: np.ndarray) -> bool:
+    """Say whether a padded row of parents has no member in the bit set `blocked`."""
     for place in range(rows.shape[1]):
         parent = rows[unsigned(row), place]
         if parent < 0:
@@ -85,7 +86,7 @@ def envelope(
         entry = next_unmasked(lists, entry + 1, stop, mask)
         if entry == stop:
             break
-        if len(blocked) > 1 and not _avoids(lists.heads, entry, blocked):
+        if len(blocked) > 1 and not avoids(lists.heads, entry, blocked):
             continue
         at = unsigned(entry)
         if read == 0:
@@ -139,4 +140,4 @@ def draw_family(
     level = uniform(stream) * lists.masses[entry]
     first, last = lists.bundles[entry], lists.bundles[entry + 1] - 1
     family = lists.members[_first_above(lists.cumulative, 1.0, first, last, level)]
-    return family if _avoids(parents, family, blocked) else -1
+    return family if avoids(parents, family, blocked) else -1

@@ -46,7 +46,11 @@ _JOINT_AXES = {
     "joint_fills": ("chain", "fill"),
     "joint_stream": ("chain", "stream_word"),
 }
-_LAW_AXES = {"sets": ("lattice_set",), "tilts": ("node", "parent")}
+_LAW_AXES = {
+    "lattice_nodes": ("lattice_node",),
+    "sets": ("lattice_set",),
+    "tilts": ("lattice_node", "lattice_parent"),
+}
 # Saved as rows of the cache, which do not depend on what pruning keeps.
 _GRAPHS = ("chain_families", "linked", "graphs", "joint_families")
 _REMEDY = "Repeat the original call, or give another checkpoint path."
@@ -107,7 +111,7 @@ class Checkpoint:
         arrays["chain_moves"] = counts
         law = no_law()
         if metadata["tries"]:
-            ranked = tilted_sets(problem, arrays["tilts"])
+            ranked = tilted_sets(problem, arrays["lattice_nodes"], arrays["tilts"])
             law = GraphLaw(arrays["tilts"], ranked, build_lattice(ranked, arrays["sets"]).lattice)
         for name in arrays.keys() & _GRAPHS:
             arrays[name] = np.searchsorted(problem.kept, arrays[name]).astype(np.int32)
@@ -140,6 +144,7 @@ class Checkpoint:
             "ladder": state.ladder,
             "linked": state.linked,
             "focus": state.focus,
+            "lattice_nodes": state.law.ranked.nodes,
             "sets": state.law.lattice.sets,
             "tilts": state.law.tilts,
             "graphs": state.graphs[0],

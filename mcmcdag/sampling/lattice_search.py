@@ -11,6 +11,7 @@ import logging
 import numpy as np
 
 from mcmcdag.deadline import check_time
+from mcmcdag.graph.stack import reached
 from mcmcdag.mcmc.chain import Segment
 from mcmcdag.mcmc.lattice.annealing import anneal
 from mcmcdag.mcmc.lattice.orders import WeighedLattice, build_lattice, draw_orders
@@ -18,7 +19,7 @@ from mcmcdag.mcmc.lattice.sums import RankedSets, rank_sets
 from mcmcdag.mcmc.moves.lattice import GraphLaw, find_cover, new_paths
 from mcmcdag.sampling.lattice_trial import better_tilts, plan_moves, tilted_sets
 from mcmcdag.sampling.problem import Problem
-from mcmcdag.search.starts import sparsest_graph
+from mcmcdag.sampling.stopping import ConvergenceCheck
 
 logger = logging.getLogger(__name__)
 
@@ -40,26 +41,46 @@ _TRIAL_ROUND = 1
 # The lesser modes are many, so the lattice is then widened with these efforts.
 _WIDENING = (8, 16, 32)
 _OLDER_SHARE, _MOST_LOOKED_AT, _SEEDS_A_CHAIN = 0.8, 1000, 100
+# A link is firm if a chain has it this often, and a node is slow at this share of the worst error.
+_FIRM, _SLOW = 0.8, 0.5
 _MOST_SETS, _NEGLIGIBLE = 100_000, 1e-9
 
 
+def slow_parts(problem: Problem, check: ConvergenceCheck) -> np.ndarray:
+    """Return the nodes that firm links join to a slow one.
+
+    Each node that is left out could stand anywhere in an order, and would double the sets needed.
+    """
+    count, edges, errors = len(problem.nodes), check.edges, check.node_errors()
+    shares = np.zeros((count + 1, count, check.chains), np.float32)
+    shares[edges.parents, edges.children] = edges.counts.sum(axis=2) / check.length
+    shares[problem.families.parents[problem.sparsest].T, np.arange(count)] = 1
+    tails, heads = np.nonzero((shares[:-1] + shares[:-1].swapaxes(0, 1)).max(axis=2) >= _FIRM)
+    return np.flatnonzero(reached(tails, heads, errors >= _SLOW * errors.max()))
+
+
 def search_lattice(
-    problem: Problem, segment: Segment, graphs: np.ndarray, work: float, rng: np.random.Generator
+    problem: Problem,
+    segment: Segment,
+    nodes: np.ndarray,
+    graphs: np.ndarray,
+    work: float,
+    rng: np.random.Generator,
 ) -> tuple[GraphLaw, float] | None:
     """Build on the law of `segment` and on the chains' `graphs`. Also return the tries of a move.
 
     Returns None if the moves would need more than `work`, as with many loosely linked nodes.
     """
-    nodes = len(problem.nodes)
-    tilts = segment.law.tilts if segment.tries else np.zeros((nodes, nodes))
-    ranked, known = tilted_sets(problem, tilts), segment.law.lattice.sets
-    if nodes <= FEW_NODES:
-        law = GraphLaw(tilts, ranked, build_lattice(ranked, np.arange(2**nodes)).lattice)
+    tilts = segment.law.tilts if segment.tries else np.zeros((len(nodes), len(nodes)))
+    ranked, known = tilted_sets(problem, nodes, tilts), segment.law.lattice.sets
+    if len(nodes) <= FEW_NODES:
+        law = GraphLaw(tilts, ranked, build_lattice(ranked, np.arange(2 ** len(nodes))).lattice)
         return law, plan_moves(problem, segment, law, rng).tries
-    exits = _sets_around_chains(ranked, problem.optimum, _seeds(segment, graphs), rng)
+    seeds = [problem.optimum[None, nodes], *_seeds(segment, graphs.take(nodes, axis=2))]
+    exits = _sets_around(ranked, seeds, rng)
     weighed = build_lattice(ranked, _union(known, exits))
     if _has_news(weighed, known):
-        annealer = _Annealer(problem, rng)
+        annealer = _Annealer(problem, nodes, rng)
         for number in range(_MOST_ROUNDS):
             effort, before = _MOST_EFFORT if len(known) else min(2**number, _MOST_EFFORT), weighed
             sets = _union(_likeliest(before, _KEPT * effort), annealer.explore(before, effort))
@@ -74,7 +95,7 @@ def search_lattice(
                 break
         for effort in _WIDENING:
             tilts = better_tilts(GraphLaw(tilts, ranked, weighed.lattice), rng)
-            ranked = tilted_sets(problem, tilts)
+            ranked = tilted_sets(problem, nodes, tilts)
             weighed = _grown(ranked, weighed, effort)
         weighed = build_lattice(ranked, _union(_likeliest(weighed, _MOST_SETS), exits))
     law = GraphLaw(tilts, ranked, weighed.lattice)
@@ -95,12 +116,12 @@ def _seeds(segment: Segment, graphs: np.ndarray) -> list[np.ndarray]:
     return [own[[find_cover(law, graph, paths)[0] == -np.inf for graph in own]] for own in older]
 
 
-def _sets_around_chains(
-    ranked: RankedSets, optimum: np.ndarray, graphs: list[np.ndarray], rng: np.random.Generator
+def _sets_around(
+    ranked: RankedSets, graphs: list[np.ndarray], rng: np.random.Generator
 ) -> np.ndarray:
     """Return sets that cover each chain's mode, which it can then leave if the mode is light."""
     found = []
-    for own in filter(len, [optimum[None], *graphs]):
+    for own in filter(len, graphs):
         seeds = _prefixes(_orders_of(ranked, own, _SEEDS_A_CHAIN, rng))
         # A broad mode looks light at first, so it is grown before it must compete with others.
         found += [seeds, _likeliest(_grown(ranked, build_lattice(ranked, seeds), 1), _KEPT)]
@@ -115,12 +136,11 @@ def _has_news(weighed: WeighedLattice, known: np.ndarray) -> bool:
 class _Annealer:
     """Anneals orders, and keeps count of how the fresh ones fare."""
 
-    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+    def __init__(self, problem: Problem, nodes: np.ndarray, rng: np.random.Generator) -> None:
         # The best graph that an order allows is made of cores.
-        rows = np.flatnonzero(problem.target.penalties == 0)
-        families = problem.families.select(rows)
-        self._cores, self._rng = rank_sets(families, problem.target.gains[rows]), rng
-        self._sparsest = sparsest_graph(families, rng)[None]
+        rows = np.union1d(np.flatnonzero(problem.target.penalties == 0), problem.sparsest)
+        self._cores = rank_sets(problem.families.select(rows), problem.target.gains[rows], nodes)
+        self._sparsest, self._rng = np.searchsorted(rows, problem.sparsest[None, nodes]), rng
         self._fresh_weights, self._best = np.empty(0), -np.inf
 
     @property
@@ -146,7 +166,7 @@ def _grown(ranked: RankedSets, weighed: WeighedLattice, effort: int) -> WeighedL
     """Drop the unlikely sets, and add all that differ by one node from the likeliest."""
     check_time()
     likeliest = _likeliest(weighed, _EXPANDED * effort)
-    neighbours = likeliest[:, None] ^ (1 << np.arange(ranked.holders.shape[1]))
+    neighbours = likeliest[:, None] ^ (1 << np.arange(len(ranked.nodes)))
     known = _likeliest(weighed, _KEPT * effort)
     return build_lattice(ranked, _union(known, neighbours.ravel()))
 

@@ -23,18 +23,22 @@ _SEARCH_WORK = 3e5
 
 
 class Plan(NamedTuple):
-    """The mean tries of a lattice move, and the work of a chain that relies on those alone to jump."""
+    """The mean tries of a lattice move, and the work of a chain that relies on them."""
 
     tries: float
     work: float
 
 
-def tilted_sets(problem: Problem, tilts: np.ndarray) -> RankedSets:
-    """Rank the families by their weights in the target, with the `tilts` of their edges."""
-    families, target = problem.families, problem.target
-    # The extra column answers for the padding of a row.
-    added = np.pad(tilts, [(0, 0), (0, 1)])[families.children[:, None], families.parents]
-    return rank_sets(families, target.gains + target.penalties + added.sum(axis=1))
+def tilted_sets(problem: Problem, nodes: np.ndarray, tilts: np.ndarray) -> RankedSets:
+    """Rank the families of `nodes` by their weights in the target, with their edges' `tilts`."""
+    families, weights = problem.families, problem.target.gains + problem.target.penalties
+    for node, own in zip(nodes, tilts, strict=True):
+        # The extra place answers for the padding of a row.
+        by_parent = np.zeros(len(families.offsets))
+        by_parent[nodes] = own
+        rows = slice(*families.offsets[node : node + 2])
+        weights[rows] += by_parent[families.parents[rows]].sum(axis=1)
+    return rank_sets(families, weights, nodes)
 
 
 def better_tilts(law: GraphLaw, rng: np.random.Generator) -> np.ndarray:
@@ -71,7 +75,7 @@ def plan_moves(problem: Problem, segment: Segment, law: GraphLaw, rng: np.random
     acceptance = np.minimum(weights[:, None], weights).mean() / weights.mean()
     acceptance *= _covered_share(problem, segment, law, graphs[:_CHAINS], rng)
     rung_work, moves = ladder_work(problem, 1, 1), problem.sweep * problem.options.moves["lattice"]
-    try_work = _NODE_WORK * len(problem.nodes) + _SET_WORK * sets.mean()
+    try_work = _NODE_WORK * len(law.tilts) + _SET_WORK * sets.mean()
     a_jump = 1 / max(acceptance, 1e-9)
     wanted = np.clip(rung_work / try_work, _FEWEST_JUMPS * a_jump, _MOST_JUMPS * a_jump)
     tries = min(wanted, _MOST_WORK * rung_work / try_work)
@@ -84,9 +88,12 @@ def _covered_share(
 ) -> float:
     stop, paths, covered = _SWEEPS * problem.sweep, new_paths(law), []
     segment = segment._replace(start=0, stop=stop, thin=problem.sweep, cooling=0, tries=0.0)
+    nodes = law.ranked.nodes
     for start in starts:
-        chain = new_chain(start[None], rng.bit_generator.random_raw(1))
-        graphs = run_segment(problem.target, chain, segment).graphs[_SWEEPS // 2 :]
+        # No edge of this graph leads from the lattice's nodes to the others, so there is no cycle.
+        chain = new_chain(problem.sparsest[None], rng.bit_generator.random_raw(1))
+        chain.families[0, nodes] = start
+        graphs = run_segment(problem.target, chain, segment).graphs[_SWEEPS // 2 :].take(nodes, 1)
         covered += [find_cover(law, graph, paths)[0] > -np.inf for graph in graphs]
     return float(np.mean(covered))
 

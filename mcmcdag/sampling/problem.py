@@ -1,6 +1,7 @@
 """A cache made ready for the chains: pruned, arranged, and measured for a ladder."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -70,6 +71,11 @@ class Problem:
     sweep: int
     blanks: JointTarget | None
     imputations: np.ndarray | None
+
+    @cached_property
+    def sparsest(self) -> np.ndarray:
+        """A graph with no edges but those that it must have."""
+        return sparsest_graph(self.families, np.random.default_rng(0))
 
     def starting_graphs(self, rungs: int, generator: np.random.Generator) -> np.ndarray:
         """Return a graph for each rung of one chain. Hot rungs always start at random."""

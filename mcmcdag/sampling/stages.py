@@ -17,7 +17,7 @@ from mcmcdag.mcmc.moves.block import link_nodes
 from mcmcdag.mcmc.moves.lattice import no_law
 from mcmcdag.mcmc.moves.reorder import LANES, USUAL_MAX_REORDER
 from mcmcdag.mcmc.tempering import respace
-from mcmcdag.sampling.lattice_search import FEW_NODES, search_lattice
+from mcmcdag.sampling.lattice_search import FEW_NODES, search_lattice, slow_parts
 from mcmcdag.sampling.lattice_trial import ladder_work, may_gain
 from mcmcdag.sampling.problem import Problem
 from mcmcdag.sampling.run_state import COOLING, FINISHED, SAMPLING, TUNING, RunState, Trace
@@ -118,7 +118,7 @@ def next_stage(problem: Problem, state: RunState) -> tuple[RunState, Convergence
     if state.stage == COOLING:
         state = _joint_at_first_rung(_first_chain_at_optimum(problem, state))
         if len(problem.nodes) <= FEW_NODES or not problem.options.has_default_moves:
-            state = _with_lattice(problem, state, math.inf)
+            state = _with_lattice(problem, state, None)
     elif state.step >= _TUNING * problem.sweep:
         state = _retuned(problem, state)
     if state.rounds:
@@ -184,7 +184,7 @@ def _retuned(problem: Problem, state: RunState) -> RunState:
     if check.sweeps_needed > _SLOW_SWEEPS:
         state = replace(state, focus=_refocused(state.focus, check.node_errors()))
         if not state.searches or (_has_stranded_chain(state) and state.searches <= _MOST_RESCUES):
-            state = _with_lattice(problem, state, check.sweeps_needed)
+            state = _with_lattice(problem, state, check)
             # The chains need a round in which to reach any modes that the search has found.
             state = replace(state, rounds=max(state.rounds, int(state.tries > 0)))
     return state
@@ -195,20 +195,27 @@ def _has_stranded_chain(state: RunState) -> bool:
     return state.tries > 0 and jumps.min() <= _STRANDED_SHARE * jumps.max()
 
 
-def _with_lattice(problem: Problem, state: RunState, sweeps_needed: float) -> RunState:
-    """Search for a law of graphs, if its moves could end the run sooner than `sweeps_needed`."""
-    options = problem.options
-    work = math.inf if state.tries else ladder_work(problem, len(state.ladder), sweeps_needed)
-    usable = "lattice" in options.moves and len(problem.nodes) <= MOST_NODES
-    if not usable or not may_gain(problem, work):
+def _with_lattice(problem: Problem, state: RunState, check: ConvergenceCheck | None) -> RunState:
+    """Search for a law of graphs. After a `check`, only if that may speed the run up."""
+    options, work = problem.options, math.inf
+    if check and not state.tries:
+        work = ladder_work(problem, len(state.ladder), check.sweeps_needed)
+    if "lattice" not in options.moves or not may_gain(problem, work):
+        return state
+    nodes = state.law.ranked.nodes
+    if not state.tries:
+        nodes = slow_parts(problem, check) if check else np.arange(len(problem.nodes))
+    if len(nodes) > MOST_NODES:
         return state
     rng = np.random.default_rng([options.seed or 0, state.searches])
-    found = search_lattice(problem, next_segment(problem, state, 0), state.graphs[0], work, rng)
+    found = search_lattice(
+        problem, next_segment(problem, state, 0), nodes, state.graphs[0], work, rng
+    )
     state = replace(state, searches=state.searches + 1)
     if found is None:
         return state
-    # Where the jumps are worth their work, hot rungs are not.
-    if work < math.inf and options.temperatures is None:
+    # Where jumps of most of the graph are worth their work, hot rungs are not.
+    if work < math.inf and 2 * len(nodes) > len(problem.nodes) and not options.temperatures:
         state = _with_rungs(state, state.ladder[:1])
     return replace(state, law=found[0], tries=found[1])
 
@@ -234,7 +241,7 @@ def _after_sampling(problem: Problem, state: RunState, check: ConvergenceCheck) 
         focus = _refocused(state.focus, check.node_errors())
         state = replace(state, rounds=_TUNING_ROUNDS, restart_after=3 * state.step, focus=focus)
         rungs = len(state.ladder)
-        state = _with_lattice(problem, state, check.sweeps_needed)
+        state = _with_lattice(problem, state, check)
         if stuck and len(state.ladder) == rungs:
             state = _with_hotter_rungs(problem, state)
         return _tune(problem, state)

@@ -28,7 +28,7 @@ ONLY_LATTICE = {"moves": {"mc3": 1, "lattice": 1}, "temperatures": 1}
 
 
 def ranked_sets(cache):
-    return rank_sets(cache.families, cache.log_weights)
+    return rank_sets(cache.families, cache.log_weights, np.arange(len(cache.nodes)))
 
 
 @quick
@@ -96,7 +96,7 @@ def random_law(problem, lacking=(0b0010, 0b0101, 0b1101), idle=0):
     tilts = np.pad(np.random.default_rng(0).normal(0, 0.5, (4, 4)), (idle, 0))
     live = np.setdiff1d(np.arange(16), np.array(lacking, int)) << idle | (1 << idle) - 1
     sets = np.union1d(live, (1 << np.arange(idle + 1)) - 1)
-    ranked = lattice_trial.tilted_sets(problem, tilts)
+    ranked = lattice_trial.tilted_sets(problem, np.arange(4 + idle), tilts)
     return GraphLaw(tilts, ranked, build_lattice(ranked, sets).lattice)
 
 
@@ -131,6 +131,19 @@ def test_the_move_is_right_on_a_tilted_lattice_that_lacks_sets(right, monkeypatc
     post = sample_quietly(as_cache(scores), **ONLY_LATTICE, draws=30_000, thin=10, seed=1)
     assert 0.1 < (post.run.accepted / post.run.proposed)[:, 1].mean() < 0.9
     assert (misfit(post, enumerate_posterior(scores)) < 1) == right
+
+
+@pytest.mark.parametrize("constraints", [{}, {"retain": [("b", "d")], "ban": [("a", "b")]}])
+def test_the_move_is_right_on_a_lattice_of_some_of_the_nodes(constraints, monkeypatch):
+    def search(problem, *_):
+        ranked = lattice_trial.tilted_sets(problem, np.array([0, 2, 3]), np.zeros((3, 3)))
+        return GraphLaw(np.zeros((3, 3)), ranked, build_lattice(ranked, np.arange(8)).lattice), 2.0
+
+    monkeypatch.setattr(stages, "search_lattice", search)
+    scores = random_scores(7, **constraints)
+    post = sample_quietly(as_cache(scores), **ONLY_LATTICE, draws=30_000, thin=10, seed=1)
+    assert (post.run.accepted / post.run.proposed)[:, 1].mean() > 0.1
+    assert misfit(post, enumerate_posterior(scores)) < 1
 
 
 def test_a_dense_posterior_with_high_barriers_matches_the_exact_one():

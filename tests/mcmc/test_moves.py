@@ -132,7 +132,7 @@ def test_planted_faults_fail_the_checks(tmp_path):
         # Overlooks the paths that leave a block.
         "moves/reorder.py": ("[64 * word + lowest_bit(reached)] |=", "[tables.block[place]] |="),
         # Reads the parents that have no bit from the wrong entry.
-        "sums.py": ("_avoids(lists.heads, entry,", "_avoids(lists.heads, max(entry - 1, 0),"),
+        "sums.py": ("avoids(lists.heads, entry,", "avoids(lists.heads, max(entry - 1, 0),"),
     }
     copy = tmp_path / "mcmcdag"
     shutil.copytree(Path(md.__file__).parent, copy)

@@ -34,7 +34,7 @@ def anneal(
 @kernel(inline=True)
 def _best_set(ranked: RankedSets, node: int, allowed: int, first: int, stop: int) -> int:
     """Return the node's first set within `allowed`, from `first` up to `stop`, or else -1."""
-    banned = ~allowed & ((1 << ranked.holders.shape[1]) - 1) & ~(1 << node)
+    banned = ~allowed & ((1 << len(ranked.nodes)) - 1) & ~(1 << node)
     for word in range(first >> 6, (stop + 63) >> 6):
         if not ranked.common[unsigned(word)] & banned:
             fits = sets_without(ranked, word, banned)

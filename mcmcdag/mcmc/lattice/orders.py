@@ -62,7 +62,7 @@ def no_lattice() -> Lattice:
 
 def build_lattice(ranked: RankedSets, sets: np.ndarray) -> WeighedLattice:
     """Join and weigh ascending `sets`, which hold a whole order that the parent sets allow."""
-    lattice, by_node = _connect(sets, ranked.holders.shape[1])
+    lattice, by_node = _connect(sets, len(ranked.nodes))
     log_totals, visits = np.zeros((2, len(sets)))
     _weigh(ranked, lattice, by_node, log_totals, np.zeros(len(by_node)), visits)
     return WeighedLattice(lattice, visits, log_totals[-1])

@@ -1,7 +1,8 @@
-"""The weight of a node's parent sets that lie within a set of predecessors, for up to 63 nodes.
+"""The weight of a node's parent sets that lie within a set of predecessors, among up to 63 nodes.
 
 Each node's sets are ranked by weight, 64 to a word. For every variable, a word marks the sets that
 hold it, so one pass over the variables that are not allowed rules on 64 sets at once.
+The nodes may be part of a larger graph, whose other nodes are always allowed as parents.
 """
 
 import math
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcmcdag.cache.families import Families, parent_bits
+from mcmcdag.cache.families import Families
 from mcmcdag.jit import kernel, lowest_bit, unsigned
 
 MOST_NODES = 63
@@ -22,8 +23,8 @@ class RankedSets(NamedTuple):
 
     Attributes
     ----------
-    starts : numpy.ndarray
-        Each node's first word.
+    nodes, starts : numpy.ndarray
+        Each node's number in the whole graph, and its first word.
     rows, log_weights : numpy.ndarray
         Word by bit: the family's row, and its log weight.
     shares : numpy.ndarray
@@ -36,6 +37,7 @@ class RankedSets(NamedTuple):
         By family row: the parents as a bit set, and the log weight.
     """
 
+    nodes: np.ndarray
     starts: np.ndarray
     rows: np.ndarray
     log_weights: np.ndarray
@@ -47,25 +49,30 @@ class RankedSets(NamedTuple):
     own_weights: np.ndarray
 
 
-def rank_sets(families: Families, log_weights: np.ndarray) -> RankedSets:
-    """Arrange `families` for `scan_sets`."""
-    counts, children = np.diff(families.offsets), families.children
-    starts = np.concatenate([[0], np.cumsum(-(-counts // 64))])
-    places = np.arange(len(children)) + (64 * starts - families.offsets)[children]
+def rank_sets(families: Families, log_weights: np.ndarray, nodes: np.ndarray) -> RankedSets:
+    """Arrange the `families` of `nodes` for `scan_sets`."""
+    # The extra place answers for the padding of a row.
+    bits = np.zeros(len(families.offsets), np.int64)
+    bits[nodes] = 1 << np.arange(len(nodes))
+    masks = np.bitwise_or.reduce(bits[families.parents.T])
+    starts = np.concatenate([[0], np.cumsum(-(-np.diff(families.offsets)[nodes] // 64))])
     rows = np.full(64 * starts[-1], -1, np.int32)
-    rows[places] = np.lexsort((-log_weights, children))
+    for start, node in zip(64 * starts, nodes, strict=False):
+        first, stop = families.offsets[node : node + 2]
+        rows[start : start + stop - first] = first + np.argsort(
+            -log_weights[first:stop], kind="stable"
+        )
     rows = rows.reshape(-1, 64)
     ranked = np.where(rows >= 0, log_weights[rows], -np.inf)
-    masks = parent_bits(families.parents)
     members = masks[rows]
     holders = [
         np.packbits(members & (1 << variable) != 0, axis=1, bitorder="little").view(np.int64)
-        for variable in range(len(counts))
+        for variable in range(len(nodes))
     ]
     shares = np.exp(ranked - ranked[:, :1])
     common, leaders = np.bitwise_and.reduce(members, axis=1), ranked[:, 0].copy()
     return RankedSets(
-        starts, rows, ranked, shares, np.hstack(holders), common, leaders, masks, log_weights
+        nodes, starts, rows, ranked, shares, np.hstack(holders), common, leaders, masks, log_weights
     )
 
 
@@ -85,7 +92,7 @@ def scan_sets(sets: RankedSets, node: int, allowed: int, level: float) -> tuple[
 
     Returns the log sum, the least log weight that counts, and the row of the last set added.
     """
-    banned = ~allowed & ((1 << sets.holders.shape[1]) - 1) & ~(1 << node)
+    banned = ~allowed & ((1 << len(sets.nodes)) - 1) & ~(1 << node)
     top, floor, total, enough, row = -math.inf, -math.inf, 0.0, math.inf, -1
     for word in range(sets.starts[node], sets.starts[node + 1]):
         at = unsigned(word)

@@ -6,6 +6,9 @@ the graph's weight, times its edges' tilts, times the arcs' shares. So a graph i
 proportion to its weight times its *cover*: the rest of that product, summed over the orders that
 could have led to it. The ratio is the old graph's cover over the new one's. A graph without cover
 stays as it is.
+
+A lattice may span only some of the nodes. The others then keep their parents, and the outcome of a
+step is refused if it closes a cycle through them.
 """
 
 import math
@@ -17,7 +20,9 @@ from mcmcdag.cache.families import Families
 from mcmcdag.jit import kernel, lowest_bit, unsigned
 from mcmcdag.mcmc.lattice.orders import Lattice, no_lattice
 from mcmcdag.mcmc.lattice.sums import RankedSets, rank_sets, scan_sets
-from mcmcdag.mcmc.state import Proposal
+from mcmcdag.mcmc.moves.redraw import toggle_families
+from mcmcdag.mcmc.state import Graph, Proposal, Reach, reach_descendants, toggle_family
+from mcmcdag.mcmc.sums import avoids
 from mcmcdag.streams import accepts, uniform
 
 
@@ -39,7 +44,7 @@ class Paths(NamedTuple):
     Attributes
     ----------
     families, children : numpy.ndarray
-        By node: the family proposed, and the children as a bit set.
+        By node of the lattice: the family in question, and the children as a bit set.
     covers : numpy.ndarray
         By set of the lattice: the sum over the paths that lead down to it. Zero between sums.
     queue : numpy.ndarray
@@ -55,7 +60,7 @@ class Paths(NamedTuple):
 def no_law() -> GraphLaw:
     """Return the law of a run that makes no lattice moves."""
     one_node = Families(np.arange(2), np.full((1, 1), -1, np.int16))
-    return GraphLaw(np.zeros((1, 1)), rank_sets(one_node, np.zeros(1)), no_lattice())
+    return GraphLaw(np.zeros((1, 1)), rank_sets(one_node, np.zeros(1), np.arange(1)), no_lattice())
 
 
 def new_paths(law: GraphLaw) -> Paths:
@@ -124,14 +129,34 @@ def try_lattice(
     stream: np.ndarray,
 ) -> int:
     """Propose and decide, again and again. Return how many nodes of `proposal` are to change."""
-    tries = int(mean_tries + uniform(stream))
-    log_cover, size = find_cover(law, families, paths)[0] if tries else -math.inf, 0
+    nodes, tries, size = law.ranked.nodes, int(mean_tries + uniform(stream)), 0
+    for place in range(len(nodes)):
+        paths.families[place] = families[nodes[place]]
+    log_cover = find_cover(law, paths.families, paths)[0] if tries else -math.inf
     for _ in range(tries if log_cover > -math.inf else 0):
         propose_graph(law, paths.families, stream)
         offered = find_cover(law, paths.families, paths)[0]
         if accepts(stream, log_cover - offered):
             log_cover, size = offered, 0
-            for node in range(len(families)):
-                proposal.families[node], proposal.order[0, size] = paths.families[node], node
-                size += paths.families[node] != families[node]
+            for place in range(len(nodes)):
+                node = proposal.order[0, size] = nodes[place]
+                proposal.families[node] = paths.families[place]
+                size += paths.families[place] != families[node]
     return size
+
+
+@kernel(inline=True)
+def closes_cycle(
+    graph: Graph, parents: np.ndarray, proposal: Proposal, size: int, reach: Reach
+) -> bool:
+    """Say whether `graph` would have a cycle with the first `size` families of `proposal`."""
+    nodes, cyclic = proposal.order[0], False
+    toggle_families(graph, parents, nodes, size, graph.families, -1)
+    for turn in range(size):
+        family = proposal.families[nodes[turn]]
+        reach_descendants(graph, nodes[turn], reach, False)
+        cyclic |= not avoids(parents, family, reach.reached)
+        toggle_family(graph, parents, nodes[turn], family, -1)
+    toggle_families(graph, parents, nodes, size, proposal.families, -1)
+    toggle_families(graph, parents, nodes, size, graph.families, -1)
+    return cyclic
