@@ -2,6 +2,7 @@
 
 import csv
 import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -108,13 +109,17 @@ def _long_layout(frame: pd.DataFrame) -> tuple[tuple[str, ...], np.ndarray, np.n
         raise InputError("A node's name is blank. Read the scores with keep_default_na=False.")
     children, names = pd.factorize(frame["node"].astype(str))
     position = {name: place for place, name in enumerate(names)}
+    rows, cells = np.arange(len(frame)), frame["parents"]
+    # Most sets recur for many nodes, so each is read once. Lists cannot be hashed.
+    with suppress(TypeError):
+        rows, cells = pd.factorize(cells.to_numpy(object), use_na_sentinel=False)
     try:
-        sets = [[position[u] for u in _parent_names(cell, position)] for cell in frame["parents"]]
+        sets = [[position[u] for u in _parent_names(cell, position)] for cell in cells]
     except KeyError as error:
         raise unknown_name(error.args[0], names, "parent (it has no scores of its own)") from None
     width = max([1, *map(len, sets)])
     parents = np.array([own + [-1] * (width - len(own)) for own in sets], np.int64)
-    return tuple(names), children, parents
+    return tuple(names), children, parents[rows]
 
 
 def _parent_names(cell: Any, position: dict[str, int]) -> tuple[str, ...]:
