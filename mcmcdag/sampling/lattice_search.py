@@ -38,8 +38,9 @@ _HITS, _NEAR = 50, 3.0
 _GAIN, _NEW_VISITS = 0.02, 0.005
 # After this round, a lattice whose moves would not pay is given up.
 _TRIAL_ROUND = 1
-# The lesser modes are many, so the lattice is then widened with these efforts.
-_WIDENING = (8, 16, 32)
+# The lesser modes are many, so the lattice is then widened with these efforts. Where graphs fit
+# many orders, that would only make dear tries dearer.
+_WIDENING, _CHEAP_TRY = (8, 16, 32), 100
 _OLDER_SHARE, _MOST_LOOKED_AT, _SEEDS_A_CHAIN = 0.8, 1000, 100
 # A link is firm if a chain has it this often, and a node is slow at this share of the worst error.
 _FIRM, _SLOW = 0.8, 0.5
@@ -85,15 +86,16 @@ def search_lattice(
             effort, before = _MOST_EFFORT if len(known) else min(2**number, _MOST_EFFORT), weighed
             sets = _union(_likeliest(before, _KEPT * effort), annealer.explore(before, effort))
             weighed = _grown(ranked, build_lattice(ranked, sets), effort)
-            law = GraphLaw(tilts, ranked, weighed.lattice)
-            if number == _TRIAL_ROUND and plan_moves(problem, segment, law, rng).work > work:
-                logger.info("Lattice moves would not pay.")
-                return None
+            if number == _TRIAL_ROUND:
+                plan = plan_moves(problem, segment, GraphLaw(tilts, ranked, weighed.lattice), rng)
+                if plan.work > work:
+                    logger.info("Lattice moves would not pay.")
+                    return None
             gained = weighed.log_evidence > before.log_evidence + _GAIN
             settled = not (gained and _has_news(weighed, before.lattice.sets))
             if number >= _TRIAL_ROUND and settled and annealer.hits >= _HITS:
                 break
-        for effort in _WIDENING:
+        for effort in _WIDENING if plan.try_work < _CHEAP_TRY else ():
             tilts = better_tilts(GraphLaw(tilts, ranked, weighed.lattice), rng)
             ranked = tilted_sets(problem, nodes, tilts)
             weighed = _grown(ranked, weighed, effort)

@@ -18,14 +18,15 @@ _FEWEST_JUMPS, _MOST_JUMPS = 1.5, 4.0
 # However dear the tries, they get at most so many times that work.
 _MOST_WORK = 12
 # Work is reckoned, not timed, so that a seed settles the run. The unit is about a microsecond.
-_STEP_WORK, _FAMILY_WORK, _NODE_WORK, _SET_WORK = 0.6, 0.002, 0.4, 0.03
+_STEP_WORK, _FAMILY_WORK, _NODE_WORK, _ARC_WORK = 0.6, 0.002, 0.4, 0.006
 _SEARCH_WORK = 3e5
 
 
 class Plan(NamedTuple):
-    """The mean tries of a lattice move, and the work of a chain that relies on them."""
+    """The mean tries of a lattice move, the work of one, and that of a chain relying on them."""
 
     tries: float
+    try_work: float
     work: float
 
 
@@ -70,17 +71,17 @@ def may_gain(problem: Problem, work: float) -> bool:
 
 def plan_moves(problem: Problem, segment: Segment, law: GraphLaw, rng: np.random.Generator) -> Plan:
     """Weigh proposals against each other, and see how many stay covered as chains wander off."""
-    graphs, log_covers, sets = _propose(law, _PROPOSALS, rng)
+    graphs, log_covers, arcs = _propose(law, _PROPOSALS, rng)
     weights = np.exp(log_covers.min() - log_covers)
     acceptance = np.minimum(weights[:, None], weights).mean() / weights.mean()
     acceptance *= _covered_share(problem, segment, law, graphs[:_CHAINS], rng)
     rung_work, moves = ladder_work(problem, 1, 1), problem.sweep * problem.options.moves["lattice"]
-    try_work = _NODE_WORK * len(law.tilts) + _SET_WORK * sets.mean()
+    try_work = _NODE_WORK * len(law.tilts) + _ARC_WORK * arcs.mean()
     a_jump = 1 / max(acceptance, 1e-9)
     wanted = np.clip(rung_work / try_work, _FEWEST_JUMPS * a_jump, _MOST_JUMPS * a_jump)
     tries = min(wanted, _MOST_WORK * rung_work / try_work)
     sweeps = FEWEST_SWEEPS * max(_FEWEST_JUMPS * a_jump / tries, 1)
-    return Plan(float(tries / moves), sweeps * (rung_work + tries * try_work))
+    return Plan(float(tries / moves), try_work, sweeps * (rung_work + tries * try_work))
 
 
 def _covered_share(
@@ -99,7 +100,7 @@ def _covered_share(
 
 
 def _propose(law: GraphLaw, count: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-    """Return graphs, their log covers, and the number of sets that each passes through."""
+    """Return graphs, their log covers, and the arcs tried for each."""
     drawn = np.empty((count, len(law.tilts)), np.int32), np.empty(count), np.empty(count)
     _fill_proposals(law, new_paths(law), *drawn, rng.bit_generator.random_raw(1))
     return drawn
@@ -111,9 +112,9 @@ def _fill_proposals(
     paths: Paths,
     graphs: np.ndarray,
     log_covers: np.ndarray,
-    sets: np.ndarray,
+    arcs: np.ndarray,
     stream: np.ndarray,
 ) -> None:
     for number in range(len(graphs)):
         propose_graph(law, graphs[number], stream)
-        log_covers[number], sets[number] = find_cover(law, graphs[number], paths)
+        log_covers[number], arcs[number] = find_cover(law, graphs[number], paths)

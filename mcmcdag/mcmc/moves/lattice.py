@@ -80,16 +80,16 @@ def propose_graph(law: GraphLaw, families: np.ndarray, stream: np.ndarray) -> No
         for arc in range(lattice.starts[place], lattice.starts[place + 1]):
             if level >= 0 and lattice.chances[arc] > 0:
                 drawn, level = arc, level - lattice.chances[arc]
-        node, place = np.int64(lattice.nodes[drawn]), np.int64(lattice.rests[drawn])
+        node, place = np.int64(lattice.nodes[drawn]), int(lattice.rests[drawn])
         level = lattice.log_sums[drawn] + math.log(uniform(stream))
         families[node] = scan_sets(law.ranked, node, lattice.sets[place], level)[2]
 
 
 @kernel(allocates=False)
 def find_cover(law: GraphLaw, families: np.ndarray, paths: Paths) -> tuple[float, int]:
-    """Return the log of a graph's cover, and the number of sets that its orders pass through."""
+    """Return the log of a graph's cover, and the number of arcs that were tried for it."""
     (tilts, ranked, lattice), (_, children, covers, queue) = law, paths
-    tilt = 0.0
+    tilt, arcs = 0.0, 0
     for node in range(len(families)):
         children[node] = 0
     for node in range(len(families)):
@@ -102,7 +102,9 @@ def find_cover(law: GraphLaw, families: np.ndarray, paths: Paths) -> tuple[float
     while done < reached:
         place = unsigned(queue[done])
         members, cover = lattice.sets[place], covers[place]
-        for each in range(lattice.starts[place], lattice.starts[queue[done] + 1]):
+        first, stop = lattice.starts[place], lattice.starts[queue[done] + 1]
+        arcs += stop - first
+        for each in range(first, stop):
             arc = unsigned(each)
             node = unsigned(lattice.nodes[arc])
             if children[node] & members or ranked.own_weights[families[node]] < lattice.floors[arc]:
@@ -116,7 +118,7 @@ def find_cover(law: GraphLaw, families: np.ndarray, paths: Paths) -> tuple[float
     log_cover = tilt + math.log(covers[0]) if covers[0] else -math.inf
     for done in range(reached):
         covers[unsigned(queue[done])] = 0.0
-    return log_cover, reached
+    return log_cover, arcs
 
 
 @kernel(inline=True)
