@@ -105,7 +105,7 @@ def test_stages_restarts_and_ladders_are_logged(trapped, monkeypatch, caplog):
         "respaced",
         "sampling begins",
         "Restart",
-        "extended",
+        "Ladder changed",
         "ends",
     ):
         assert event in caplog.text
