@@ -32,10 +32,10 @@ class Proposal(NamedTuple):
 
 
 class Reach(NamedTuple):
-    """Bit sets for a search: the nodes reached, and those to visit (none between searches)."""
+    """The nodes that a search has reached: as a bit set, and in the order found."""
 
     reached: np.ndarray
-    pending: np.ndarray
+    found: np.ndarray
 
 
 @kernel(inline=True)
@@ -97,18 +97,19 @@ def reach_descendants(graph: Graph, node: int, reach: Reach, extend: bool) -> No
         return
     for word in range(0 if extend else words):
         reach.reached[word] = 0
-    first = node >> 6
-    reach.pending[first] = _bit(node)
-    reach.reached[first] |= reach.pending[first]
-    while first < words:
-        pending = reach.pending[first]
-        if pending == 0:
-            first += 1
-            continue
-        reach.pending[first] = pending & (pending - 1)
-        visited = unsigned(64 * first + lowest_bit(pending))
+    reach.reached[node >> 6] |= _bit(node)
+    reach.found[0], first, count = node, 0, 1
+    # A whole generation at a time, since its rows can be read without waiting for each other.
+    while first < count:
+        stop = count
         for word in range(words):
-            fresh = graph.children[visited, word] & ~reach.reached[word]
-            reach.reached[word] |= fresh
-            reach.pending[word] |= fresh
-            first = min(first, word if fresh else words)
+            fresh = 0
+            for place in range(first, stop):
+                fresh |= graph.children[unsigned(reach.found[unsigned(place)]), unsigned(word)]
+            fresh &= ~reach.reached[unsigned(word)]
+            reach.reached[unsigned(word)] |= fresh
+            while fresh:
+                reach.found[unsigned(count)] = 64 * word + lowest_bit(fresh)
+                count += 1
+                fresh &= fresh - 1
+        first = stop

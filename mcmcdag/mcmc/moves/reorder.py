@@ -60,8 +60,10 @@ def _base(tables: Tables, parents: np.ndarray, family: int) -> int:
     """Return the subset that a parent set rests on."""
     subset = 0
     for place in range(parents.shape[1]):
-        # The padding of -1 reads a last entry, which stays zero.
-        subset |= tables.rests_on[parents[unsigned(family), place]]
+        parent = parents[unsigned(family), place]
+        if parent < 0:
+            break
+        subset |= tables.rests_on[unsigned(parent)]
     return subset
 
 
@@ -69,7 +71,7 @@ def _base(tables: Tables, parents: np.ndarray, family: int) -> int:
 def _find_best_families(
     target: Target, graph: Graph, reach: Reach, tables: Tables, size: int
 ) -> None:
-    lists, best, nodes = target.lists, tables.best_family, len(tables.rests_on) - 1
+    lists, best, nodes = target.lists, tables.best_family, len(tables.rests_on)
     for cell in range(LANES << size):
         best[unsigned(cell)] = _IMPOSSIBLE
     near = (1 << min(size, _NEAR)) - 1
