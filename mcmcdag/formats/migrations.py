@@ -70,7 +70,7 @@ def _from_version_2(kind: str, metadata: dict[str, Any]) -> None:
         moves = metadata["options"]["moves"]
         metadata["options"]["moves"] = {renamed.get(name, name): moves[name] for name in moves}
         metadata["move_names"] = [renamed.get(name, name) for name in metadata["move_names"]]
-        metadata |= {"tries": 0.0, "searches": 0}
+        metadata |= {"tries": 0.0, "searches": 0, "aimed": False}
 
 
 _STEPS = {1: _from_version_1, 2: _from_version_2}

@@ -127,7 +127,7 @@ def run_joint_segment(
     )
     proposer = new_chain(state.families[None], state.stream.copy())
     ladder = result.chain._replace(moves=chain.moves.copy(), jump=chain.jump.copy())
-    sweep, seeds = segment.swap_interval, np.bincount(segment.links.seeds)
+    sweep, seeds = segment.swap_interval, np.bincount(segment.links.seeds % len(state.families))
     slow = seeds > _SLOW_SHARE * seeds.mean()
     walk = _Walk(
         state.families.copy(),

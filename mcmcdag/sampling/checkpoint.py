@@ -104,7 +104,7 @@ class Checkpoint:
         if self._saved is None:
             return None
         metadata = self._saved.metadata
-        names = _axes(problem, metadata["tries"])
+        names = _axes(problem, metadata)
         arrays = {name: self._saved.groups["run"][name].to_numpy() for name in names}
         counts = np.zeros((*arrays["chain_moves"].shape[:2], len(MOVES)), np.int64)
         counts[..., [MOVES.index(name) for name in metadata["move_names"]]] = arrays["chain_moves"]
@@ -123,6 +123,7 @@ class Checkpoint:
             ladder=arrays["ladder"],
             linked=arrays["linked"],
             focus=arrays["focus"],
+            partners=arrays.get("partners", np.empty((len(problem.nodes), 0), np.int64)),
             law=law,
             graphs=(arrays["graphs"],),
             jumps=(arrays["jumps"],),
@@ -144,6 +145,7 @@ class Checkpoint:
             "ladder": state.ladder,
             "linked": state.linked,
             "focus": state.focus,
+            "partners": state.partners,
             "lattice_nodes": state.law.ranked.nodes,
             "sets": state.law.lattice.sets,
             "tilts": state.law.tilts,
@@ -157,8 +159,9 @@ class Checkpoint:
             arrays[name] = problem.kept.astype(np.int32)[arrays[name]]
         metadata = {name: getattr(state, field) for field, name in _COUNTERS.items()}
         metadata |= {"fingerprint": self._fingerprint, "options": problem.options.plain()}
+        metadata["aimed"] = state.partners.size > 0
         metadata |= {"move_names": MOVES, "default_moves": problem.options.has_default_moves}
-        axes = _axes(problem, state.tries)
+        axes = _axes(problem, metadata)
         group = xr.Dataset({name: (axes[name], arrays[name]) for name in axes})
         try:
             write_netcdf(self.path, Stored("checkpoint", metadata, {"run": group}))
@@ -169,9 +172,11 @@ class Checkpoint:
                 warnings.warn(f"{error} The run goes on, and will try again.", stacklevel=1)
 
 
-def _axes(problem: Problem, tries: float) -> dict[str, tuple[str, ...]]:
+def _axes(problem: Problem, metadata: dict[str, Any]) -> dict[str, tuple[str, ...]]:
+    """Name the arrays that a run has, with their axes."""
     axes = _AXES | _JOINT_AXES if problem.blanks else _AXES
-    return axes | _LAW_AXES if tries else axes
+    axes = axes | {"partners": ("node", "partner")} if metadata["aimed"] else axes
+    return axes | _LAW_AXES if metadata["tries"] else axes
 
 
 @contextmanager

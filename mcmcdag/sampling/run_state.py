@@ -45,8 +45,8 @@ class RunState:
         The powers of the rungs.
     linked : numpy.ndarray
         The graphs whose edges blocks grow along.
-    focus : numpy.ndarray
-        How often blocks begin at each node, relative to the mean.
+    focus, partners : numpy.ndarray
+        For blocks that aim at slow nodes: how often they begin at each, and what they grow to.
     law, tries, searches : GraphLaw, float, int
         What lattice moves draw from, the graphs that each proposes, and the searches made for it.
     graphs, jumps : tuple of numpy.ndarray
@@ -69,6 +69,7 @@ class RunState:
     ladder: np.ndarray
     linked: np.ndarray
     focus: np.ndarray
+    partners: np.ndarray
     law: GraphLaw
     tries: float
     searches: int

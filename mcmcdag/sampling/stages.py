@@ -37,7 +37,8 @@ _RUNG_RATIO = 0.33
 _COOLING_RANGE = 30.0
 _FIRST_LADDER_RANGE = 120.0
 _FEWEST_RUNGS = 3
-_EVEN_SHARE = 0.3
+# The focus that a node has from the moves that are not aimed, and the partners of each node.
+_UNAIMED, _PARTNERS = 0.5, 32
 _NOTED_IN_WARMUP = 500
 # A chain that makes under this share of another's jumps is stranded, and worth a few searches.
 _STRANDED_SHARE, _MOST_RESCUES = 0.25, 4
@@ -79,6 +80,7 @@ def initial_state(problem: Problem) -> RunState:
         ladder=ladder,
         linked=problem.optimum[None],
         focus=np.ones(len(problem.nodes)),
+        partners=np.empty((len(problem.nodes), 0), np.int64),
         law=no_law(),
         tries=0.0,
         searches=0,
@@ -102,7 +104,7 @@ def next_segment(problem: Problem, state: RunState, steps: int) -> Segment:
         initial_power=min(_COOLING_RANGE / problem.score_range, 0.1),
         ladder=state.ladder,
         shares=problem.shares,
-        links=link_nodes(problem.families.parents, state.linked, state.focus),
+        links=link_nodes(problem.families.parents, state.linked, state.focus, state.partners),
         max_reorder=state.max_reorder,
         law=state.law,
         tries=state.tries,
@@ -182,7 +184,7 @@ def _retuned(problem: Problem, state: RunState) -> RunState:
     check = check_convergence(problem, state)
     logger.info("Tuning suggests %.0f sweeps.", check.sweeps_needed)
     if check.sweeps_needed > _SLOW_SWEEPS:
-        state = replace(state, focus=_refocused(state.focus, check.node_errors()))
+        state = _refocused(state, check)
         if not state.searches or (_has_stranded_chain(state) and state.searches <= _MOST_RESCUES):
             state = _with_lattice(problem, state, check)
             # The chains need a round in which to reach any modes that the search has found.
@@ -238,8 +240,8 @@ def _after_sampling(problem: Problem, state: RunState, check: ConvergenceCheck) 
     if slow and options.burn_in is None and state.step >= state.restart_after:
         cause = "the chains disagree" if stuck else "mixing is slow"
         logger.info("Restart after %d steps of sampling: %s.", state.step, cause)
-        focus = _refocused(state.focus, check.node_errors())
-        state = replace(state, rounds=_TUNING_ROUNDS, restart_after=3 * state.step, focus=focus)
+        state = _refocused(state, check)
+        state = replace(state, rounds=_TUNING_ROUNDS, restart_after=3 * state.step)
         rungs = len(state.ladder)
         state = _with_lattice(problem, state, check)
         if stuck and len(state.ladder) == rungs:
@@ -250,10 +252,10 @@ def _after_sampling(problem: Problem, state: RunState, check: ConvergenceCheck) 
     return replace(state, stop=_next_check(problem, state))
 
 
-def _refocused(focus: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """Share out the blocks so that the nodes' errors come out even, leaving none idle."""
-    needed = focus * errors**2 + 1e-12
-    return _EVEN_SHARE + (1 - _EVEN_SHARE) * needed / needed.mean()
+def _refocused(state: RunState, check: ConvergenceCheck) -> RunState:
+    """Share out the blocks so that the nodes' errors come out even."""
+    needed = (_UNAIMED + state.focus) * check.node_errors() ** 2 + 1e-12
+    return replace(state, focus=needed / needed.mean(), partners=check.slow_partners(_PARTNERS))
 
 
 def _with_hotter_rungs(problem: Problem, state: RunState) -> RunState:

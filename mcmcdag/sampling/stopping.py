@@ -76,6 +76,18 @@ class ConvergenceCheck:
             np.maximum.at(errors, ends, self.batch_means.mcse)
         return errors
 
+    def slow_partners(self, count: int) -> np.ndarray:
+        """Give each node `count` others, shared out by the squared errors of its edges."""
+        nodes, edges = np.arange(len(self.draws.nodes)), self.edges
+        owners = np.concatenate([edges.parents, edges.children, nodes])
+        others = np.concatenate([edges.children, edges.parents, nodes])
+        # A node none of whose edges is in doubt is its own partner.
+        weights = np.append(np.tile(self.batch_means.mcse**2, 2), np.full(len(nodes), 1e-12))
+        order = np.argsort(owners, kind="stable")
+        scale = np.cumsum((weights / np.bincount(owners, weights)[owners])[order])
+        levels = nodes[:, None] + (np.arange(count) + 0.5) / count
+        return others[order][np.searchsorted(scale, levels)]
+
     def is_slow(self) -> bool:
         """Say whether the run needs over four times its length, so that a restart is cheap."""
         return self.largest_error > 2 * max(self.precision, 0.01)

@@ -15,12 +15,15 @@ from mcmcdag.mcmc.state import Proposal
 from mcmcdag.streams import below, shuffle
 
 LARGEST_BLOCK = 6
+# So many of the blocks follow the graphs' edges even when others aim at the slow nodes.
+_EVEN_SEEDS, _AIMED_SEEDS = 3, 7
 
 
 class Links(NamedTuple):
     """Where blocks begin, and what they grow along. A node is repeated to make it likelier.
 
-    Node v's neighbours are ``neighbours[starts[v]:starts[v + 1]]``.
+    There are two sets of links, and a block keeps to one. Of n nodes, v is numbered v in the first
+    and n + v in the second. Its neighbours are ``neighbours[starts[number]:starts[number + 1]]``.
     """
 
     seeds: np.ndarray
@@ -28,27 +31,35 @@ class Links(NamedTuple):
     neighbours: np.ndarray
 
 
-def link_nodes(parents: np.ndarray, graphs: np.ndarray, focus: np.ndarray) -> Links:
-    """Link the nodes that are adjacent in `graphs`, and seed them in proportion to `focus`."""
-    nodes = graphs.shape[-1]
+def link_nodes(
+    parents: np.ndarray, graphs: np.ndarray, focus: np.ndarray, partners: np.ndarray
+) -> Links:
+    """Link the nodes that are adjacent in `graphs`, and also each node to its row of `partners`.
+
+    Blocks on the first links begin anywhere, and those on the second in proportion to `focus`.
+    """
+    nodes, width = partners.shape
     sources = parents[graphs.reshape(-1, nodes)]
     present = sources >= 0
     sources, children = sources[present], np.nonzero(present)[1]
-    owners, neighbours = np.concatenate([sources, children]), np.concatenate([children, sources])
+    owners = np.concatenate([sources, children, np.repeat(nodes + np.arange(nodes), width)])
+    neighbours = np.concatenate([children, sources, partners.ravel()])
     order = np.argsort(owners, kind="stable")
-    seeds = np.repeat(np.arange(nodes), np.ceil(8 * focus / focus.mean()).astype(int))
-    return Links(seeds, np.searchsorted(owners[order], np.arange(nodes + 1)), neighbours[order])
+    aimed = np.round(_AIMED_SEEDS * focus / focus.mean()).astype(int) * (width > 0)
+    seeds = np.repeat(np.arange(2 * nodes), np.append(np.full(nodes, _EVEN_SEEDS), aimed))
+    return Links(seeds, np.searchsorted(owners[order], np.arange(2 * nodes + 1)), neighbours[order])
 
 
 @kernel(inline=True)
 def grow_block(links: Links, block: np.ndarray, wanted: int, stream: np.ndarray) -> int:
     """Put up to `wanted` linked nodes in `block`, and return how many."""
-    nodes = len(links.starts) - 1
-    block[0], size = links.seeds[below(stream, len(links.seeds))], 1
+    nodes, seed = len(links.starts) >> 1, links.seeds[below(stream, len(links.seeds))]
+    shift = nodes if seed >= nodes else 0
+    block[0], size = seed - shift, 1
     for _ in range(wanted * wanted):
         if size == wanted:
             break
-        member = block[below(stream, size)]
+        member = shift + block[below(stream, size)]
         start, count = links.starts[member], links.starts[member + 1] - links.starts[member]
         # One ticket more than there are links lets any two nodes meet.
         ticket = below(stream, count + 1)
