@@ -53,14 +53,14 @@ class Chain(NamedTuple):
 
 
 class Segment(NamedTuple):
-    """A stretch of a run, counted in steps of each rung.
+    """A stretch of a run, counted in steps of the first rung.
 
     Attributes
     ----------
     start, stop, thin : int
         The first rung's graph is noted at each multiple of `thin` in (start, stop].
-    swap_interval : int
-        The steps between rounds of swaps.
+    swap_interval, hot_steps : int
+        The steps between rounds of swaps: of the first rung, and of each of the others.
     cooling, initial_power : int, float
         Over the first `cooling` steps, each rung's power rises exponentially from `initial_power`
         to its own, and there are no swaps.
@@ -80,6 +80,7 @@ class Segment(NamedTuple):
     stop: int
     thin: int
     swap_interval: int
+    hot_steps: int
     cooling: int
     initial_power: float
     ladder: np.ndarray
@@ -279,7 +280,7 @@ def advance(target: Target, segment: Segment, workspace: Workspace, result: Segm
                 workspace,
                 chain,
                 rung,
-                segment.swap_interval if rung else steps,
+                segment.hot_steps if rung else steps,
                 power,
             )
         step += steps

@@ -268,6 +268,7 @@ def _advance_unnoted(
         stop,
         max(segment.thin, _NEVER),
         segment.swap_interval,
+        segment.hot_steps,
         segment.cooling,
         segment.initial_power,
         segment.ladder,

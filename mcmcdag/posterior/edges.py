@@ -48,12 +48,16 @@ def count_edges(draws: Draws) -> SeenEdges:
     """Count the edges one child at a time, so that memory follows the number seen."""
     chains, length, nodes = draws.choices.shape
     cells = chains * BATCHES
-    cell = (np.arange(chains)[:, None] * BATCHES + batch_of_draw(length))[..., None]
+    cell = np.arange(chains)[:, None] * BATCHES + batch_of_draw(length)
     found = []
     for child in range(nodes):
         sets = draws.families.parents[own_rows(draws, child)].astype(np.int64) + 1
-        places = (sets * cells)[draws.choices[..., child]] + cell
-        tally = np.bincount(places.ravel(), minlength=(nodes + 1) * cells).reshape(-1, cells)[1:]
+        # Draws repeat their families, so those are counted first.
+        drawn = np.bincount((draws.choices[..., child].astype(np.int64) * cells + cell).ravel())
+        keys = np.flatnonzero(drawn)
+        places = (sets * cells)[keys // cells] + (keys % cells)[:, None]
+        weights = np.repeat(drawn[keys], sets.shape[1])
+        tally = np.bincount(places.ravel(), weights, (nodes + 1) * cells).reshape(-1, cells)[1:]
         seen = np.flatnonzero(tally.any(axis=1))
         found.append((seen, np.full(len(seen), child), tally[seen].astype(np.int32)))
     parents, children, counts = (np.concatenate(each) for each in zip(*found, strict=True))

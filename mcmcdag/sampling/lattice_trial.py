@@ -19,7 +19,7 @@ _FEWEST_JUMPS, _MOST_JUMPS = 1.5, 4.0
 _MOST_WORK = 12
 # Work is reckoned, not timed, so that a seed settles the run. The unit is about a microsecond.
 _STEP_WORK, _FAMILY_WORK, _NODE_WORK, _ARC_WORK = 0.6, 0.002, 0.4, 0.006
-_SEARCH_WORK = 3e5
+_SEARCH_WORK, _USUAL_TRIES, _MOST_ARCS = 3e5, 10, 100_000
 
 
 class Plan(NamedTuple):
@@ -64,9 +64,22 @@ def ladder_work(problem: Problem, rungs: int, sweeps: float) -> float:
     return rungs * sweeps * problem.sweep * step_work
 
 
-def may_gain(problem: Problem, work: float) -> bool:
-    """Say whether a chain that needs so much `work` could be helped enough to pay for a search."""
-    return work > ladder_work(problem, 1, FEWEST_SWEEPS) + _SEARCH_WORK
+def may_gain(problem: Problem, nodes: np.ndarray, graph: np.ndarray, work: float) -> bool:
+    """Guess from a typical `graph` if a lattice of `nodes` could lessen a chain's `work`."""
+    bits = np.zeros(len(problem.nodes) + 1, np.int64)
+    bits[nodes] = 1 << np.arange(len(nodes))
+    masks = np.bitwise_or.reduce(bits[problem.families.parents[graph[nodes]].T])
+    # A try goes through every set with which the graph's orders may begin, if that set is listed.
+    sets, arcs = np.zeros((1, 1), np.int64), 0
+    while len(sets) and arcs < _MOST_ARCS:
+        larger = (sets | bits[nodes])[(masks & ~sets == 0) & (bits[nodes] & sets == 0)]
+        sets, arcs = np.unique(larger)[:, None], arcs + len(larger)
+    tries_work = _USUAL_TRIES * _try_work(len(nodes), arcs)
+    return work > FEWEST_SWEEPS * (ladder_work(problem, 1, 1) + tries_work) + _SEARCH_WORK
+
+
+def _try_work(nodes: int, arcs: float) -> float:
+    return _NODE_WORK * nodes + _ARC_WORK * arcs
 
 
 def plan_moves(problem: Problem, segment: Segment, law: GraphLaw, rng: np.random.Generator) -> Plan:
@@ -76,7 +89,7 @@ def plan_moves(problem: Problem, segment: Segment, law: GraphLaw, rng: np.random
     acceptance = np.minimum(weights[:, None], weights).mean() / weights.mean()
     acceptance *= _covered_share(problem, segment, law, graphs[:_CHAINS], rng)
     rung_work, moves = ladder_work(problem, 1, 1), problem.sweep * problem.options.moves["lattice"]
-    try_work = _NODE_WORK * len(law.tilts) + _ARC_WORK * arcs.mean()
+    try_work = _try_work(len(law.tilts), arcs.mean())
     a_jump = 1 / max(acceptance, 1e-9)
     wanted = np.clip(rung_work / try_work, _FEWEST_JUMPS * a_jump, _MOST_JUMPS * a_jump)
     tries = min(wanted, _MOST_WORK * rung_work / try_work)

@@ -94,12 +94,16 @@ def initial_state(problem: Problem) -> RunState:
 def next_segment(problem: Problem, state: RunState, steps: int) -> Segment:
     """Describe the next `steps` of the present stage."""
     cooling = state.stop if state.stage == COOLING else 0
+    # The power changes once a sweep, and should rise smoothly.
+    interval = min(problem.sweep, state.thin) if cooling else problem.sweep
+    # Hot rungs keep half the pace once draws are kept, unless slow mixing has forced a restart.
+    untroubled = state.stage == SAMPLING and state.restart_after == FEWEST_SWEEPS * problem.sweep
     return Segment(
         start=state.step,
         stop=state.step + steps,
         thin=state.thin,
-        # The power changes once a sweep, and should rise smoothly.
-        swap_interval=min(problem.sweep, state.thin) if cooling else problem.sweep,
+        swap_interval=interval,
+        hot_steps=-(-interval // 2) if untroubled else interval,
         cooling=cooling,
         initial_power=min(_COOLING_RANGE / problem.score_range, 0.1),
         ladder=state.ladder,
@@ -202,12 +206,12 @@ def _with_lattice(problem: Problem, state: RunState, check: ConvergenceCheck | N
     options, work = problem.options, math.inf
     if check and not state.tries:
         work = ladder_work(problem, len(state.ladder), check.sweeps_needed)
-    if "lattice" not in options.moves or not may_gain(problem, work):
+    if "lattice" not in options.moves:
         return state
     nodes = state.law.ranked.nodes
     if not state.tries:
         nodes = slow_parts(problem, check) if check else np.arange(len(problem.nodes))
-    if len(nodes) > MOST_NODES:
+    if len(nodes) > MOST_NODES or not may_gain(problem, nodes, state.chains[0].families[0], work):
         return state
     rng = np.random.default_rng([options.seed or 0, state.searches])
     found = search_lattice(
