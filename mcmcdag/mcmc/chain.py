@@ -121,17 +121,15 @@ def new_chain(families: np.ndarray, stream: np.ndarray) -> Chain:
 
 def run_segment(target: Target, chain: Chain, segment: Segment) -> SegmentResult:
     """Advance a copy of `chain`."""
-    workspace, result = open_segment(target, chain, segment, len(chain.families))
+    workspace, result = open_segment(target, chain, segment)
     advance(target, segment, workspace, result)
     return result
 
 
-def open_segment(
-    target: Target, chain: Chain, segment: Segment, rungs: int
-) -> tuple[Workspace, SegmentResult]:
-    """Allocate room for so many graphs, and a result that holds a copy of `chain`."""
+def open_segment(target: Target, chain: Chain, segment: Segment) -> tuple[Workspace, SegmentResult]:
+    """Allocate room to work in, and a result that holds a copy of `chain`."""
     chain = Chain(*(_unshared(array.shape, array.dtype, array) for array in chain))
-    nodes = chain.families.shape[1]
+    rungs, nodes = chain.families.shape
     words, longest = (nodes + 63) // 64, np.diff(target.lists.starts[:: nodes + 1]).max()
     workspace = Workspace(
         _unshared((rungs, nodes, words)),

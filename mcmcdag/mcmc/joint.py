@@ -7,7 +7,7 @@ Beside its ladder, which samples R, a chain holds one pair (G, X), whose graphs 
 - A move that R accepts is then accepted with ``exp(d)``, where ``d = D(G', X) - D(G, X)`` (delayed
   acceptance).
 - Once a sweep, G swaps components with the ladder's first rung H, as rungs do. R cancels, which
-  leaves ``exp(d)`` over the component.
+  leaves ``exp(d)`` over the component. A ladder of one rung has nothing to add, and just follows G.
 - Every few sweeps, the blanks are drawn given G. Around nodes that mix slowly, they are more often.
 
 X favours the graph that it was drawn under, so d can be far below zero both ways. Such a G' is
@@ -111,8 +111,7 @@ def run_joint_segment(
     target: Target, blanks: JointTarget, chain: Chain, state: JointState, segment: Segment
 ) -> tuple[SegmentResult, JointState]:
     """Advance copies of `chain` and `state`. The graphs noted and moves counted are the state's."""
-    # Swaps need room for two graphs, even beside a plain chain.
-    workspace, result = open_segment(target, chain, segment, max(len(chain.families), 2))
+    workspace, result = open_segment(target, chain, segment)
     model, completion = blanks.table.model, blanks.table.completion(state.fills)
     count, width = target.parents.shape
     excess = _Excess(
@@ -141,6 +140,8 @@ def run_joint_segment(
         np.where(slow, _SLOW_RELUCTANCE, _RELUCTANCE),
     )
     _advance_jointly(target, segment, workspace, excess, walk, result, np.zeros(2))
+    if len(chain.families) == 1:
+        result.chain.families[0] = walk.families
     return result, JointState(walk.families, blanks.table.fills(completion), proposer.stream)
 
 
@@ -294,6 +295,7 @@ def _advance_jointly(
     families, proposer, noted = walk.families, walk.proposer.chain, 0
     proposed, stream, nodes = walk.proposed, proposer.stream, len(walk.families)
     first_rung, laddered = walk.ladder.chain.families[0], segment.start
+    tempered = len(segment.ladder) > 1
     for step in range(segment.start + 1, segment.stop + 1):
         for node in range(nodes):
             proposed[node] = families[node]
@@ -310,10 +312,11 @@ def _advance_jointly(
         elif move >= 0:
             proposer.moves[1, move] -= 1
 
-        if step % segment.swap_interval == 0 or step == segment.stop:
+        swapping = tempered and step % segment.swap_interval == 0
+        if swapping or (tempered and step == segment.stop):
             _advance_unnoted(target, segment, workspace, walk.ladder, laddered, step)
             laddered = step
-        if step % segment.swap_interval == 0:
+        if swapping:
             _excess_over(target, excess, first_rung, families)
             # The bit sets of these graphs go unread, and are built afresh before the next step.
             swap_components(
@@ -327,10 +330,11 @@ def _advance_jointly(
                 tally,
                 stream,
             )
-            everywhere = step % walk.interval == 0
-            if everywhere or step % walk.slow_interval == 0:
+        everywhere = step % walk.interval == 0
+        if everywhere or step % walk.slow_interval == 0:
+            if tempered:
                 _swap_with_blanks(target, excess, walk, workspace.tarjan.lowest, everywhere)
-                _draw_around(target, excess, walk, everywhere)
+            _draw_around(target, excess, walk, everywhere)
         if step % segment.thin == 0:
             for node in range(nodes):
                 result.graphs[noted, node] = families[node]

@@ -41,7 +41,7 @@ _FEWEST_RUNGS = 3
 _UNAIMED, _PARTNERS = 0.5, 32
 _NOTED_IN_WARMUP = 500
 # A chain that makes under this share of another's jumps is stranded, and worth a few searches.
-_STRANDED_SHARE, _MOST_RESCUES = 0.25, 4
+_STRANDED_SHARE, _MOST_RESCUES = 0.5, 4
 _SLOW_SWEEPS = 1.5 * FEWEST_SWEEPS
 _MOST_DRAWS = 2**19
 _MOST_CELLS = 2**25
