@@ -36,7 +36,7 @@ class Workers:
         check_workers(threads, executor)
         self.threads = int(threads or _cores())
         self.remote = executor is not None
-        self._shared = shared
+        self._shared, self._executor = shared, executor
         self._pool = ThreadPoolExecutor(self.threads)
         self._remote_tasks = None if executor is None else RemoteTasks(executor, shared)
 
@@ -47,6 +47,13 @@ class Workers:
         self._pool.shutdown(cancel_futures=True)
         if self._remote_tasks:
             self._remote_tasks.release()
+
+    def share(self, shared: Any) -> None:
+        """Give later tasks another first argument."""
+        self._shared = shared
+        if self._remote_tasks and self._executor:
+            self._remote_tasks.release()
+            self._remote_tasks = RemoteTasks(self._executor, shared)
 
     def expect(self, cpu_seconds: float) -> None:
         """Refuse scoring that clearly cannot end in time. An executor's size is not known."""

@@ -10,8 +10,6 @@ import logging
 
 import numpy as np
 
-from mcmcdag.deadline import check_time
-from mcmcdag.graph.stack import reached
 from mcmcdag.mcmc.chain import Segment
 from mcmcdag.mcmc.lattice.annealing import anneal
 from mcmcdag.mcmc.lattice.orders import WeighedLattice, build_lattice, draw_orders
@@ -19,7 +17,6 @@ from mcmcdag.mcmc.lattice.sums import RankedSets, rank_sets
 from mcmcdag.mcmc.moves.lattice import GraphLaw, find_cover, new_paths
 from mcmcdag.sampling.lattice_trial import better_tilts, plan_moves, tilted_sets
 from mcmcdag.sampling.problem import Problem
-from mcmcdag.sampling.stopping import ConvergenceCheck
 
 logger = logging.getLogger(__name__)
 
@@ -42,22 +39,7 @@ _TRIAL_ROUND = 1
 # many orders, that would only make dear tries dearer.
 _WIDENING, _CHEAP_TRY = (8, 16, 32), 100
 _OLDER_SHARE, _MOST_LOOKED_AT, _SEEDS_A_CHAIN = 0.8, 1000, 100
-# A link is firm if a chain has it this often, and a node is slow at this share of the worst error.
-_FIRM, _SLOW = 0.8, 0.5
 _MOST_SETS, _NEGLIGIBLE = 100_000, 1e-9
-
-
-def slow_parts(problem: Problem, check: ConvergenceCheck) -> np.ndarray:
-    """Return the nodes that firm links join to a slow one.
-
-    Each node that is left out could stand anywhere in an order, and would double the sets needed.
-    """
-    count, edges, errors = len(problem.nodes), check.edges, check.node_errors()
-    shares = np.zeros((count + 1, count, check.chains), np.float32)
-    shares[edges.parents, edges.children] = edges.counts.sum(axis=2) / check.length
-    shares[problem.families.parents[problem.sparsest].T, np.arange(count)] = 1
-    tails, heads = np.nonzero((shares[:-1] + shares[:-1].swapaxes(0, 1)).max(axis=2) >= _FIRM)
-    return np.flatnonzero(reached(tails, heads, errors >= _SLOW * errors.max()))
 
 
 def search_lattice(
@@ -152,7 +134,6 @@ class _Annealer:
 
     def explore(self, weighed: WeighedLattice, effort: int) -> np.ndarray:
         """Return the sets that fresh orders, and reheated ones from the lattice, end among."""
-        check_time()
         rng, fresh, reheated = self._rng, _FRESH * effort, _REHEATED * effort
         starts = _orders_of(self._cores, self._sparsest, fresh, rng)
         starts = np.vstack([starts, draw_orders(weighed, reheated, rng)])
@@ -166,7 +147,6 @@ class _Annealer:
 
 def _grown(ranked: RankedSets, weighed: WeighedLattice, effort: int) -> WeighedLattice:
     """Drop the unlikely sets, and add all that differ by one node from the likeliest."""
-    check_time()
     likeliest = _likeliest(weighed, _EXPANDED * effort)
     neighbours = likeliest[:, None] ^ (1 << np.arange(len(ranked.nodes)))
     known = _likeliest(weighed, _KEPT * effort)

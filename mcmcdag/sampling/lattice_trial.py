@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcmcdag.deadline import check_time
 from mcmcdag.jit import kernel
 from mcmcdag.mcmc.chain import Segment, new_chain, run_segment
 from mcmcdag.mcmc.lattice.sums import RankedSets, rank_sets
@@ -12,6 +13,7 @@ from mcmcdag.sampling.problem import Problem
 from mcmcdag.sampling.stopping import FEWEST_SWEEPS
 
 _PROPOSALS, _CHAINS, _SWEEPS = 400, 8, 16
+_PROPOSALS_A_CALL = 100
 _TILT_PROPOSALS, _RIDGE = 5000, 10.0
 # Tries get about as much work as the other moves, within these bounds on the jumps of a sweep.
 _FEWEST_JUMPS, _MOST_JUMPS = 1.5, 4.0
@@ -115,7 +117,11 @@ def _covered_share(
 def _propose(law: GraphLaw, count: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     """Return graphs, their log covers, and the arcs tried for each."""
     drawn = np.empty((count, len(law.tilts)), np.int32), np.empty(count), np.empty(count)
-    _fill_proposals(law, new_paths(law), *drawn, rng.bit_generator.random_raw(1))
+    paths, stream = new_paths(law), rng.bit_generator.random_raw(1)
+    for first in range(0, count, _PROPOSALS_A_CALL):
+        check_time()
+        part = slice(first, first + _PROPOSALS_A_CALL)
+        _fill_proposals(law, paths, *(each[part] for each in drawn), stream)
     return drawn
 
 

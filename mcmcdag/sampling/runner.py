@@ -9,6 +9,7 @@ from mcmcdag.interrupts import Shield
 from mcmcdag.jit import clock
 from mcmcdag.mcmc.chain import Chain, Segment, SegmentResult, run_segment
 from mcmcdag.mcmc.joint import JointState, JointTarget, run_joint_segment
+from mcmcdag.mcmc.moves.lattice import GraphLaw, no_law
 from mcmcdag.mcmc.target import Target
 from mcmcdag.remote import WorkersLostError
 from mcmcdag.sampling.checkpoint import Checkpoint
@@ -25,6 +26,9 @@ _CHECKPOINT_SECONDS = 2.0
 # The time left for judging the draws: a share of the limit, and some for each draw and its nodes.
 _JUDGING_SHARE, _MOST_SHARED_SECONDS = 0.02, 12.0
 _JUDGING_A_DRAW, _JUDGING_A_NODE = 1.2e-5, 4e-8
+_NO_LAW = no_law()
+
+_Shared = tuple[Target, Target, JointTarget | None, GraphLaw]
 
 
 class Runner:
@@ -107,7 +111,7 @@ class Runner:
     def _first_draws(self, state: RunState) -> RunState:
         """Take a few draws here, whatever has become of the time and of any executor."""
         state = skip_burn_in(self.problem, state)
-        shared = self.problem.target, self.problem.cooling_target, self.problem.blanks
+        shared = shared_arrays(self.problem, state)
         with under(), Workers(shared, self.workers.threads) as self.workers:
             # Four draws are the fewest that can be judged.
             end = clock() + _LOCAL_SEGMENT_SECONDS
@@ -119,6 +123,8 @@ class Runner:
         following, self._check = next_stage(self.problem, self.state)
         if self.state.draws and not following.draws:
             self._before_restart = self.state
+        if following.law is not self.state.law:
+            self.workers.share(shared_arrays(self.problem, following))
         self.state = following
 
     def _show(self) -> None:
@@ -140,7 +146,10 @@ class Runner:
         steps = max(int(self._steps_a_second * min(seconds, seconds_left)), 1)
         segment = next_segment(self.problem, state, min(steps, state.stop - state.step))
         began = clock()
-        tasks = [(*pair, segment) for pair in zip_longest(state.chains, state.joint)]
+        tasks = [
+            (*pair, segment._replace(law=_NO_LAW))
+            for pair in zip_longest(state.chains, state.joint)
+        ]
         results = list(self.workers.map(_run_task, tasks))
         steps = segment.stop - segment.start
         if steps >= self.problem.sweep or state.step + steps < state.stop:
@@ -155,12 +164,18 @@ class Runner:
         self._next_save = clock() + max(_CHECKPOINT_SECONDS, 10 * self._saving_seconds)
 
 
+def shared_arrays(problem: Problem, state: RunState) -> _Shared:
+    """Return what is too large to send to a worker with every segment."""
+    return problem.target, problem.cooling_target, problem.blanks, state.law
+
+
 def _run_task(
-    shared: tuple[Target, Target, JointTarget | None],
+    shared: _Shared,
     task: tuple[Chain, JointState | None, Segment],
 ) -> tuple[SegmentResult, JointState | None]:
     chain, joint, segment = task
-    target, cooling_target, blanks = shared
+    target, cooling_target, blanks, law = shared
+    segment = segment._replace(law=law)
     if blanks and joint and not segment.cooling:
         return run_joint_segment(target, blanks, chain, joint, segment)
     return run_segment(cooling_target if segment.cooling else target, chain, segment), joint

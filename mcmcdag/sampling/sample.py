@@ -28,7 +28,7 @@ from mcmcdag.sampling.checkpoint import open_checkpoint
 from mcmcdag.sampling.options import Options
 from mcmcdag.sampling.problem import Problem, prepare
 from mcmcdag.sampling.run_state import RunState
-from mcmcdag.sampling.runner import Runner
+from mcmcdag.sampling.runner import Runner, shared_arrays
 from mcmcdag.sampling.stages import cooling_steps, initial_state, most_draws
 from mcmcdag.sampling.stopping import ConvergenceCheck
 from mcmcdag.search.common import CacheOrTable
@@ -148,9 +148,8 @@ def sample(
         binding_limits = _binding_limits(cache, max_time)
         problem = calibrated(prepare(cache, options), cache.augmentation)
         state = (store.saved_state(problem) if store else None) or initial_state(problem)
-        shared = problem.target, problem.cooling_target, problem.blanks
         with (
-            Workers(shared, threads, executor) as workers,
+            Workers(shared_arrays(problem, state), threads, executor) as workers,
             progress_bar(progress, "sampling", None, unit=" steps", unit_scale=True) as bar,
         ):
             runner = Runner(problem, state, workers, bar, store)

@@ -17,8 +17,9 @@ from mcmcdag.mcmc.moves.block import link_nodes
 from mcmcdag.mcmc.moves.lattice import no_law
 from mcmcdag.mcmc.moves.reorder import LANES, USUAL_MAX_REORDER
 from mcmcdag.mcmc.tempering import respace
-from mcmcdag.sampling.lattice_search import FEW_NODES, search_lattice, slow_parts
+from mcmcdag.sampling.lattice_search import FEW_NODES, search_lattice
 from mcmcdag.sampling.lattice_trial import ladder_work, may_gain
+from mcmcdag.sampling.parts import find_parts
 from mcmcdag.sampling.problem import Problem
 from mcmcdag.sampling.run_state import COOLING, FINISHED, SAMPLING, TUNING, RunState, Trace
 from mcmcdag.sampling.stopping import FEWEST_SWEEPS, ConvergenceCheck
@@ -97,7 +98,7 @@ def next_segment(problem: Problem, state: RunState, steps: int) -> Segment:
     # The power changes once a sweep, and should rise smoothly.
     interval = min(problem.sweep, state.thin) if cooling else problem.sweep
     # Hot rungs keep half the pace once draws are kept, unless slow mixing has forced a restart.
-    untroubled = state.stage == SAMPLING and state.restart_after == FEWEST_SWEEPS * problem.sweep
+    untroubled = state.stage == SAMPLING and not _has_restarted(problem, state)
     return Segment(
         start=state.step,
         stop=state.step + steps,
@@ -145,6 +146,10 @@ def check_convergence(problem: Problem, state: RunState) -> ConvergenceCheck:
     """Measure how well the chains of a joined state agree."""
     draws = problem.compact(state.graphs[0])
     return ConvergenceCheck(draws, problem.options.precision, state.step, problem.sweep)
+
+
+def _has_restarted(problem: Problem, state: RunState) -> bool:
+    return state.restart_after > FEWEST_SWEEPS * problem.sweep
 
 
 def _lowest_power(problem: Problem) -> float:
@@ -208,9 +213,11 @@ def _with_lattice(problem: Problem, state: RunState, check: ConvergenceCheck | N
         work = ladder_work(problem, len(state.ladder), check.sweeps_needed)
     if "lattice" not in options.moves:
         return state
-    nodes = state.law.ranked.nodes
+    nodes, others_are_loose = state.law.ranked.nodes, False
     if not state.tries:
-        nodes = slow_parts(problem, check) if check else np.arange(len(problem.nodes))
+        nodes = np.arange(len(problem.nodes))
+        if check:
+            nodes, others_are_loose = find_parts(problem, check)
     if len(nodes) > MOST_NODES or not may_gain(problem, nodes, state.chains[0].families[0], work):
         return state
     rng = np.random.default_rng([options.seed or 0, state.searches])
@@ -220,8 +227,8 @@ def _with_lattice(problem: Problem, state: RunState, check: ConvergenceCheck | N
     state = replace(state, searches=state.searches + 1)
     if found is None:
         return state
-    # Where jumps of most of the graph are worth their work, hot rungs are not.
-    if work < math.inf and 2 * len(nodes) > len(problem.nodes) and not options.temperatures:
+    # Hot rungs are of no more use if the jumps reach every node that could meet a barrier.
+    if others_are_loose and not options.temperatures:
         state = _with_rungs(state, state.ladder[:1])
     return replace(state, law=found[0], tries=found[1])
 
@@ -244,11 +251,13 @@ def _after_sampling(problem: Problem, state: RunState, check: ConvergenceCheck) 
     if slow and options.burn_in is None and state.step >= state.restart_after:
         cause = "the chains disagree" if stuck else "mixing is slow"
         logger.info("Restart after %d steps of sampling: %s.", state.step, cause)
-        state = _refocused(state, check)
+        restarted, state = _has_restarted(problem, state), _refocused(state, check)
         state = replace(state, rounds=_TUNING_ROUNDS, restart_after=3 * state.step)
+        # At first, chains that jump are better helped by a wider lattice than by heat.
+        patient = state.tries and not _has_stranded_chain(state) and not restarted
         rungs = len(state.ladder)
         state = _with_lattice(problem, state, check)
-        if stuck and len(state.ladder) == rungs:
+        if stuck and not patient and len(state.ladder) == rungs:
             state = _with_hotter_rungs(problem, state)
         return _tune(problem, state)
     if options.draws is None and state.draws == most_draws(problem):

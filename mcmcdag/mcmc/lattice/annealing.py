@@ -8,12 +8,14 @@ import math
 
 import numpy as np
 
+from mcmcdag.deadline import check_time
 from mcmcdag.jit import kernel, lowest_bit, unsigned
 from mcmcdag.mcmc.lattice.sums import RankedSets, sets_without
 from mcmcdag.streams import uniform
 
 # Rows of the table of parent sets that a chain keeps.
 _CHOSEN, _SWITCHED, _OWN = range(3)
+_CHAINS_A_CALL = 32
 
 
 def anneal(
@@ -27,7 +29,13 @@ def anneal(
     nodes = orders.shape[1]
     visited, weights = np.empty((len(orders), noted, nodes), np.int64), np.zeros(len(orders))
     work = np.empty((3, nodes), np.int64), np.empty(nodes)
-    _anneal(ranked, orders.astype(np.int64), temperatures, visited, weights, *work, stream)
+    orders = orders.astype(np.int64)
+    for first in range(0, len(orders), _CHAINS_A_CALL):
+        check_time()
+        part = slice(first, first + _CHAINS_A_CALL)
+        _anneal(
+            ranked, orders[part], temperatures[part], visited[part], weights[part], *work, stream
+        )
     return visited, weights
 
 
@@ -96,11 +104,11 @@ def _draw_place(gains: np.ndarray, temperature: float, stream: np.ndarray) -> in
         top = max(top, gain)
     # The gains give way to the running sum of their weights.
     for place in range(len(gains)):
-        if gains[place] > top - 12 * temperature:
+        if gains[place] - top > -12 * temperature:
             total += math.exp((gains[place] - top) / temperature)
         gains[place] = total
     level, place = uniform(stream) * total, 0
-    while gains[place] <= level:
+    while place < len(gains) - 1 and gains[place] <= level:
         place += 1
     return place
 

@@ -13,11 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcmcdag.deadline import check_time
 from mcmcdag.jit import kernel
 from mcmcdag.mcmc.lattice.sums import RankedSets, scan_sets
 
 # An order is drawn through a set by this power of its probability, unless that is rare.
 _FLATTENING, _RARE = 0.4, 1e-7
+_ARCS_A_CALL = 20_000
 
 
 class Lattice(NamedTuple):
@@ -64,7 +66,11 @@ def build_lattice(ranked: RankedSets, sets: np.ndarray) -> WeighedLattice:
     """Join and weigh ascending `sets`, which hold a whole order that the parent sets allow."""
     lattice, by_node = _connect(sets, len(ranked.nodes))
     log_totals, visits = np.zeros((2, len(sets)))
-    _weigh(ranked, lattice, by_node, log_totals, np.zeros(len(by_node)), visits)
+    # Going node by node keeps its parent sets in the processor's cache.
+    for arcs in np.array_split(by_node, len(by_node) // _ARCS_A_CALL + 1):
+        check_time()
+        _scan_arcs(ranked, lattice, arcs)
+    _weigh(lattice, log_totals, np.zeros(len(by_node)), visits)
     return WeighedLattice(lattice, visits, log_totals[-1])
 
 
@@ -116,20 +122,17 @@ def _connect(sets: np.ndarray, count: int) -> tuple[Lattice, np.ndarray]:
 
 
 @kernel(allocates=False)
+def _scan_arcs(ranked: RankedSets, lattice: Lattice, arcs: np.ndarray) -> None:
+    for arc in arcs:
+        node, allowed = np.int64(lattice.nodes[arc]), lattice.sets[lattice.rests[arc]]
+        lattice.log_sums[arc], lattice.floors[arc], _ = scan_sets(ranked, node, allowed, math.inf)
+
+
+@kernel(allocates=False)
 def _weigh(
-    ranked: RankedSets,
-    lattice: Lattice,
-    by_node: np.ndarray,
-    log_totals: np.ndarray,
-    sink_chances: np.ndarray,
-    visits: np.ndarray,
+    lattice: Lattice, log_totals: np.ndarray, sink_chances: np.ndarray, visits: np.ndarray
 ) -> None:
-    sets, starts, nodes, rests, log_sums, floors, shares, chances = lattice
-    # Going node by node keeps its parent sets in the processor's cache.
-    for arc in by_node:
-        log_sums[arc], floors[arc], _ = scan_sets(
-            ranked, np.int64(nodes[arc]), sets[rests[arc]], math.inf
-        )
+    sets, starts, _, rests, log_sums, _, shares, chances = lattice
     for place in range(1, len(sets)):
         first, stop = starts[place], starts[place + 1]
         top, total = -math.inf, 0.0
