@@ -14,6 +14,8 @@ from mcmcdag.sampling.stopping import FEWEST_SWEEPS
 
 _PROPOSALS, _CHAINS, _SWEEPS = 400, 8, 16
 _PROPOSALS_A_CALL = 100
+# A lattice that chains soon wander out of misses most of the posterior.
+_LEAST_COVERED = 0.15
 _TILT_PROPOSALS, _RIDGE = 5000, 10.0
 # Tries get about as much work as the other moves, within these bounds on the jumps of a sweep.
 _FEWEST_JUMPS, _MOST_JUMPS = 1.5, 4.0
@@ -89,14 +91,15 @@ def plan_moves(problem: Problem, segment: Segment, law: GraphLaw, rng: np.random
     graphs, log_covers, arcs = _propose(law, _PROPOSALS, rng)
     weights = np.exp(log_covers.min() - log_covers)
     acceptance = np.minimum(weights[:, None], weights).mean() / weights.mean()
-    acceptance *= _covered_share(problem, segment, law, graphs[:_CHAINS], rng)
+    covered = _covered_share(problem, segment, law, graphs[:_CHAINS], rng)
     rung_work, moves = ladder_work(problem, 1, 1), problem.sweep * problem.options.moves["lattice"]
     try_work = _try_work(len(law.tilts), arcs.mean())
-    a_jump = 1 / max(acceptance, 1e-9)
+    a_jump = 1 / max(acceptance * covered, 1e-9)
     wanted = np.clip(rung_work / try_work, _FEWEST_JUMPS * a_jump, _MOST_JUMPS * a_jump)
     tries = min(wanted, _MOST_WORK * rung_work / try_work)
     sweeps = FEWEST_SWEEPS * max(_FEWEST_JUMPS * a_jump / tries, 1)
-    return Plan(float(tries / moves), try_work, sweeps * (rung_work + tries * try_work))
+    work = sweeps * (rung_work + tries * try_work) if covered >= _LEAST_COVERED else np.inf
+    return Plan(float(tries / moves), try_work, work)
 
 
 def _covered_share(

@@ -10,11 +10,11 @@ from mcmcdag.graph.dag import DAG
 from mcmcdag.mcmc.chain import MOVES
 
 DEFAULT_MOVES = {
-    "mc3": 0.2,
+    "mc3": 0.15,
     "rev": 0.2,
     "mbr": 0.05,
     "block": 0.3,
-    "reorder": 0.05,
+    "reorder": 0.1,
     "covered": 0.1,
     "lattice": 0.1,
 }

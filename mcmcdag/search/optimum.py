@@ -14,6 +14,8 @@ from mcmcdag.search.orders import search_orders
 
 # Up to here the dynamic programme takes a fraction of a second.
 _QUICK_NODES = 22
+# With more parent sets a node than this, steps are dearer and modes many, so the search is longer.
+_USUAL_SETS, _MOST_EFFORT = 60, 16
 
 
 def best_dag(cache: CacheOrTable, *, max_time: float = 600) -> ScoredDAG:
@@ -72,4 +74,5 @@ def best_known(ranking: Ranking, seed: int | None) -> tuple[np.ndarray, bool]:
     """Return the family rows of the best graph that is quick to find, and whether it is proven."""
     if len(ranking.offsets) - 1 <= _QUICK_NODES:
         return ranking.rows[solve_by_subsets(ranking)], True
-    return ranking.rows[search_orders(ranking, np.random.default_rng(seed))], False
+    effort = np.clip(len(ranking.rows) / (len(ranking.offsets) - 1) / _USUAL_SETS, 1, _MOST_EFFORT)
+    return ranking.rows[search_orders(ranking, np.random.default_rng(seed), effort=effort)], False

@@ -9,11 +9,12 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import mcmcdag as md
+from mcmcdag.formats.netcdf import read_netcdf
 from mcmcdag.mcmc.lattice.annealing import anneal
 from mcmcdag.mcmc.lattice.orders import build_lattice, draw_orders
 from mcmcdag.mcmc.lattice.sums import rank_sets, scan_sets
 from mcmcdag.mcmc.moves.lattice import GraphLaw, find_cover, new_paths, propose_graph
-from mcmcdag.sampling import lattice_trial, stages
+from mcmcdag.sampling import lattice_trial, runner, stages
 from tests.mcmc.harness import (
     as_cache,
     edge_misfit,
@@ -146,11 +147,20 @@ def test_the_move_is_right_on_a_lattice_of_some_of_the_nodes(constraints, monkey
     assert misfit(post, enumerate_posterior(scores)) < 1
 
 
-def test_a_dense_posterior_with_high_barriers_matches_the_exact_one():
+def dense_cache():
     rng = np.random.default_rng(3)
     # Every column depends on every other, so that no three parents are enough.
     values = rng.normal(size=(500, 3)) @ rng.normal(size=(3, 16)) + rng.normal(size=(500, 16))
-    cache = md.score_cache(pd.DataFrame(values), score="bge", max_parents=3)
+    return md.score_cache(pd.DataFrame(values).add_prefix("a"), score="bge", max_parents=3)
+
+
+def dense_scores():
+    frame = dense_cache().to_frame()
+    return {(row.node, tuple(row.parents)): row.score for row in frame.itertuples()}
+
+
+def test_a_dense_posterior_with_high_barriers_matches_the_exact_one():
+    cache = dense_cache()
     post = sample_quietly(cache, draws=1000, thin=30, burn_in=6000, seed=1)
     assert post.run.accepted[:, -1].sum() > 0.2 * post.run.proposed[:, -1].sum()
     assert edge_misfit(post, md.exact_posterior(cache).edge_probabilities()) < 1
@@ -174,3 +184,63 @@ def test_a_mode_too_broad_to_list_is_not_drained():
     post = sample_quietly(as_cache(scores), draws=1000, thin=200, seed=1)
     assert not post.converged or post.edge("l0", "hub").mean() == pytest.approx(0.5, abs=0.05)
     assert post.edge("l0", "hub").mean() > 0
+
+
+def test_hot_rungs_stay_for_a_block_that_the_lattice_leaves_out(monkeypatch):
+    spans, search = [], stages.search_lattice
+
+    def spy(problem, segment, nodes, *others):
+        spans.append(len(nodes))
+        return search(problem, segment, nodes, *others)
+
+    monkeypatch.setattr(stages, "search_lattice", spy)
+    alone = {("x", ()): 0.0, ("y", ()): 0.0}
+    for others, hot in [(alone, False), (alone | {("y", ("x",)): 9.0}, True)]:
+        post = sample_quietly(as_cache(dense_scores() | others), draws=20, thin=10, seed=1)
+        assert set(spans) == {16}
+        assert (len(post.run.ladder) > 1) == hot
+
+
+def test_a_node_with_many_rival_parents_is_in_the_lattice():
+    """r causes six nodes, and u is a child of any one. r gains from u, which closes a cycle."""
+    six = [f"a{place}" for place in range(6)]
+    scores = {
+        (node, (*parents, "r") if node in six else parents): score
+        for (node, parents), score in dense_scores().items()
+    }
+    scores |= {("r", ()): 0.0, ("r", ("u",)): 12.0, ("u", ()): 0.0}
+    cache = as_cache(scores | {("u", (parent,)): 25.0 for parent in six})
+    post = sample_quietly(cache, draws=1000, thin=10, seed=1)
+    assert post.run.accepted[:, -1].sum() > 0.2 * post.run.proposed[:, -1].sum()
+    assert edge_misfit(post, md.exact_posterior(cache).edge_probabilities()) < 1
+
+
+def test_annealing_copes_with_gaps_that_swallow_the_temperature():
+    scores = random_scores(3) | {("a", ()): -1e30}
+    cache, stream = as_cache(scores), np.ones(1, np.uint64)
+    starts = np.tile(np.arange(4), (50, 1))
+    drawn, _ = anneal(ranked_sets(cache), starts, np.ones((50, 3)), 1, stream)
+    assert (np.sort(drawn) == np.arange(4)).all()
+    assert (drawn[:, 0, 0] != 0).all()
+
+
+def test_a_run_resumes_with_its_tilted_lattice_and_aimed_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr(stages, "_SLOW_SWEEPS", 0)
+    monkeypatch.setattr(stages, "ladder_work", lambda *_: np.inf)
+    cache, path = dense_cache(), tmp_path / "run.nc"
+    options = {"draws": 40, "thin": 10, "seed": 1}
+    unbroken, show = sample_quietly(cache, **options), runner.Runner._show
+
+    def interrupt(self):
+        if self.state.tries and self.state.step:
+            raise KeyboardInterrupt
+        show(self)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(runner.Runner, "_show", interrupt)
+        sample_quietly(cache, checkpoint=path, **options)
+    saved = read_netcdf(path).groups["run"]
+    assert saved["tilts"].to_numpy().any()
+    assert saved["partners"].size
+    resumed = sample_quietly(cache, checkpoint=path, **options)
+    np.testing.assert_array_equal(resumed.draws.choices, unbroken.draws.choices)

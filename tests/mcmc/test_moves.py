@@ -11,7 +11,9 @@ import pandas as pd
 import pytest
 
 import mcmcdag as md
+from mcmcdag.mcmc.moves.block import link_nodes
 from mcmcdag.mcmc.target import build_target
+from mcmcdag.sampling import stages
 from tests.mcmc.harness import (
     NODES,
     as_cache,
@@ -106,6 +108,15 @@ def unmarked_parents(sampler):
     thin = 10 if sampler == "reorder" else 100
     post = sample_quietly(cache, **SAMPLERS[sampler], draws=2_500, thin=thin, burn_in=2_000, seed=1)
     return misfit(post, exact)
+
+
+@pytest.mark.parametrize("sampler", ["block", "reorder"])
+def test_blocks_are_right_when_aimed_at_some_nodes(sampler, monkeypatch):
+    def aimed(parents, graphs, *_):
+        return link_nodes(parents, graphs, np.array([9, 1, 0, 0]), np.array([[1], [2], [2], [0]]))
+
+    monkeypatch.setattr(stages, "link_nodes", aimed)
+    assert harness(sampler, "peaked") < 1
 
 
 def test_reorder_is_right_when_blocks_cover_part_of_the_graph():

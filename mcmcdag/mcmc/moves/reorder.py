@@ -24,6 +24,8 @@ from mcmcdag.streams import below, uniform
 # The most nodes in a block: one row of a table, and a whole number of vector registers.
 LANES = 16
 USUAL_MAX_REORDER = 11
+# Many small blocks mix better than a few large ones, so most have up to so many nodes.
+_COMMON_SIZE = 9
 # Subsets that differ in these first nodes lie too close together for vector instructions.
 _NEAR = 3
 _IMPOSSIBLE = -1e30
@@ -167,9 +169,9 @@ def plan_reorder(
 ) -> int:
     """Choose a block of up to `max_reorder` nodes, fill the tables, and return its size."""
     nodes = len(graph.families)
-    wanted = USUAL_MAX_REORDER - below(stream, 5)
+    wanted = _COMMON_SIZE - below(stream, 5)
     # Each further node doubles the cost, so it comes half as often.
-    while USUAL_MAX_REORDER <= wanted < max_reorder and uniform(stream) < 0.5:
+    while _COMMON_SIZE <= wanted < max_reorder and uniform(stream) < 0.5:
         wanted += 1
     size = grow_block(links, tables.block, min(wanted, nodes), stream)
     toggle_families(graph, target.parents, tables.block, size, graph.families, -1)
