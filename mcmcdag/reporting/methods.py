@@ -156,6 +156,8 @@ def _run(post: Posterior) -> Iterator[str]:
         f"We sampled graphs by Markov chain Monte Carlo with mcmcdag {settings['version']} "
         f"(seed {settings['seed']}). The proposals behind the kept draws were {moves}."
     )
+    if "lattice" in run.move_names and not run.accepted[:, run.move_names.index("lattice")].any():
+        yield "Lattice moves had no part in this run, so those steps left the graph as it was."
     if settings["pruning_bound"] and settings["families_kept"] < run.cache.families:
         beside = " beside sets that pilot chains found negligible" if run.cache.grown else ""
         yield (

@@ -3,7 +3,8 @@
 A dense table can have dozens of modes, and every chain jumps to those that the lattice holds. So
 the chains cannot show that one is missing, and the search must be thorough by itself. Each round
 anneals fresh random orders, reheats orders drawn from the lattice, and adds the neighbours of the
-likeliest sets. It ends when fresh orders keep coming to the best known, and nothing weighty is new.
+likeliest sets. It ends when fresh orders keep coming to the best known, or nothing weighty has been
+new for long. Without such an end there is no lattice, and the chains stay independent.
 """
 
 import logging
@@ -24,15 +25,16 @@ logger = logging.getLogger(__name__)
 FEW_NODES = 12
 # What the first round does. The effort doubles with each round, up to a limit.
 _FRESH, _REHEATED, _EXPANDED, _KEPT = 64, 100, 250, 5000
-_MOST_EFFORT, _MOST_ROUNDS = 4, 16
+_MOST_EFFORT, _MOST_ROUNDS = 4, 40
 # Short anneals find the best modes sooner than long ones do.
 _COOLING = np.append(np.linspace(1, 0, 10), np.zeros(2))
 _QUENCH = np.append(np.ones(10), [0.7, 0.3])
 _FRESH_HEAT, _REHEAT, _NOTED = 5.0, (2.0, 6.0), 3
-# So many fresh orders must have ended within so many nats of the best.
-_HITS, _NEAR = 50, 3.0
-# A round has found a new mode if it adds this to the log evidence, and a set that is this likely.
-_GAIN, _NEW_VISITS = 0.02, 0.005
+# So many fresh orders must have ended within so many nats of the best. Or else the latter half of
+# the rounds, and at least so many, must have found no new mode.
+_HITS, _NEAR, _QUIET_ROUNDS = 50, 3.0, 8
+# A round has found a new mode if it so changes the log evidence, and adds a set this likely.
+_CHANGE, _NEW_VISITS = 0.02, 0.005
 # After this round, a lattice whose moves would not pay is given up.
 _TRIAL_ROUND = 1
 # The lesser modes are many, so the lattice is then widened with these efforts. Where graphs fit
@@ -52,7 +54,7 @@ def search_lattice(
 ) -> tuple[GraphLaw, float] | None:
     """Build on the law of `segment` and on the chains' `graphs`. Also return the tries of a move.
 
-    Returns None if the moves would need more than `work`, as with many loosely linked nodes.
+    Returns None if the moves would need more than `work`, or if there is no end of new modes.
     """
     tilts = segment.law.tilts if segment.tries else np.zeros((len(nodes), len(nodes)))
     ranked, known = tilted_sets(problem, nodes, tilts), segment.law.lattice.sets
@@ -63,7 +65,7 @@ def search_lattice(
     exits = _sets_around(ranked, seeds, rng)
     weighed = build_lattice(ranked, _union(known, exits))
     if _has_news(weighed, known):
-        annealer = _Annealer(problem, nodes, rng)
+        annealer, last_news = _Annealer(problem, nodes, rng), 0
         for number in range(_MOST_ROUNDS):
             effort, before = _MOST_EFFORT if len(known) else min(2**number, _MOST_EFFORT), weighed
             sets = _union(_likeliest(before, _KEPT * effort), annealer.explore(before, effort))
@@ -73,10 +75,17 @@ def search_lattice(
                 if plan.work > work:
                     logger.info("Lattice moves would not pay.")
                     return None
-            gained = weighed.log_evidence > before.log_evidence + _GAIN
-            settled = not (gained and _has_news(weighed, before.lattice.sets))
-            if number >= _TRIAL_ROUND and settled and annealer.hits >= _HITS:
+            logger.debug("Round %d: log evidence %.2f.", number, weighed.log_evidence)
+            # The estimate can fall too, as orders that were counted twice come to share sets.
+            changed = abs(weighed.log_evidence - before.log_evidence) > _CHANGE
+            if changed and _has_news(weighed, before.lattice.sets):
+                last_news = number
+            patience = 1 if annealer.hits >= _HITS else max(last_news, _QUIET_ROUNDS)
+            if number >= last_news + patience:
                 break
+        else:
+            logger.info("The search for a lattice keeps finding new modes, and is given up.")
+            return None
         for effort in _WIDENING if plan.try_work < _CHEAP_TRY else ():
             tilts = better_tilts(GraphLaw(tilts, ranked, weighed.lattice), rng)
             ranked = tilted_sets(problem, nodes, tilts)

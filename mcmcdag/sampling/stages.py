@@ -43,6 +43,7 @@ _UNAIMED, _PARTNERS = 0.5, 32
 _NOTED_IN_WARMUP = 500
 # A chain that makes under this share of another's jumps is stranded, and worth a few searches.
 _STRANDED_SHARE, _MOST_RESCUES = 0.5, 4
+_MOST_FAILURES = 2
 _SLOW_SWEEPS = 1.5 * FEWEST_SWEEPS
 _MOST_DRAWS = 2**19
 _MOST_CELLS = 2**25
@@ -211,7 +212,7 @@ def _with_lattice(problem: Problem, state: RunState, check: ConvergenceCheck | N
     options, work = problem.options, math.inf
     if check and not state.tries:
         work = ladder_work(problem, len(state.ladder), check.sweeps_needed)
-    if "lattice" not in options.moves:
+    if "lattice" not in options.moves or (not state.tries and state.searches >= _MOST_FAILURES):
         return state
     nodes, others_are_loose = state.law.ranked.nodes, False
     if not state.tries:

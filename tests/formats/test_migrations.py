@@ -95,12 +95,14 @@ def test_files_of_version_2_give_the_answers_of_the_release_that_saved_them():
 
 
 @pytest.mark.filterwarnings("ignore::mcmcdag.ConvergenceWarning")
-def test_a_checkpoint_of_version_2_resumes_with_its_blanks_and_without_its_layers(tmp_path):
-    path, cache = shutil.copy(SAVED / "checkpoint_v2.nc", tmp_path), md.load(SAVED / "cache_v2.nc")
+@pytest.mark.parametrize(("version", "listed"), [(2, "layer_bounds"), (3, "sets")])
+def test_a_checkpoint_with_blanks_resumes(version, listed, tmp_path):
+    path = shutil.copy(SAVED / f"checkpoint_v{version}.nc", tmp_path)
+    cache = md.load(SAVED / "cache_v2.nc")
     saved = netcdf.read_netcdf(path).groups["run"]
     graphs = saved["graphs"].to_numpy()
     assert saved["joint_fills"].size
-    assert saved["layer_bounds"].size
+    assert saved[listed].size
     post = md.sample(cache, checkpoint=path, **CHECKPOINTED)
     assert 0 < graphs.shape[1] < post.scores.shape[1] == 60
     np.testing.assert_allclose(post.scores[:, : graphs.shape[1]], cache.log_weights[graphs].sum(2))
