@@ -94,6 +94,12 @@ def test_files_of_version_2_give_the_answers_of_the_release_that_saved_them():
     assert firm == [("response", "ill"), ("response", "dose"), ("response", "pain")]
 
 
+def test_a_posterior_of_version_3_gives_the_answers_of_the_release_that_saved_it():
+    post = md.load(SAVED / "posterior_v3.nc")
+    assert post.edge_probabilities().to_numpy().sum() == pytest.approx(3.14)
+    assert post.scores.mean() == pytest.approx(298.19956994)
+
+
 @pytest.mark.filterwarnings("ignore::mcmcdag.ConvergenceWarning")
 @pytest.mark.parametrize(("version", "listed"), [(2, "layer_bounds"), (3, "sets")])
 def test_a_checkpoint_with_blanks_resumes(version, listed, tmp_path):
