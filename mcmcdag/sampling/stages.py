@@ -23,6 +23,7 @@ from mcmcdag.sampling.parts import find_parts
 from mcmcdag.sampling.problem import Problem
 from mcmcdag.sampling.run_state import COOLING, FINISHED, SAMPLING, TUNING, RunState, Trace
 from mcmcdag.sampling.stopping import FEWEST_SWEEPS, ConvergenceCheck
+from mcmcdag.sampling.traps import freed
 
 logger = logging.getLogger(__name__)
 
@@ -194,7 +195,7 @@ def _retuned(problem: Problem, state: RunState) -> RunState:
     check = check_convergence(problem, state)
     logger.info("Tuning suggests %.0f sweeps.", check.sweeps_needed)
     if check.sweeps_needed > _SLOW_SWEEPS:
-        state = _refocused(state, check)
+        state = _refocused(freed(problem, state), check)
         if not state.searches or (_has_stranded_chain(state) and state.searches <= _MOST_RESCUES):
             state = _with_lattice(problem, state, check)
             # The chains need a round in which to reach any modes that the search has found.
