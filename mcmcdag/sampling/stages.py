@@ -10,7 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcmcdag.mcmc.chain import MOVES, Segment, new_chain, power_at
+from mcmcdag.deadline import check_time
+from mcmcdag.mcmc.chain import MOVES, Segment, new_chain, power_at, run_segment
 from mcmcdag.mcmc.joint import JointState
 from mcmcdag.mcmc.lattice.sums import MOST_NODES
 from mcmcdag.mcmc.moves.block import link_nodes
@@ -211,10 +212,12 @@ def _has_stranded_chain(state: RunState) -> bool:
 def _with_lattice(problem: Problem, state: RunState, check: ConvergenceCheck | None) -> RunState:
     """Search for a law of graphs. After a `check`, only if that may speed the run up."""
     options, work = problem.options, math.inf
-    if check and not state.tries:
-        work = ladder_work(problem, len(state.ladder), check.sweeps_needed)
     if "lattice" not in options.moves or (not state.tries and state.searches >= _MOST_FAILURES):
         return state
+    if check and not state.tries:
+        # Jumps cross the barriers of the cache's weights, and not those that blanks put up.
+        check = _check_of_ladders(problem, state) if problem.blanks else check
+        work = ladder_work(problem, len(state.ladder), check.sweeps_needed)
     nodes, others_are_loose = state.law.ranked.nodes, False
     if not state.tries:
         nodes = np.arange(len(problem.nodes))
@@ -233,6 +236,18 @@ def _with_lattice(problem: Problem, state: RunState, check: ConvergenceCheck | N
     if others_are_loose and not options.temperatures:
         state = _with_rungs(state, state.ladder[:1])
     return replace(state, law=found[0], tries=found[1])
+
+
+def _check_of_ladders(problem: Problem, state: RunState) -> ConvergenceCheck:
+    """Measure how copies of the ladders mix over a round of tuning, without the blanks."""
+    steps = _TUNING * problem.sweep
+    segment = next_segment(problem, replace(state, step=0, thin=problem.sweep), steps)
+    graphs = []
+    for chain in state.chains:
+        check_time()
+        graphs.append(run_segment(problem.target, chain, segment).graphs)
+    draws = problem.compact(np.array(graphs))
+    return ConvergenceCheck(draws, problem.options.precision, steps, problem.sweep)
 
 
 def _tune(problem: Problem, state: RunState) -> RunState:

@@ -28,11 +28,12 @@ def freed(problem: Problem, state: RunState) -> RunState:
         return state
     model, joint = blanks.table.model, list(state.joint)
     # Means over the stage, so that chance differences between two graphs do not count.
-    means = np.array(
-        [(target.gains + target.penalties)[own].sum(1).mean() for own in state.graphs[0]]
-    )
+    weights = target.gains + target.penalties
+    means = np.array([weights[own].sum(axis=1).mean() for own in state.graphs[0]])
+    # A chain whose ladder scores as low is in another mode, which may be broad and heavy.
+    ladders = np.array([weights[chain.families[0]].sum() for chain in state.chains])
     best = joint[means.argmax()].families
-    for chain in np.flatnonzero(means < means.max() - _PLAIN_GAIN):
+    for chain in np.flatnonzero(means < np.minimum(ladders, means.max()) - _PLAIN_GAIN):
         own = joint[chain]
         completion, stream = blanks.table.completion(own.fills), own.stream.copy()
         redraw, ratios = (

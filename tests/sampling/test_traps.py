@@ -37,6 +37,13 @@ def test_a_chain_in_a_plainly_poor_graph_is_moved_and_no_other(tuned):
     assert all(new is old for new, old in zip(after.joint[1:], state.joint[1:], strict=True))
 
 
+def test_a_chain_stays_in_a_mode_that_its_ladder_shares(tuned):
+    problem, state = tuned
+    ladder = state.chains[0]._replace(families=problem.sparsest[None])
+    state = with_chain_at(replace(state, chains=(ladder, *state.chains[1:])), problem.sparsest)
+    assert freed(problem, state).joint[0] is state.joint[0]
+
+
 def test_a_chain_stays_in_a_graph_that_only_the_pooled_scores_underrate(tuned):
     problem, state = tuned
     linked = problem.optimum
@@ -50,5 +57,6 @@ def test_a_chain_stays_in_a_graph_that_only_the_pooled_scores_underrate(tuned):
     other = state.graphs[0][(state.graphs[0] != linked).all(axis=2)][0]
     joint = tuple(own._replace(families=other) for own in state.joint)
     graphs = np.broadcast_to(other, state.graphs[0].shape)
-    state = with_chain_at(replace(state, joint=joint, graphs=(graphs,)), linked)
+    chains = tuple(own._replace(families=other[None]) for own in state.chains)
+    state = with_chain_at(replace(state, joint=joint, graphs=(graphs,), chains=chains), linked)
     assert freed(problem, state).joint[0] is state.joint[0]
