@@ -26,9 +26,10 @@ _CHECKPOINT_SECONDS = 2.0
 # The time left for judging the draws: a share of the limit, and some for each draw and its nodes.
 _JUDGING_SHARE, _MOST_SHARED_SECONDS = 0.02, 12.0
 _JUDGING_A_DRAW, _JUDGING_A_NODE = 1.2e-5, 4e-8
-_NO_LAW = no_law()
+# A lattice of more sets is not sent with each segment, which holds an empty one in its place.
+_SMALL_LATTICE, _NO_LAW = 4096, no_law()
 
-_Shared = tuple[Target, Target, JointTarget | None, GraphLaw]
+_Shared = tuple[Target, Target, JointTarget | None, GraphLaw | None]
 
 
 class Runner:
@@ -123,7 +124,7 @@ class Runner:
         following, self._check = next_stage(self.problem, self.state)
         if self.state.draws and not following.draws:
             self._before_restart = self.state
-        if following.law is not self.state.law:
+        if _large_law(following) is not _large_law(self.state):
             self.workers.share(shared_arrays(self.problem, following))
         self.state = following
 
@@ -145,11 +146,10 @@ class Runner:
         seconds = _REMOTE_SEGMENT_SECONDS if self.workers.remote else _LOCAL_SEGMENT_SECONDS
         steps = max(int(self._steps_a_second * min(seconds, seconds_left)), 1)
         segment = next_segment(self.problem, state, min(steps, state.stop - state.step))
+        if _large_law(state):
+            segment = segment._replace(law=_NO_LAW)
         began = clock()
-        tasks = [
-            (*pair, segment._replace(law=_NO_LAW))
-            for pair in zip_longest(state.chains, state.joint)
-        ]
+        tasks = [(*pair, segment) for pair in zip_longest(state.chains, state.joint)]
         results = list(self.workers.map(_run_task, tasks))
         steps = segment.stop - segment.start
         if steps >= self.problem.sweep or state.step + steps < state.stop:
@@ -166,7 +166,11 @@ class Runner:
 
 def shared_arrays(problem: Problem, state: RunState) -> _Shared:
     """Return what is too large to send to a worker with every segment."""
-    return problem.target, problem.cooling_target, problem.blanks, state.law
+    return problem.target, problem.cooling_target, problem.blanks, _large_law(state)
+
+
+def _large_law(state: RunState) -> GraphLaw | None:
+    return state.law if len(state.law.lattice.sets) > _SMALL_LATTICE else None
 
 
 def _run_task(
@@ -175,7 +179,7 @@ def _run_task(
 ) -> tuple[SegmentResult, JointState | None]:
     chain, joint, segment = task
     target, cooling_target, blanks, law = shared
-    segment = segment._replace(law=law)
+    segment = segment._replace(law=law or segment.law)
     if blanks and joint and not segment.cooling:
         return run_joint_segment(target, blanks, chain, joint, segment)
     return run_segment(cooling_target if segment.cooling else target, chain, segment), joint

@@ -1,4 +1,5 @@
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -244,3 +245,15 @@ def test_a_run_resumes_with_its_tilted_lattice_and_aimed_blocks(tmp_path, monkey
     assert saved["partners"].size
     resumed = sample_quietly(cache, checkpoint=path, **options)
     np.testing.assert_array_equal(resumed.draws.choices, unbroken.draws.choices)
+
+
+def test_workers_that_hold_a_large_lattice_give_the_same_draws(monkeypatch):
+    options = {"moves": {"block": 1, "lattice": 0.1}, "draws": 40, "thin": 10, "seed": 1}
+    with monkeypatch.context() as patch:
+        patch.setattr(runner, "_SMALL_LATTICE", np.inf)
+        sent_along = sample_quietly(dense_cache(), **options)
+    monkeypatch.setattr(runner, "_SMALL_LATTICE", 0)
+    with ThreadPoolExecutor(2) as executor:
+        held = sample_quietly(dense_cache(), executor=executor, **options)
+    assert held.run.accepted[:, -1].all()
+    np.testing.assert_array_equal(held.draws.choices, sent_along.draws.choices)
