@@ -7,6 +7,7 @@ likeliest sets. It ends when fresh orders keep coming to the best known, or noth
 new for long. Without such an end there is no lattice, and the chains stay independent.
 """
 
+import itertools
 import logging
 
 import numpy as np
@@ -66,7 +67,8 @@ def search_lattice(
     weighed = build_lattice(ranked, _union(known, exits))
     if _has_news(weighed, known):
         annealer, last_news = _Annealer(problem, nodes, rng), 0
-        for number in range(_MOST_ROUNDS):
+        # Chains that have jumped are no longer independent, so then the search cannot give up.
+        for number in itertools.count() if len(known) else range(_MOST_ROUNDS):
             effort, before = _MOST_EFFORT if len(known) else min(2**number, _MOST_EFFORT), weighed
             sets = _union(_likeliest(before, _KEPT * effort), annealer.explore(before, effort))
             weighed = _grown(ranked, build_lattice(ranked, sets), effort)

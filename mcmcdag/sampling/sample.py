@@ -14,7 +14,7 @@ import numpy as np
 from mcmcdag.cache.build import score_cache
 from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.data.prepare import named_frame
-from mcmcdag.deadline import OutOfTimeError, time_limit
+from mcmcdag.deadline import OutOfTimeError, time_limit, under
 from mcmcdag.errors import ConvergenceWarning, check_positive
 from mcmcdag.formats.files import PathLike
 from mcmcdag.graph.dag import DAG
@@ -147,7 +147,9 @@ def sample(
 
         binding_limits = _binding_limits(cache, max_time)
         problem = calibrated(prepare(cache, options), cache.augmentation)
-        state = (store.saved_state(problem) if store else None) or initial_state(problem)
+        # Saved draws are returned however little time is left.
+        with under():
+            state = (store.saved_state(problem) if store else None) or initial_state(problem)
         with (
             Workers(shared_arrays(problem, state), threads, executor) as workers,
             progress_bar(progress, "sampling", None, unit=" steps", unit_scale=True) as bar,

@@ -24,7 +24,8 @@ _PLAIN_GAIN, _TRIPS = 15.0, 5
 def freed(problem: Problem, state: RunState) -> RunState:
     """Move each trapped chain to the graph of the chain that scored best in this stage."""
     blanks, target = problem.blanks, problem.target
-    if blanks is None:
+    # A ladder of one rung only follows the chain, and cannot show that it is trapped.
+    if blanks is None or len(state.ladder) == 1:
         return state
     model, joint = blanks.table.model, list(state.joint)
     # Means over the stage, so that chance differences between two graphs do not count.
@@ -33,7 +34,9 @@ def freed(problem: Problem, state: RunState) -> RunState:
     # A chain whose ladder scores as low is in another mode, which may be broad and heavy.
     ladders = np.array([weights[chain.families[0]].sum() for chain in state.chains])
     best = joint[means.argmax()].families
-    for chain in np.flatnonzero(means < np.minimum(ladders, means.max()) - _PLAIN_GAIN):
+    # A chain that was behind for most of the stage may have escaped since.
+    reached = np.maximum(means, [weights[own.families].sum() for own in joint])
+    for chain in np.flatnonzero(reached < np.minimum(ladders, means.max()) - _PLAIN_GAIN):
         own = joint[chain]
         completion, stream = blanks.table.completion(own.fills), own.stream.copy()
         redraw, ratios = (

@@ -37,6 +37,12 @@ def test_a_chain_in_a_plainly_poor_graph_is_moved_and_no_other(tuned):
     assert all(new is old for new, old in zip(after.joint[1:], state.joint[1:], strict=True))
 
 
+def test_a_chain_that_has_escaped_stays(tuned):
+    problem, state = tuned
+    escaped = replace(with_chain_at(state, problem.sparsest), joint=state.joint)
+    assert freed(problem, escaped).joint[0] is state.joint[0]
+
+
 def test_a_chain_stays_in_a_mode_that_its_ladder_shares(tuned):
     problem, state = tuned
     ladder = state.chains[0]._replace(families=problem.sparsest[None])
