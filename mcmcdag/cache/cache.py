@@ -16,10 +16,7 @@ import pandas as pd
 
 from mcmcdag.cache import choosing, priors
 from mcmcdag.cache.exhaustive import BatchScorer, family_counts
-from mcmcdag.cache.families import (
-    Families,
-    padded,
-)
+from mcmcdag.cache.families import Families, padded
 from mcmcdag.cache.imported import (
     check_acyclic,
     checked_families,
@@ -66,10 +63,13 @@ class ScoreCache(ScoreLookup):
     augmentation : Augmentation or None
         For a table with blanks, its coded rows, in which the chains draw them. `scores` are then
         means over a few imputations.
+    check_limits : bool
+        Whether `binding_limits`, and so each run, searches for parent limits that hold a node back.
     """
 
     _supported: tuple[int, ...] | None = None
     augmentation: Augmentation | None = None
+    check_limits: bool = True
 
     def __repr__(self) -> str:
         record = self.record
@@ -103,7 +103,7 @@ class ScoreCache(ScoreLookup):
         limited = np.flatnonzero((rules.limits > 0) & (rules.limits < possible))
         if not len(limited):
             return {}
-        if (counts := self.parents_supported) is None:
+        if not self.check_limits or (counts := self.parents_supported) is None:
             return None
         return {self.nodes[v]: counts[v] for v in limited if counts[v] > rules.limits[v]}
 

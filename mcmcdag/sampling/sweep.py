@@ -318,8 +318,8 @@ def _outside_sets(matrix: np.ndarray, cache: ScoreCache) -> np.ndarray:
 
 
 def _run(cache: ScoreCache, options: dict[str, Any]) -> Posterior:
-    # This spares each run its search for limits that bind, which is what the sweep finds out.
-    cache = replace(cache, _supported=(0,) * len(cache.nodes))
+    # No run need search for limits that bind, since that is what the sweep finds out.
+    cache = replace(cache, check_limits=False)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         post = sample(cache, **options)

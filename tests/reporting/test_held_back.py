@@ -1,5 +1,7 @@
 """A node that its limit holds back is named wherever the verdict is shown, and no other node is."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,3 +49,4 @@ def test_a_saved_cache_knows_which_limits_bind(tmp_path):
     cache = md.load(tmp_path / "cache.nc")
     assert cache.binding_limits() == {}
     assert cache.limited(2).binding_limits() == {"outcome": 3}
+    assert replace(cache.limited(2), check_limits=False).binding_limits() is None
