@@ -161,11 +161,16 @@ def learn_pattern(
     tests: Tests, count: int, alpha: float, limit: int | None = None, known: Collection[Pair] = ()
 ) -> Pattern:
     """Find the skeleton and direct it. The `known` pairs, both ways round, need no test."""
-    around = [set(range(count)) - {node} for node in range(count)]
-    for x, y in known:
-        around[x].remove(y)
+    # Most pairs are separated with nothing given, so these tests are kept in an array.
+    marginal, tested = np.zeros((count, count)), np.triu(np.ones((count, count), bool), 1)
+    for pair in known:
+        tested[pair] = False
+    if tested.any():
+        marginal[tested] = tests(np.argwhere(tested))
+    linked = tested & ~(marginal > alpha)
+    around = [set(np.flatnonzero(row).tolist()) for row in linked | linked.T]
     separators: dict[Pair, Separator] = {}
-    size, cut_short = 0, None
+    size, cut_short = 1, None
     most = max(_MOST_TESTS, _MOST_TESTS_A_PAIR * count**2 // 2) if limit is None else math.inf
     while size < max(map(len, around)) and (limit is None or size <= limit):
         # Every test of one size sees the same neighbours.
@@ -180,8 +185,10 @@ def learn_pattern(
     for x, y in known:
         around[x].add(y)
     # The set that separates best says which are colliders (Ramsey 2016).
-    best = {(x, y): first for (x, y), first in separators.items() if around[x] & around[y]}
-    for each in range(size):
+    ends = (pair for others in around for pair in combinations(sorted(others), 2))
+    unshielded = {(x, y) for x, y in ends if y not in around[x]}
+    best = {pair: separators.get(pair, (marginal[pair], ())) for pair in unshielded}
+    for each in range(1, size):
         _improve(tests, around, each, best)
     colliders = [
         (-p_value, x, y, middle)
@@ -199,11 +206,7 @@ def _first_separators(
 
     Gives up, and returns None, after the `most` tests.
     """
-    links = _links(around)
-    if not size:
-        alone = zip(links, tests(np.array(links)).tolist(), strict=True)
-        return {pair: (p_value, ()) for pair, p_value in alone if p_value > alpha}
-    waiting = {pair: _subsets(around, *pair, size) for pair in links}
+    waiting = _untried(around, _links(around), size)
     found: dict[Pair, Separator] = {}
     step, done = 2, 0
     while waiting:
@@ -221,8 +224,7 @@ def _first_separators(
 
 def _improve(tests: Tests, around: list[set[int]], size: int, best: dict[Pair, Separator]) -> None:
     """Let each set of this size take the place of a pair's `best`, if it separates better."""
-    enough = [(x, y) for x, y in best if max(len(around[x]), len(around[y])) >= size]
-    waiting = {pair: _subsets(around, *pair, size) for pair in enough}
+    waiting = _untried(around, best, size)
     while waiting:
         pairs, chosen, p_values = _try_next(tests, waiting, size, _TESTS_AT_ONCE)
         # The tests of one pair are next to each other, and only the best of them can win.
@@ -236,13 +238,13 @@ def _improve(tests: Tests, around: list[set[int]], size: int, best: dict[Pair, S
 
 
 def _try_next(
-    tests: Tests, waiting: dict[Pair, Iterator[Given]], size: int, step: int
+    tests: Tests, waiting: dict[Pair, Iterator[int]], size: int, step: int
 ) -> tuple[list[Pair], np.ndarray, np.ndarray]:
     """Test each pair's next sets. Return the pairs that may have more, the tests and p-values."""
     step = min(step, _TESTS_AT_ONCE // len(waiting) + 1)
-    taken = [list(islice(sets, step)) for sets in waiting.values()]
-    counts = list(map(len, taken))
-    given = np.fromiter(chain.from_iterable(chain.from_iterable(taken)), np.int64)
+    taken = [list(islice(members, step * size)) for members in waiting.values()]
+    counts = [len(members) // size for members in taken]
+    given = np.fromiter(chain.from_iterable(taken), np.int64)
     chosen = np.hstack([np.repeat(list(waiting), counts, axis=0), given.reshape(sum(counts), size)])
     pairs = [pair for pair, count in zip(waiting, counts, strict=True) if count == step]
     return pairs, chosen, tests(chosen) if len(chosen) else np.empty(0)
@@ -252,10 +254,21 @@ def _links(around: list[set[int]]) -> list[tuple[int, int]]:
     return [(x, y) for x, others in enumerate(around) for y in sorted(others) if x < y]
 
 
-def _subsets(around: list[set[int]], x: int, y: int, size: int) -> Iterator[tuple[int, ...]]:
-    """List the sets of `size` neighbours of either node, with no Python step for each."""
-    first, second = (combinations(sorted(around[u] - {v}), size) for u, v in ((x, y), (y, x)))
-    return chain(first, filterfalse(around[x].issuperset, second))
+def _untried(around: list[set[int]], pairs: Iterable[Pair], size: int) -> dict[Pair, Iterator[int]]:
+    """For each pair, list end to end the members of all sets of `size` neighbours of either node.
+
+    No set takes a step in Python, or stays a tuple that the garbage collector has to visit.
+    """
+
+    def sides(x: int, y: int) -> Iterator[Iterator[Given]]:
+        yield combinations(sorted(around[x] - {y}), size)
+        yield filterfalse(around[x].issuperset, combinations(sorted(around[y] - {x}), size))
+
+    return {
+        (x, y): chain.from_iterable(chain.from_iterable(sides(x, y)))
+        for x, y in pairs
+        if len(around[x]) >= size or len(around[y]) >= size
+    }
 
 
 def _orient(around: list[set[int]], colliders: list[tuple[int, int, int]]) -> set[tuple[int, int]]:

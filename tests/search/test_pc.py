@@ -1,4 +1,6 @@
+import zlib
 from dataclasses import replace
+from itertools import combinations
 
 import networkx as nx
 import numpy as np
@@ -12,7 +14,7 @@ import mcmcdag as md
 from mcmcdag.data.prepare import prepare_dataset
 from mcmcdag.datasets import asia
 from mcmcdag.search.independence import fisher_z, g_squared
-from mcmcdag.search.pc import learn_pattern
+from mcmcdag.search.pc import _orient, learn_pattern
 from tests.graph.graphs import dags
 from tests.search.naive import gaussian_table
 
@@ -28,6 +30,38 @@ def test_perfect_tests_give_the_true_class(dag):
     links, arrows, _ = learn_pattern(oracle, len(names), 0.05)
     assert {frozenset((names[u], names[v])) for u, v in links} == set(map(frozenset, dag.edges))
     assert {(names[u], names[v]) for u, v in arrows} == set(dag.cpdag().directed)
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(2, 9), st.booleans())
+def test_arbitrary_p_values_give_what_one_test_at_a_time_does(seed, count, knows):
+    def p_value(x, y, given):
+        return (zlib.crc32(bytes([x, y, *given]), seed) * 2654435761 % 2**32 / 2**32) ** 24
+
+    def tried(around, x, y, size):
+        sides = sorted(around[x] - {y}), sorted(around[y] - {x})
+        return [(p_value(x, y, own), own) for side in sides for own in combinations(side, size)]
+
+    def neighbours(links):
+        return [{u for link in links if v in link for u in link} - {v} for v in range(count)]
+
+    known = {(0, 1)} if knows else set()
+    links, separators, size = set(combinations(range(count), 2)) - known, {}, 0
+    while size < max(map(len, around := neighbours(links))):
+        for pair in sorted(links):
+            if found := [each for each in tried(around, *pair, size) if each[0] > 0.05]:
+                separators[pair] = found[0]
+        links, size = links - set(separators), size + 1
+    around, colliders = neighbours(links | known), []
+    for (x, y), first in separators.items():
+        best, given = max([first, *(t for each in range(size) for t in tried(around, x, y, each))])
+        colliders += [(-best, x, y, middle) for middle in (around[x] & around[y]) - set(given)]
+
+    def tests(chosen):
+        return np.array([p_value(x, y, given) for x, y, *given in chosen.tolist()])
+
+    pattern = learn_pattern(tests, count, 0.05, known=known | {(y, x) for x, y in known})
+    assert pattern.links == sorted(links | known)
+    assert pattern.arrows == _orient(around, [each[1:] for each in sorted(colliders)])
 
 
 def test_g_squared_agrees_with_scipy():
