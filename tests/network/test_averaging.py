@@ -149,6 +149,16 @@ def test_predictions_in_a_mixed_network(mixed, target):
     assert found["sd"].to_numpy() == pytest.approx(sd, rel=0.05)
 
 
+def test_a_joint_answer_with_nothing_to_sum_out_is_exact(mixed):
+    data, average = mixed
+    seen = data.iloc[0].drop(["ill", "grade", "site", "dose"]).to_dict()
+
+    def ask(network):
+        return network.query(["grade", "ill", "site"], seen, {"dose": 0.3})
+
+    assert np.asarray(ask(average)) == pytest.approx(mean_of(average.networks, ask), rel=1e-9)
+
+
 @pytest.mark.parametrize("apart", [0, 5])
 def test_marginals_in_a_mixed_network(mixed, monkeypatch, apart):
     monkeypatch.setattr(choice, "_MOST_APART", apart)

@@ -12,7 +12,7 @@ from mcmcdag.network.inference.question import Answer
 
 def answer(task: Task) -> list[Answer]:
     """Solve the least-squares problem of `inference.linear_gaussian` for each draw."""
-    equations, unknown = task.needed.any(axis=0).sum(), task.unknown.any(axis=0).sum()
+    equations, unknown = task.needed.sum(axis=1).max(), task.unknown.any(axis=0).sum()
     chunks = in_chunks(len(task.draws), 2 * equations * (unknown + task.asked.cases))
     return joined((chunk, _solve(task.only(chunk))) for chunk in chunks)
 
@@ -36,12 +36,15 @@ def _solve(task: Task) -> list[Answer]:
         precision, own = products[:, hidden[:, None], hidden], scales[:, hidden]
         covariance = np.linalg.inv(precision)
         means = covariance @ pulls.take(hidden, axis=1).take(cases, axis=2)
-        gaps = design[..., hidden] @ means
-        gaps -= residuals if len(cases) == asked.cases else residuals.take(cases, axis=-1)
-        squares = np.einsum("dec,dec->dc", gaps, gaps)
-        log_det = np.linalg.slogdet(precision)[1] + 2 * np.log(own).sum(axis=1)
-        log_det -= (~idle[:, hidden]).sum(axis=1) * math.log(math.tau)
-        log_evidence = logs[:, None] - (squares + log_det[:, None]) / 2
+        # With targets, it matters only that no case is impossible.
+        log_evidence = np.zeros((len(design), len(cases)))
+        if not count:
+            gaps = design[..., hidden] @ means
+            gaps -= residuals if len(cases) == asked.cases else residuals.take(cases, axis=-1)
+            squares = np.einsum("dec,dec->dc", gaps, gaps)
+            log_det = np.linalg.slogdet(precision)[1] + 2 * np.log(own).sum(axis=1)
+            log_det -= (~idle[:, hidden]).sum(axis=1) * math.log(math.tau)
+            log_evidence = logs[:, None] - (squares + log_det[:, None]) / 2
         means, answers = means.swapaxes(1, 2) / own[:, None], []
         covariance /= own[:, :, None] * own[:, None]
         for at in [slice(v, v + 1) for v in range(count)] if task.separately else [slice(count)]:
@@ -57,15 +60,18 @@ def _equations(task: Task, unknown: list[int]) -> tuple[np.ndarray, np.ndarray, 
     Returns draw by equation by unknown node, draw by equation by case, and the log constant.
     """
     ensemble, asked, count = task.ensemble, task.asked, len(task.draws)
-    nodes, column = np.flatnonzero(task.needed.any(axis=0)), {v: at for at, v in enumerate(unknown)}
+    column = {node: at for at, node in enumerate(unknown)}
     given = asked.observed | asked.intervened
     values = [np.nan_to_num(given.get(name, np.zeros(1)))[None, :, None] for name in ensemble.nodes]
-    design = np.zeros((count, len(nodes), len(unknown)))
-    residuals, logs = np.zeros((count, len(nodes), asked.cases)), np.zeros(count)
-    for row, node in enumerate(nodes.tolist()):
+    # Each draw numbers its own equations, which are far fewer than those of all draws together.
+    rows = task.needed.cumsum(axis=1) - 1
+    shape = count, rows.max() + 1
+    design, residuals = np.zeros((*shape, len(unknown))), np.zeros((*shape, asked.cases))
+    logs = np.zeros(count)
+    for node in np.flatnonzero(task.needed.any(axis=0)).tolist():
         for step in ensemble.steps(node, task.draws, task.needed[:, node]):
             family, at = ensemble.family(step, task.draws), step.places
-            parents = ensemble.parents[step.family]
+            parents, row = ensemble.parents[step.family], rows[at, node]
             means, variances = family.moments([values[parent] for parent in parents])
             weights = variances.ravel() ** -0.5
             residuals[at, row] = (means - values[node])[..., 0] * weights[:, None]

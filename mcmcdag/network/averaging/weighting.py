@@ -78,8 +78,18 @@ def drawn_nodes(task: Task) -> np.ndarray:
 
 def evaluate(task: Task) -> list[Answer]:
     """Answer where nothing has to be simulated."""
-    found = _simulate(task, 1)[0]
-    return [exact(found.values, found.log_evidence, found.covariance)]
+    sizes = [task.ensemble.states[node] for node in task.targets]
+    if task.separately or not all(sizes):
+        found = _simulate(task, 1)[0]
+        return [exact(found.values, found.log_evidence, found.covariance)]
+    # The cases take the axis of samples, so what no target bears on is done once for all states.
+    states = math.prod(sizes)
+    grid = dict(zip(task.targets, np.indices(sizes).reshape(len(sizes), states), strict=True))
+    values = Values(task.ensemble.states, (len(task.draws), states, task.asked.cases), grid)
+    values.update({node: own[None, None] for node, own in task.known.items()})
+    logs = log_weights(task, values, list(values), np.zeros(values.shape))
+    weights, log_evidence, _ = normalised(logs[..., None], states)
+    return [exact(weights[..., 0].swapaxes(1, 2), log_evidence)]
 
 
 def settings(task: Task) -> tuple[dict[int, np.ndarray], int]:
