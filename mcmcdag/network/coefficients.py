@@ -50,7 +50,8 @@ def edge_sizes(ensemble: Ensemble, probabilities: np.ndarray, interval: float) -
     rows = ensemble.rows(_ROWS, np.random.default_rng(0))
     cpds = [ensemble.cpds[family] for family in ensemble.picks[0]]
     scales = [_scale(cpd, column) for cpd, column in zip(cpds, rows, strict=True)]
-    table, distinct = [], functools.cache(functools.partial(_distinct_rows, ensemble, rows))
+    distinct = functools.cache(functools.partial(_distinct_rows, ensemble, rows))
+    table = []
     for child, cpd in enumerate(cpds):
         curves, weights = defaultdict(list), defaultdict(list)
         for family, draws in ensemble.by_family(child, np.arange(len(ensemble.picks))):
@@ -109,14 +110,16 @@ def _curves(
     chosen, counts = np.arange(most), np.ones(most, int)
     if all(ensemble.states[each] for each in others):
         # Among levels, the distinct combinations can often stand for all the rows.
-        firsts, repeats = distinct(others)
-        if len(firsts) <= most:
-            chosen, counts = firsts, repeats
+        examples, repeats = distinct(others)
+        if len(examples) <= most:
+            chosen, counts = examples, repeats
     values = [
         points[None, :, None] if each == parent else rows[each][None, None, chosen]
         for each in parents
     ]
-    expected = batch(cpd, parameters).expected(values)
+    # A child with one state does not vary with its parents, and so lacks their axes.
+    shape = len(parameters), len(points), len(chosen)
+    expected = (np.broadcast_to(each, shape) for each in batch(cpd, parameters).expected(values))
     return np.stack([each @ counts for each in expected], axis=-1) / counts.sum()
 
 

@@ -104,3 +104,29 @@ def test_poisson_quantiles():
     rates, uniform = np.array([[0], [0.3], [7], [39], [45], [3000]]), np.linspace(0.001, 0.999, 999)
     gaps = _poisson_quantile(rates, uniform) - stats.poisson.ppf(uniform, rates)
     assert not gaps[:4].any() and abs(gaps).max() <= 1 and abs(gaps).mean() < 0.01
+
+
+def test_a_child_with_one_state_has_edges_of_size_zero():
+    data = clinic()[["age", "pressure"]].assign(ill="no")
+    table = by_edge(averaged("[age][pressure|age][ill|age:pressure]", data, score="auto"))
+    assert table.xs("ill", level="child")["size"].tolist() == pytest.approx([0, 0])
+
+
+@pytest.mark.parametrize("kind", ["poisson", "negbinomial"])
+@pytest.mark.parametrize(("levels", "rows", "grouped"), [("abc", 600, False), ("cab", 60, False)])
+def test_a_level_that_never_occurs_does_not_swamp_a_count(kind, levels, rows, grouped):
+    rng = np.random.default_rng(0)
+    x, site = rng.normal(size=rows), rng.choice(["a", "b"], rows)
+    count = rng.poisson(np.exp(1 + (site == "b") + 0.3 * x))
+    data = pd.DataFrame({"x": x, "site": site, "count": count, "herd": np.arange(rows) // 10})
+    options = {"score": "auto", "kinds": {"count": kind}, "groups": "herd" if grouped else None}
+    declared, plain = (
+        averaged("[x][site][count|x:site]", table, **options)
+        for table in (data.assign(site=pd.Categorical(site, list(levels))), data)
+    )
+    assert declared.query("count")["mean"] == pytest.approx(count.mean(), rel=0.05)
+    found, expected = (by_edge(each).loc["x", "count"] for each in (declared, plain))
+    for column in ("size", "lower", "upper"):
+        assert found[column] == pytest.approx(expected[column], rel=0.1)
+    unknown = declared.query("count", {"site": "c", "x": 0}, interval=0.9)
+    assert unknown["upper"] > 5 * unknown["lower"]

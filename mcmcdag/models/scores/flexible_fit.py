@@ -39,6 +39,8 @@ _LARGEST_PSEUDO_COUNT = 2.0
 _ROWS_KEPT = 2**19
 # How far the quick log likelihood of a scale may fall short of its full fit's.
 _SLACK = 1.0
+# A combination of scaled terms with a smaller sum of squares is zero in every row.
+_NO_INFORMATION = 1e-6
 
 
 class FlexibleFitter:
@@ -77,6 +79,7 @@ class FlexibleFitter:
         """Return what the families of a child share."""
         rows = np.flatnonzero(self.data.intervened != variable)
         known = self._latest.get(variable)
+        # With blanks, a copy of this fitter may leave out other rows for each family.
         if known is None or not np.array_equal(known.rows, rows):
             self._latest.clear()
             cases = Cases(self.data.columns[variable], self.weights, self.data.groups)
@@ -105,10 +108,8 @@ class FlexibleFitter:
 
     def _shapes(self, variable: int) -> list[Encoding]:
         """List the encodings that a parent may have, the plain one first."""
-        column, levels = (
-            Cases(self.data.columns[variable], self.weights),
-            self.data.levels[variable],
-        )
+        column = Cases(self.data.columns[variable], self.weights)
+        levels = self.data.levels[variable]
         if self.is_ordered(variable):
             return ordinal_shapes(column, levels, self.places(variable))
         return [self.plain[variable], *([] if levels else numeric_shapes(column))]
@@ -142,9 +143,9 @@ class _Child:
     def scale_search(self) -> ScaleSearch | None:
         """None if the child has a pile, or too many rows to keep every scale's terms."""
         piled = math.isfinite(self.scales[0].below) or math.isfinite(self.scales[0].above)
-        return (
-            None if piled or len(self.rows) > _ROWS_KEPT else ScaleSearch(self.cases, self.scales)
-        )
+        if piled or len(self.rows) > _ROWS_KEPT:
+            return None
+        return ScaleSearch(self.cases, self.scales)
 
 
 class _Family:
@@ -158,10 +159,8 @@ class _Family:
         if self._own.groups is None and 0 < math.prod(sizes) <= _MOST_CELLS:
             # One row stands for all those with its levels.
             cells = np.ravel_multi_index([data.columns[v][rows] for v in (child, *parents)], sizes)
-            totals, examples = (
-                np.bincount(cells, self._own.weights),
-                np.empty(math.prod(sizes), int),
-            )
+            totals = np.bincount(cells, self._own.weights)
+            examples = np.empty(len(totals), int)
             examples[cells] = rows
             rows = examples[np.flatnonzero(totals)]
             self._own = Cases(data.columns[child][rows], totals[totals > 0])
@@ -204,7 +203,8 @@ class _Family:
             if own.groups is not None and 0 < fits[-1].coefficients.size <= _MOST_COEFFICIENTS:
                 fits = [with_intercepts(fit, own, self._matrix(fit.terms)) for fit in fits]
         bics += map(self._bic, fits[len(bics) :])
-        return fits[np.argmax(bics)], max(bics)
+        best = fits[np.argmax(bics)]
+        return _narrowed(best, self._matrix(best.terms)) if kind.is_count else best, max(bics)
 
     def _rivals(self, responses: np.ndarray) -> list[Terms]:
         """List the plain terms, and then any that least squares prefers.
@@ -261,15 +261,18 @@ class _Family:
             slopes = [np.asarray(fit.dispersion) for fit in fits]
         best = int(np.argmax(bics))
         again = self._rivals(scales[best].scale(own.values, slopes[best])[0])[-1]
-        found, wanted = [], {terms: bics[best]}
-        if again is not terms:
-            wanted[again] = self._compare_scales(search, again)[0][best] if search else math.inf
-        for each, bic in wanted.items():
-            if own.groups is None and not search and each is terms:
-                found.append(fits[best])
-            elif own.groups is not None or not bic < to_beat - _SLACK:
-                found.append(fit_transformed(own, scales[best], each, self._matrix(each)))
-        return found
+        rivals = list(dict.fromkeys([terms, again]))
+
+        def full_fit(terms: Terms) -> RegressionFit:
+            return fit_transformed(own, scales[best], terms, self._matrix(terms))
+
+        if own.groups is not None:
+            return list(map(full_fit, rivals))
+        if not search:
+            return [fits[best], *map(full_fit, rivals[1:])]
+        quick = [bics[best], *(self._compare_scales(search, each)[0][best] for each in rivals[1:])]
+        hopeless = np.less(quick, to_beat - _SLACK)
+        return [full_fit(each) for each, skip in zip(rivals, hopeless, strict=True) if not skip]
 
     def _compare_scales(
         self, search: ScaleSearch, terms: Terms
@@ -304,6 +307,26 @@ class _Family:
         last = len(terms.blocks)
         fit = RegressionFitter(family, fitter.model, encodings).fit(last, range(last))
         return replace(fit, terms=terms)
+
+
+def _narrowed(fit: RegressionFit, matrix: np.ndarray) -> RegressionFit:
+    """Hold a count's sd to 1 in each direction of which the rows of `matrix` say nothing.
+
+    The coefficient of a level that never occurs is one. Under mlik's wide prior, its draws would
+    give so vast a count that the level's tiny probability would swamp every mean.
+    """
+    squares, axes = np.linalg.eigh(matrix @ matrix.T)
+    unknown = axes[:, squares < _NO_INFORMATION]
+    if not unknown.size:
+        return fit
+    units, root, log_posterior = fit.terms.unit_map(), fit.root.copy(), fit.log_posterior
+    size, along = len(units), unknown.T @ np.linalg.inv(units)
+    sds = np.linalg.norm(along @ root[:size], axis=1).clip(1)
+    narrow = np.eye(size) + (units @ unknown * (1 / sds - 1)) @ along
+    root[:size], widen = narrow @ root[:size], np.linalg.inv(narrow)
+    if log_posterior is None:
+        return replace(fit, root=root)
+    return replace(fit, root=root, log_posterior=lambda own: log_posterior(own @ widen.T))
 
 
 def _select(cases: Cases, rows: np.ndarray) -> Cases:
