@@ -52,6 +52,7 @@ class MovedContexts:
         graph, node, other = graphs.links()
         here, there = places[graph, node], places[graph, other]
         every_graph, every_node = np.indices(places.shape).reshape(2, -1)
+        # A column a context: its node, the length of its start, its order, and the variable or -1.
         listed = np.hstack(
             [
                 [every_node, places.ravel(), every_graph, np.full(places.size, -1)],
@@ -61,11 +62,12 @@ class MovedContexts:
         )
         node, length, graph, toggled = listed
         keys = variable_keys(count)
-        starts = np.bitwise_xor.accumulate(
-            keys[np.c_[np.full(len(places), -1), np.argsort(places)]], 1
-        )
-        distinct = np.unique((starts[graph, length] ^ keys[toggled]) + node, return_index=True)[1]
-        listed = listed[:, distinct[np.argsort((node * (count + 1) + length)[distinct])]]
+        orders = np.c_[np.full(len(places), -1), np.argsort(places)]
+        start_keys = np.bitwise_xor.accumulate(keys[orders], axis=1)
+        context_keys = start_keys[graph, length] ^ keys[toggled]
+        distinct = np.unique(context_keys + node, return_index=True)[1]
+        by_node_and_length = np.argsort((node * (count + 1) + length)[distinct])
+        listed = listed[:, distinct[by_node_and_length]]
         self._offsets = np.searchsorted(listed[0], np.arange(count + 1))
         self._listed = np.ascontiguousarray(listed[1:].T)
 

@@ -42,12 +42,14 @@ class BatchScorer:
 
     def score(self, batches: list[tuple[int, np.ndarray]]) -> list[np.ndarray]:
         """Return the scores for each pair of a child and padded rows of parents."""
-        scores, tasks, outputs, seconds = [np.empty(0)] * len(batches), [], [], 0.0
+        scores = [np.empty(0)] * len(batches)
+        tasks, outputs, seconds = [], [], 0.0
         for places in self._grouped(batches):
             own = sum(self._seconds(*batches[place]) for place in places)
             offsets, parents = stack_families([batches[place][1] for place in places])
             children = np.repeat([batches[place][0] for place in places], np.diff(offsets))
-            out, seconds = np.empty(len(parents)), seconds + own
+            out = np.empty(len(parents))
+            seconds += own
             pieces = min(len(places), _TASKS_A_GROUP) if own >= _LEAST_SHARED_SECONDS else 1
             for part in _split(0, len(parents), own / len(parents), pieces):
                 tasks.append((children[part], parents[part]))

@@ -125,8 +125,9 @@ class Growth:
         """Estimate the probability that each variable is a parent of the node."""
         table = self._tables[node]
         shares = table.shares()
-        parents = table.parents[shares > 0]
-        each = np.repeat(shares[shares > 0], parents.shape[1])
+        rows = np.flatnonzero(shares > 0)
+        parents = table.parents.take(rows, axis=0)
+        each = np.repeat(shares[rows], parents.shape[1])
         return np.bincount(parents.ravel() + 1, each, len(self._tables) + 1)[1:]
 
     def unfinished(self) -> np.ndarray:

@@ -63,10 +63,8 @@ def list_neighbours(
     The sets at the rows `shrunk` lose any one parent that is not `required`, and the others are
     `grown` up to `limit` parents.
     """
-    grown, width = (
-        [each for each in grown if len(each.rows) and len(each.depths)],
-        known.parents.shape[1],
-    )
+    grown = [each for each in grown if len(each.rows) and len(each.depths)]
+    width = known.parents.shape[1]
     room = len(shrunk) * width + sum(len(each.rows) * len(each.depths) for each in grown)
     width += max((each.variables.shape[1] for each in grown), default=0)
     proposal = Proposal(np.empty((room, width), np.int16), np.empty(room))
@@ -109,10 +107,8 @@ def _list_larger(
             if scored >= 0:
                 known.dominated[scored] |= known.weights[scored] <= weight
                 continue
-            floor, earlier = (
-                weight - additions.depths[addition],
-                enter_family(listed, 0, key, count),
-            )
+            floor = weight - additions.depths[addition]
+            earlier = enter_family(listed, 0, key, count)
             if earlier < count:
                 proposal.floors[earlier] = min(proposal.floors[earlier], floor)
                 continue

@@ -162,11 +162,9 @@ class NodeSets:
         `wide` gain any option or group. A set with a far option is stored only if its log weight
         is within `depth` of the set that it came from.
         """
-        wide, near, shrink = (
-            _newly_marked(self.added, wide, WIDE),
-            _newly_marked(self.added, near, NEAR),
-            _newly_marked(self.removed, shrink, True),
-        )
+        wide = _newly_marked(self.added, wide, WIDE)
+        near = _newly_marked(self.added, near, NEAR)
+        shrink = _newly_marked(self.removed, shrink, True)
         if not len(wide) + len(near) + len(shrink):
             return Proposal(self.parents[:0], self.weights[:0])
         close = self.near[self.rules.options]
@@ -194,7 +192,8 @@ class NodeSets:
 
     def _lengthen(self, parents: np.ndarray) -> None:
         """Add empty rows, as many and as wide as `parents` need."""
-        count, more, (room, width) = self._count, len(parents), self._parents.shape
+        count, more = self._count, len(parents)
+        room, width = self._parents.shape
         width = needed_width(parents, width)
         if count + more > room:
             room = 2 * (count + more)

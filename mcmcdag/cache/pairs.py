@@ -70,8 +70,9 @@ def _shared_tasks(scorer: Scorer, shared: np.ndarray) -> list[_SharedTask]:
     count, child = len(shared), int(shared.argmax())
     sets = subsets(np.arange(count), 2, 2)
     empty, singles, pairs = np.split(scorer.terms(child, sets), [1, count + 1])
-    (first, second), links = sets[count + 1 :].T, np.zeros((count, count))
+    first, second = sets[count + 1 :].T
     singles -= empty
+    links = np.zeros((count, count))
     links[first, second] = links[second, first] = pairs - empty - singles[first] - singles[second]
     return [(child, start, singles[start:], links[start:, start:]) for start in range(count - 2)]
 
@@ -79,6 +80,7 @@ def _shared_tasks(scorer: Scorer, shared: np.ndarray) -> list[_SharedTask]:
 def _shared_pairs(scorer: SetScorer, task: _SharedTask) -> np.ndarray:
     """Score triples of variables once for all three of their possible children."""
     sharer, start, singles, links = task
+    # The kernel is compiled for one layout only.
     links = links.copy()
     sets = np.full((math.comb(len(links) - 1, 2) + 1, 3), -1, np.int16)
     expected = np.empty(len(sets) - 1)

@@ -214,10 +214,8 @@ def _sum_by_bits(
                 width = levels[sets[row, last]] if last >= 0 else 1
                 start = columns.starts[sets[row, last]] if last >= 0 else 0
                 for mask in range(0, live, 2):
-                    one, other = (
-                        table + totals[0, mask] * width,
-                        table + totals[0, mask + 1] * width,
-                    )
+                    one = table + totals[0, mask] * width
+                    other = table + totals[0, mask + 1] * width
                     rest = totals[1, mask] + (totals[1, mask + 1] << 32)
                     for level in range(width - 1):
                         both = count_two(masks, mask, bits, start + level, words)

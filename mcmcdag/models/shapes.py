@@ -119,9 +119,8 @@ class ShapeSearch:
         # The ridge keeps collinear and empty terms solvable.
         gram.flat[:: first + 1] += 1e-10 * gram.diagonal() + 1e-12
         # Spare terms that explain nothing bring any two choices to one size.
-        self._gram = np.eye(
-            first + 2 * max((len(t) for own in self._places for t in own), default=0)
-        )
+        widest = max((len(terms) for own in self._places for terms in own), default=0)
+        self._gram = np.eye(first + 2 * widest)
         self._gram[:first, :first] = gram
         self._proposed = {(0,) * len(self._places): self.plain}
 
@@ -156,6 +155,7 @@ class ShapeSearch:
 
     def _costs(self, choices: list[tuple[int, ...]], cross: np.ndarray) -> list[float]:
         """Return each choice's BIC, negated, with its margins. The responses have length 1."""
+        # The intercept, and then the terms of each option that is taken.
         used = [sum(map(list.__getitem__, self._places, choice), [0]) for choice in choices]
         spare, longest, rows = len(self._matrix), max(map(len, used)), self._rows
         padded = np.array([[*own, *range(spare, spare + longest - len(own))] for own in used])

@@ -54,7 +54,8 @@ class AveragedNetwork(Directed):
     allowed : numpy.ndarray or None
         Parent by child: the edges that the run's constraints allow. None if they allow all.
     residuals : Residuals or None
-        The sums from which `effect` estimates what the graphs leave out. They hold no rows.
+        The sums from which `effect` estimates what the graphs leave out. Those of subgroups wait
+        for their first use, with a copy of the rows, which no saved file or pickle holds.
     """
 
     # For each draw, so that there are millions in all.

@@ -128,7 +128,8 @@ class Residuals:
         tables = (
             itertools.islice(data.completions(), _MOST_IMPUTATIONS) if data.imputations else [data]
         )
-        parts, pooled = [self._summed(table, cpds, dict(views(table))) for table in tables], {}
+        parts = [self._summed(table, cpds, dict(views(table))) for table in tables]
+        pooled = {}
         for key in parts[0]:
             fields = zip(*(part[key] for part in parts if key in part), strict=True)
             pooled[key] = Sums(*(np.asarray(sum(own) / len(own)) for own in fields))
