@@ -38,6 +38,7 @@ from mcmcdag.graph.constraints import Constraints, ParentRules
 from mcmcdag.imputation.augmentation import Augmentation
 from mcmcdag.imputation.pilot import impute
 from mcmcdag.imputation.pooled_scores import PooledScorer, scorer_for
+from mcmcdag.models.flexible.absent import with_absent_cells
 from mcmcdag.models.registry import DEFAULT_NAMES, SCORE_NAMES, ScoreName
 from mcmcdag.models.scores.discrete import DiscreteScorer
 from mcmcdag.models.spec import ModelSpec
@@ -156,6 +157,7 @@ def score_cache(
     prior = check_prior(prior, nodes, audit)
     check_time()
     name, dataset = impute(dataset, score, ess, standardize)
+    dataset = with_absent_cells(dataset)
     model = ModelSpec.of(dataset, name, ess, standardize, missing, interventions)
     check_time()
     scorer = scorer_for(dataset, model)

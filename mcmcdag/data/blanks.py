@@ -9,6 +9,11 @@ from mcmcdag.errors import InputError
 # With fewer of its cells filled, a column would be mostly the model's own invention.
 _LEAST_FILLED = 0.1
 _MOST_COUNTED_CASES = 1_000_000
+MOSTLY_BLANK = (
+    "over half blank, so its links rest on the assumption of missing at random; "
+    "if a blank means 'does not apply', give it a value or leave the column out"
+)
+SKIPPED = "blank in rows of a certain kind, so its links are judged on the rows that show it"
 
 
 def nearly_blank(column: Column, counts: np.ndarray) -> str | None:
@@ -41,10 +46,7 @@ def fill_provisionally(columns: list[Column], groups: np.ndarray | None) -> tupl
     blank, generator = np.array([column.blank for column in columns]), np.random.default_rng(0)
     for column, own in zip(columns, blank, strict=True):
         if 2 * own.sum() > len(own):
-            column.notes.append(
-                "over half blank, so its links rest on the assumption of missing at random; "
-                "if a blank means 'does not apply', give it a value or leave the column out"
-            )
+            column.notes.append(MOSTLY_BLANK)
         if own.any():
             column.values = column.values.copy()
             column.values[own] = _first_guesses(column.values, own, groups, generator)
@@ -53,6 +55,19 @@ def fill_provisionally(columns: list[Column], groups: np.ndarray | None) -> tupl
         "the assumption that they are missing at random."
     )
     return blank, note
+
+
+def blank_together(blank: np.ndarray, correlation: float) -> np.ndarray:
+    """Label each variable by the first that its blanks are joined to by such a `correlation`."""
+    labels, some = np.arange(len(blank)), np.flatnonzero(blank.any(axis=1))
+    marks = blank[some][:, blank.any(axis=0)].astype(np.float32)
+    shares = blank[some].mean(axis=1)
+    spreads = np.sqrt(shares * (1 - shares))
+    covariance = (marks @ marks.T).astype(float) / blank.shape[1] - np.outer(shares, shares)
+    tails, heads = some[np.argwhere(covariance > correlation * np.outer(spreads, spreads)).T]
+    while (labels[tails] != labels[heads]).any():
+        np.minimum.at(labels, tails, labels[heads])
+    return labels
 
 
 def _first_guesses(

@@ -41,6 +41,8 @@ class Dataset:
     imputations : tuple of numpy.ndarray
         For each variable, imputation by blank; `columns` hold the first. Empty until a model has
         drawn them, and `columns` then hold observed values at random.
+    absent : numpy.ndarray, optional
+        Variable by row: the blanks that the default score skips, whatever is imputed for them.
     """
 
     names: tuple[str, ...]
@@ -56,6 +58,7 @@ class Dataset:
     forms: tuple[Form, ...] = ()
     blank: np.ndarray | None = None
     imputations: tuple[np.ndarray, ...] = ()
+    absent: np.ndarray | None = None
 
     @property
     def rows(self) -> int:
@@ -80,6 +83,7 @@ class Dataset:
             self,
             blank=blank,
             imputations=tuple(imputations),
+            absent=None if self.absent is None else self.absent[:, rows],
             columns=tuple(column[rows] for column in self.columns),
             intervened=self.intervened[rows],
             audit=replace(self.audit, rows_read=used, rows_used=used, cases=cases),
@@ -100,6 +104,7 @@ class Dataset:
         fields = ("names", "kinds", "levels", "columns", "origins", "forms", "imputations")
         picked: dict[str, Any] = {name: chosen(getattr(self, name)) for name in fields}
         picked["blank"] = None if self.blank is None else self.blank[variables]
+        picked["absent"] = None if self.absent is None else self.absent[variables]
         audit = replace(self.audit, variables=chosen(self.audit.variables))
         return replace(self, **picked, intervened=places[self.intervened], audit=audit)
 

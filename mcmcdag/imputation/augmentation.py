@@ -1,7 +1,7 @@
 """What the chains need in order to draw a table's blanks along with the graph."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from mcmcdag.data.dataset import Dataset
 from mcmcdag.deadline import check_time
 from mcmcdag.imputation.coded_table import CodedTable
-from mcmcdag.imputation.coding import TABLE_SCORES, Coder, choose_codings, for_chains
+from mcmcdag.imputation.coding import TABLE_SCORES, UNSEEN, Coder, choose_codings, for_chains
 from mcmcdag.imputation.model import Completion, RowModel, new_scratch
 from mcmcdag.imputation.scores import fill_scores
 from mcmcdag.models.counting import table_sizes
@@ -50,15 +50,20 @@ class Augmentation:
         """Code a table that has its imputations. One without blanks needs nothing."""
         if data.blank is None:
             return None
+        power = FlexibleScorer(next(data.completions()), spec).row_weight if data.forms else 1.0
+        skipped = np.zeros(len(data.names), bool) if data.absent is None else data.absent.any(1)
+        if not data.blank[~skipped].any():
+            return None
         exact, tables = spec.score in EXACT_SCORES, list(data.completions())
         # Tables know of no groups, and see interactions that the regression scores do not.
         tabled = exact or (bool(data.forms) and data.groups is None)
+        chosen = choose_codings(data, spec.score, spec.standardize)
         codings = [
-            for_chains(coding, tabled)
-            for coding in choose_codings(data, spec.score, spec.standardize)
+            UNSEEN if hidden else for_chains(coding, tabled)
+            for coding, hidden in zip(chosen, skipped, strict=True)
         ]
-        coder = Coder(data, codings, spec.score, spec.ess)
-        power = FlexibleScorer(tables[0], spec).row_weight if data.forms else 1.0
+        drawn = replace(data, blank=data.blank & ~skipped[:, None])
+        coder = Coder(drawn, codings, spec.score, spec.ess)
         coded = CodedTable(coder.model, coder.encode(data.columns))
         imputations = np.array([coded.fills(coder.encode(each.columns)) for each in tables])
         return cls(coded, imputations, exact, power, not exact and not data.forms)

@@ -53,10 +53,14 @@ class Coding:
 
     def codes(self, column: np.ndarray) -> np.ndarray:
         """Return the position of each value in `support`."""
-        if self.support is None:
+        if self.support is None or len(self.support) == 1:
             return np.zeros(len(column), np.int32)
         order = np.argsort(self.support)
         return order[np.searchsorted(self.support[order], column)]
+
+
+# A variable with this coding has no table and no columns, so that no score depends on it.
+UNSEEN = Coding(REAL, np.zeros(1))
 
 
 def choose_codings(data: Dataset, score: str, standardize: bool) -> list[Coding]:

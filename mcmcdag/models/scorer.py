@@ -129,6 +129,24 @@ def with_child(child: int | np.ndarray, parents: np.ndarray) -> np.ndarray:
     return np.insert(parents, 0, child, axis=1)
 
 
+def members_among(sets: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Keep the `chosen` members of each padded row, in their order."""
+    kept = np.empty(sets.shape, np.int16)
+    _fill_members(np.ascontiguousarray(sets), chosen, kept)
+    return kept
+
+
+@kernel(allocates=False)
+def _fill_members(sets: np.ndarray, chosen: np.ndarray, kept: np.ndarray) -> None:
+    for row in range(len(sets)):
+        size = 0
+        for place in range(sets.shape[1]):
+            member, kept[row, place] = sets[row, place], -1
+            if member >= 0 and chosen[member]:
+                kept[row, size] = member
+                size += 1
+
+
 def set_sizes(sets: np.ndarray) -> np.ndarray:
     """Count the members of each padded row."""
     sizes = np.empty(len(sets), np.int64)

@@ -39,12 +39,12 @@ class Predictors:
         margin += math.log(max(len(blocks) / 10, 1)) / 2
         self._costs = math.log(self._rows * len(blocks)) / 2 + margin * (self.powers > 1)
 
-    def select(self, target: int) -> list[int]:
+    def select(self, target: int, among: np.ndarray | bool = True) -> list[int]:
         """Return the terms of other columns that earn a place in the regression of `target`."""
         most = min(_MOST_PREDICTORS, int(self._rows) // 10)
         covariances, variances = self._correlation[target].copy(), np.ones(len(self.owners))
         factor, jumps = np.empty((most, len(variances))), self._rarity[target] * self._rarity
-        others, chosen = self.owners != self.owners[target], list[int]()
+        others, chosen = among & (self.owners != self.owners[target]), list[int]()
         while len(chosen) < most and variances[target] > 1e-4:
             usable = others & (variances > 1e-4)
             shares = usable * np.square(covariances) / (variances.clip(1e-4) * variances[target])

@@ -9,6 +9,7 @@ import pandas as pd
 
 from mcmcdag.data.dataset import Dataset
 from mcmcdag.models.counting import seconds_per_table
+from mcmcdag.models.flexible.absent_scorer import AbsentCellsScorer
 from mcmcdag.models.flexible.blocks import Block, block_starts, definite_covariance, moments
 from mcmcdag.models.flexible.dirichlet import JointTables
 from mcmcdag.models.flexible.evidence import (
@@ -23,7 +24,7 @@ from mcmcdag.models.flexible.groups import design_effects, within_groups
 from mcmcdag.models.flexible.latent import is_coarse, latent_covariance, variance_inflation
 from mcmcdag.models.flexible.normal import Layout, Normal, normal_terms
 from mcmcdag.models.flexible.reading import encode_table, with_forms
-from mcmcdag.models.scorer import Score, SetScorer
+from mcmcdag.models.scorer import Score, SetScorer, members_among
 from mcmcdag.models.scores.flexible_fit import FlexibleFitter
 from mcmcdag.models.spec import ModelSpec
 
@@ -68,7 +69,7 @@ class FlexibleScorer(SetScorer):
         which, distinct = pd.factorize(keys)
         examples, given = np.empty(len(distinct), np.int64), np.zeros(len(distinct), bool)
         examples[which], given[which[ordered]] = np.arange(len(sets)), True
-        categories = _categories(sets.take(examples, axis=0), self.nominal)
+        categories = members_among(sets.take(examples, axis=0), self.nominal)
         alone = np.zeros(len(distinct))
         alone[given] = normal_terms(normal, self._layout, categories[given], every=True).values
         terms -= np.where(ordered, alone[which], 0)
@@ -122,16 +123,9 @@ class FlexibleScorer(SetScorer):
         return Normal(covariance, self.row_weight * rows, crowding)
 
 
-def _categories(sets: np.ndarray, nominal: np.ndarray) -> np.ndarray:
-    """Keep the categories in each padded row, in their order."""
-    kept = np.append(nominal, False).take(sets)
-    sizes = kept.sum(axis=1)
-    categories = np.full((len(sets), sizes.max(initial=1)), -1, np.int16)
-    categories[np.arange(categories.shape[1]) < sizes[:, None]] = sets[kept]
-    return categories
-
-
 def _scorer(data: Dataset, model: ModelSpec) -> SetScorer:
+    if data.absent is not None:
+        return AbsentCellsScorer(with_forms(data), lambda table: _scorer(table, model))
     if data.groups is None:
         return FlexibleScorer(data, model)
     return GroupedScorer(with_forms(data), lambda table, role: FlexibleScorer(table, model, role))
