@@ -24,7 +24,9 @@ def with_intercepts(pooled: RegressionFit, child: Cases, matrix: np.ndarray) -> 
 
     units, shape, dispersion = pooled.terms.unit_map(), pooled.coefficients.shape, pooled.dispersion
     outputs = shape[0]
-    precisions = np.tile(np.append(1e-3, np.full(shape[1] - 1, _PRIOR_SD**-2)), outputs)
+    # A level that never occurs, or a count that is always 0, leaves the intercept to its prior too.
+    first = _PRIOR_SD**-2 if len(np.unique(child.values)) <= outputs else 1e-3
+    precisions = np.tile(np.append(first, np.full(shape[1] - 1, _PRIOR_SD**-2)), outputs)
 
     def logs(predictors: np.ndarray, dispersion: Any) -> np.ndarray:
         return child.weights * pooled.response.log_density(child.values, [*predictors], dispersion)

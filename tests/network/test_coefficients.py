@@ -113,7 +113,10 @@ def test_a_child_with_one_state_has_edges_of_size_zero():
 
 
 @pytest.mark.parametrize("kind", ["poisson", "negbinomial"])
-@pytest.mark.parametrize(("levels", "rows", "grouped"), [("abc", 600, False), ("cab", 60, False)])
+@pytest.mark.parametrize(
+    ("levels", "rows", "grouped"),
+    [("abc", 600, False), ("cab", 60, False), ("acb", 600, True), ("cab", 600, True)],
+)
 def test_a_level_that_never_occurs_does_not_swamp_a_count(kind, levels, rows, grouped):
     rng = np.random.default_rng(0)
     x, site = rng.normal(size=rows), rng.choice(["a", "b"], rows)
@@ -124,6 +127,7 @@ def test_a_level_that_never_occurs_does_not_swamp_a_count(kind, levels, rows, gr
         averaged("[x][site][count|x:site]", table, **options)
         for table in (data.assign(site=pd.Categorical(site, list(levels))), data)
     )
+    assert declared.query("site")["c"] < 3 / rows
     assert declared.query("count")["mean"] == pytest.approx(count.mean(), rel=0.05)
     found, expected = (by_edge(each).loc["x", "count"] for each in (declared, plain))
     for column in ("size", "lower", "upper"):
