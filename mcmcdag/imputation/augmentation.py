@@ -10,7 +10,7 @@ from mcmcdag.data.dataset import Dataset
 from mcmcdag.deadline import check_time
 from mcmcdag.imputation.coded_table import CodedTable
 from mcmcdag.imputation.coding import TABLE_SCORES, UNSEEN, Coder, choose_codings, for_chains
-from mcmcdag.imputation.model import Completion, RowModel, new_scratch
+from mcmcdag.imputation.model import Completion, RowModel, new_scratch, row_model
 from mcmcdag.imputation.scores import fill_scores
 from mcmcdag.models.counting import table_sizes
 from mcmcdag.models.scores.flexible import FlexibleScorer
@@ -106,6 +106,7 @@ class Augmentation:
         own: dict[str, Any] = {"imputations": self.imputations, "power": self.power}
         own |= {"exact": int(self.exact), "may_overstate": int(self.may_overstate)}
         fields = self.table.model._asdict() | self.table.base._asdict() | own
+        del fields["patterns"]
         return xr.Dataset(
             {
                 name: ([f"{name}_{axis}" for axis in range(np.ndim(value))], value)
@@ -117,7 +118,7 @@ class Augmentation:
     def from_group(cls, group: Any) -> Self:
         """Undo `to_group`."""
         saved = {name: own.to_numpy() if own.ndim else own.item() for name, own in group.items()}
-        model = RowModel(*(saved[name] for name in RowModel._fields))
+        model = row_model(**{name: saved[name] for name in RowModel._fields if name != "patterns"})
         table = CodedTable(model, Completion(saved["codes"], saved["values"]))
         exact, may_overstate = bool(saved["exact"]), bool(saved["may_overstate"])
         return cls(table, saved["imputations"], exact, saved["power"], may_overstate)

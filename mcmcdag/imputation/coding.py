@@ -9,7 +9,7 @@ from mcmcdag.data.dataset import Dataset, standard_deviation
 from mcmcdag.data.forms import Form
 from mcmcdag.data.kinds import CONTINUOUS
 from mcmcdag.imputation import model as codes
-from mcmcdag.imputation.model import LEVEL, MOST_CELLS, OBSERVED_VALUE, REAL, Completion, RowModel
+from mcmcdag.imputation.model import LEVEL, MOST_CELLS, OBSERVED_VALUE, REAL, Completion, row_model
 from mcmcdag.models.flexible.blocks import centred_ranks, normal_scores, orthonormal_terms
 from mcmcdag.models.flexible.dirichlet import PSEUDO_COUNT_POWER, ROWS_A_CELL
 from mcmcdag.models.scores.bge import PRIOR_SCATTER
@@ -143,7 +143,8 @@ class Coder:
     ) -> None:
         assert data.blank is not None
         self._data, self._codings = data, codings
-        self._has_columns = most_cells is not None or any(c.drawn_as != LEVEL for c in codings)
+        numbers = any(c.drawn_as != LEVEL and c is not UNSEEN for c in codings)
+        self._has_columns = most_cells is not None or numbers
         self._weights = np.ones(data.rows) if data.weights is None else data.weights
         counts = [self._counts(*pair) for pair in zip(codings, data.columns, strict=True)]
         self._shares = [own / own.sum() for own in counts]
@@ -161,7 +162,7 @@ class Coder:
         for at, terms in enumerate(self._terms):
             if terms is not None:
                 value_columns[value_starts[at] : value_starts[at + 1], : len(terms)] = terms.T
-        self.model = RowModel(
+        self.model = row_model(
             drawn_as=drawn_as,
             levels=levels,
             column_starts=np.cumsum([1, *widths]),

@@ -5,11 +5,12 @@ levels. Everything else is a Gaussian regression among *columns*: a number is on
 if it acts through a curve, and levels are indicators. Column 0 holds ones.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcmcdag.jit import kernel
+from mcmcdag.imputation.patterns import JOINT_COLUMNS, Patterns, find_patterns
+from mcmcdag.jit import kernel, unsigned
 
 # How a node's blanks are drawn: as a level of its table, as one of the values that were observed,
 # or as real numbers in each of its columns.
@@ -17,6 +18,9 @@ LEVEL, OBSERVED_VALUE, REAL = range(3)
 # How a table is scored.
 BDEU, K2, BDS, BIC, AIC, QUOTIENT = range(6)
 MOST_CELLS = 2**16
+# What a pass over the blanks is for: a Gibbs step, a proposal, or the density of the way back.
+DRAW, PROPOSE, RETRACE = range(3)
+_KEPT_TABLES = 4093
 
 
 class RowModel(NamedTuple):
@@ -48,6 +52,8 @@ class RowModel(NamedTuple):
         The size past which a table takes no further parent.
     prior_scatter : float
         The prior of the regressions, as in BGe.
+    patterns : Patterns
+        The blanks as they are drawn, which follows from the other fields.
     """
 
     drawn_as: np.ndarray
@@ -70,6 +76,21 @@ class RowModel(NamedTuple):
     prior_cells: float
     most_cells: int
     prior_scatter: float
+    patterns: Patterns
+
+
+def row_model(**fields: Any) -> RowModel:
+    """Complete a `RowModel` from all its fields but the patterns."""
+    weights = fields["row_weights"]
+    blank = _blank_cells(fields["blank_starts"], fields["blank_rows"], weights.shape[1])
+    real, widths = fields["drawn_as"] == REAL, np.diff(fields["column_starts"])
+    return RowModel(**fields, patterns=find_patterns(blank, real, widths, weights))
+
+
+def _blank_cells(starts: np.ndarray, blank_rows: np.ndarray, rows: int) -> np.ndarray:
+    blank = np.zeros((len(starts) - 1, rows), np.bool_)
+    blank[np.repeat(np.arange(len(blank)), np.diff(starts)), blank_rows] = True
+    return blank
 
 
 class Completion(NamedTuple):
@@ -123,8 +144,16 @@ class Scratch(NamedTuple):
     regressions : numpy.ndarray
         For each response, the coefficients that give its standardised residual: under the whole
         family, and under the parents in the table alone.
-    terms, residuals, powers, tables, chances : numpy.ndarray
-        Room for the regressions and the tables that bear on one node, and for each level's weight.
+    table_keys, table_scores : numpy.ndarray
+        The scores of some tables that no blank can change, with a hash of their members.
+    holders, holder_counts : numpy.ndarray
+        For each node, the children of the families that hold it.
+    blanket, precision, gradient : numpy.ndarray
+        The conditional law of a pattern, as `find_precision` and `find_gradient` leave it.
+    places, added : numpy.ndarray
+        While that is found: each column's place in the blanket or -1, and the families met.
+    tables, chances : numpy.ndarray
+        Room for the tables that bear on one node, and for each level's weight.
     """
 
     layout: Layout
@@ -142,9 +171,15 @@ class Scratch(NamedTuple):
     shown: np.ndarray
     factor: np.ndarray
     regressions: np.ndarray
-    terms: np.ndarray
-    residuals: np.ndarray
-    powers: np.ndarray
+    table_keys: np.ndarray
+    table_scores: np.ndarray
+    holders: np.ndarray
+    holder_counts: np.ndarray
+    blanket: np.ndarray
+    precision: np.ndarray
+    gradient: np.ndarray
+    places: np.ndarray
+    added: np.ndarray
     tables: np.ndarray
     chances: np.ndarray
 
@@ -160,8 +195,8 @@ def new_scratch(model: RowModel, most_parents: int) -> Scratch:
         np.empty((nodes + 1, widest), np.int64),
         np.empty((nodes + 1, COLUMNS + 1), np.int64),
     )
-    shown = np.ones((nodes + 1, rows), np.bool_)
-    shown[np.repeat(np.arange(nodes), np.diff(model.blank_starts)), model.blank_rows] = False
+    blank = _blank_cells(model.blank_starts, model.blank_rows, rows)
+    drawn = JOINT_COLUMNS + int(np.diff(model.column_starts).max())
     return Scratch(
         layout=layout,
         chosen=np.zeros(nodes, np.bool_),
@@ -175,12 +210,18 @@ def new_scratch(model: RowModel, most_parents: int) -> Scratch:
         scatter_tags=np.zeros((2, columns, columns), np.int64),
         fixed_scatter=np.empty((2, columns, columns)),
         owners=np.repeat(np.arange(-1, nodes), np.diff(model.column_starts, prepend=0)),
-        shown=shown,
+        shown=np.vstack([~blank, np.ones(rows, np.bool_)]),
         factor=np.empty((2, widest, widest)),
         regressions=np.empty((2, columns, widest)),
-        terms=np.empty((2 * columns, 4), np.int64),
-        residuals=np.empty(2 * columns),
-        powers=np.empty(2 * columns),
+        table_keys=np.zeros(_KEPT_TABLES, np.int64),
+        table_scores=np.empty(_KEPT_TABLES),
+        holders=np.empty((nodes, nodes), np.int16),
+        holder_counts=np.zeros(nodes, np.int64),
+        blanket=np.empty(columns, np.int64),
+        precision=np.empty((columns, drawn)),
+        gradient=np.empty(drawn),
+        places=np.full(columns, -1),
+        added=np.zeros(nodes, np.bool_),
         tables=np.empty((nodes, 2), np.int64),
         chances=np.empty(levels),
     )
@@ -190,6 +231,12 @@ def new_scratch(model: RowModel, most_parents: int) -> Scratch:
 def has_blanks(model: RowModel, node: int) -> bool:
     """Say whether `node` is blank in any row. The -1 that pads a row of parents is not."""
     return node >= 0 and model.blank_starts[node] < model.blank_starts[node + 1]
+
+
+@kernel(inline=True)
+def row_weight(model: RowModel, child: int, row: int) -> float:
+    """Return how often the family of `child` counts `row`."""
+    return model.row_weights[unsigned(model.regimes[unsigned(child)]), unsigned(row)]
 
 
 @kernel(allocates=False)

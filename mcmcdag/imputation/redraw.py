@@ -26,14 +26,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmcdag.imputation.gibbs import (
-    PROPOSE,
-    RETRACE,
     bears_on_chosen,
     choose_family,
     draw_blanks,
     draw_chosen,
 )
-from mcmcdag.imputation.model import Completion, RowModel, Scratch, new_scratch
+from mcmcdag.imputation.model import PROPOSE, RETRACE, Completion, RowModel, Scratch, new_scratch
 from mcmcdag.imputation.scores import counted_score
 from mcmcdag.jit import kernel, unsigned
 from mcmcdag.streams import below
@@ -81,7 +79,8 @@ def propose_blanks(
         there = purpose == PROPOSE
         table, graph = (redraw.offered, new) if there else (redraw.retraced, old)
         _copy_blanks(model, completion if there else redraw.offered, table, redraw.read)
-        scratch.version[0] += 1
+        # The way back begins at the completion that the way there has just scored.
+        scratch.version[0] += there
         own = -draw_chosen(
             model, table, scratch, graph, purpose, backwards == there, completion, stream
         )

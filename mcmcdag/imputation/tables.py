@@ -15,12 +15,22 @@ from mcmcdag.imputation.model import (
     Completion,
     RowModel,
     Scratch,
+    has_blanks,
 )
 from mcmcdag.jit import kernel, unsigned
 
 # Taking weighted rows away again leaves rounding errors.
 EMPTY = 1e-9
 _COPIES = 4
+
+
+@kernel(inline=True)
+def table_has_blanks(model: RowModel, scratch: Scratch, slot: int, child: int) -> bool:
+    """Say whether the family laid out in `slot` has a table, and blanks can change it."""
+    varies = scratch.layout.sizes[slot, CELLS] > 0 and has_blanks(model, child)
+    for place in range(scratch.layout.sizes[slot, TABLE_PARENTS]):
+        varies |= has_blanks(model, scratch.layout.parents[slot, place])
+    return varies
 
 
 @kernel(allocates=False)
@@ -85,10 +95,18 @@ def pseudo_counts(model: RowModel, levels: int, cells: int, occupied: int) -> tu
     return alpha, levels * alpha
 
 
+@kernel(inline=True)
+def set_prior(model: RowModel, scratch: Scratch, child: int) -> None:
+    """Note the prior's counts in the table of `child`, as it is now occupied."""
+    scratch.priors[child, 0], scratch.priors[child, 1] = pseudo_counts(
+        model, model.levels[child], scratch.layout.sizes[child, CELLS], scratch.occupied[child]
+    )
+
+
 @kernel(allocates=False)
-def table_score(model: RowModel, scratch: Scratch, slot: int, levels: int, occupied: int) -> float:
+def table_score(model: RowModel, scratch: Scratch, slot: int, child: int, occupied: int) -> float:
     """Score the counts in `slot`, under the prior for so many occupied configurations."""
-    size = scratch.layout.sizes[slot, CELLS]
+    size, levels = scratch.layout.sizes[slot, CELLS], model.levels[child]
     alpha, beta = pseudo_counts(model, levels, size, occupied)
     empty_cell = math.lgamma(alpha) if alpha else 0.0
     empty_configuration = math.lgamma(beta) if alpha else 0.0

@@ -17,6 +17,7 @@ The way back would be offered with chance ``a(d')``, where ``d' = D(G, X') - D(G
 pair (G', X') is accepted with ``w a(d') / a(d)``, with w taken less the pooled scores, as D is.
 
 - The power k is lower if a slow node differs between the graphs, which is so both ways or neither.
+  It is 1 for reorder and lattice moves, which are themselves dear and change much.
 - For a move, one factor of a(d) is the chance that it was refused with X (delayed rejection).
 - Before each draw of the blanks, every component is offered for a swap in this way. The components
   are those of the union of G and H, which no swap changes.
@@ -28,12 +29,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmcdag.imputation.coded_table import CodedTable
-from mcmcdag.imputation.gibbs import DRAW, choose_family, draw_chosen
-from mcmcdag.imputation.model import Completion, RowModel, Scratch, has_blanks, new_scratch
+from mcmcdag.imputation.gibbs import choose_family, draw_chosen
+from mcmcdag.imputation.model import DRAW, Completion, RowModel, Scratch, has_blanks, new_scratch
 from mcmcdag.imputation.redraw import Redraw, new_redraw, propose_blanks, take_blanks
 from mcmcdag.imputation.scores import family_score
 from mcmcdag.jit import kernel
 from mcmcdag.mcmc.chain import (
+    MOVES,
     Chain,
     Segment,
     SegmentResult,
@@ -52,6 +54,7 @@ _NEVER = 1 << 62
 _RELUCTANCE, _SLOW_RELUCTANCE = 50, 12
 # A node is slow if so many times its share of blocks begin there, and is drawn so much more often.
 _SLOW_SHARE, _SLOW_DRAWS = 2, 2
+_REORDER, _LATTICE = MOVES.index("reorder"), MOVES.index("lattice")
 
 
 class JointTarget(NamedTuple):
@@ -182,14 +185,15 @@ def _log_refusal(difference: float) -> float:
 
 @kernel(allocates=False)
 def _accepts_with_blanks(
-    target: Target, excess: _Excess, walk: _Walk, there: float, refusals: int
+    target: Target, excess: _Excess, walk: _Walk, there: float, move: int
 ) -> bool:
     """Maybe offer the proposer's graph with new blanks, and take those if it is accepted.
 
-    With the present blanks it gains `there` in excess, and has been refused so many times.
+    With the present blanks it gains `there` in excess. It comes from a `move` that has just been
+    refused with those, or else, for -1, from a swap.
     """
     families, proposed, stream = walk.families, walk.proposed, walk.proposer.chain.stream
-    reluctance = _NEVER
+    reluctance, refusals = 1 if move in (_REORDER, _LATTICE) else _NEVER, int(move >= 0)
     for node in range(len(families)):
         if families[node] != proposed[node]:
             reluctance = min(reluctance, walk.reluctances[node])
@@ -228,7 +232,7 @@ def _swap_with_blanks(
         for node in range(nodes):
             proposed[node] = rung[node] if labels[node] == label else families[node]
         there = _excess_over(target, excess, proposed, families)
-        accepted = _accepts_with_blanks(target, excess, walk, there, np.int64(0))
+        accepted = _accepts_with_blanks(target, excess, walk, there, np.int64(-1))
         for node in range(nodes):
             if labels[node] == label:
                 labels[node] = -1
@@ -304,7 +308,7 @@ def _advance_jointly(
         move = proposer.jump[0]
         there = _excess_over(target, excess, proposed, families) if move >= 0 else 0.0
         if move >= 0 and (
-            accepts(stream, there) or _accepts_with_blanks(target, excess, walk, there, np.int64(1))
+            accepts(stream, there) or _accepts_with_blanks(target, excess, walk, there, np.int64(move))
         ):
             result.chain.jump[0] = move
             for node in range(nodes):

@@ -1,4 +1,4 @@
-"""Finding the blanks that are better skipped than imputed, such as a date of death among the living.
+"""Finding the blanks that are better skipped than imputed, such as the death dates of the living.
 
 Where a column is never shown for some kind of row, nothing says what it would hold there. Its
 imputed values then wander, and the graph with them. The same goes for many columns that are blank
@@ -39,9 +39,9 @@ def with_absent_cells(data: Dataset) -> Dataset:
     for label in np.argsort(-np.bincount(labels, data.blank.sum(axis=1)), kind="stable"):
         members = labels == label
         rows = data.blank[members].all(axis=0)
-        if room and _is_by_design(data, blocks, members, rows):
-            if not _links_others(data, blocks, members, rows):
-                absent[members], room = rows, room - 1
+        candidate = room and _is_by_design(data, blocks, members, rows)
+        if candidate and not _links_others(data, blocks, members, rows):
+            absent[members], room = rows, room - 1
     if not absent.any():
         return data
     variables = tuple(
