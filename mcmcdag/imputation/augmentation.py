@@ -10,7 +10,7 @@ from mcmcdag.data.dataset import Dataset
 from mcmcdag.deadline import check_time
 from mcmcdag.imputation.coded_table import CodedTable
 from mcmcdag.imputation.coding import TABLE_SCORES, UNSEEN, Coder, choose_codings, for_chains
-from mcmcdag.imputation.model import Completion, RowModel, new_scratch, row_model
+from mcmcdag.imputation.model import Completion, RowModel, new_scratch, next_version, row_model
 from mcmcdag.imputation.scores import fill_scores
 from mcmcdag.models.counting import table_sizes
 from mcmcdag.models.scores.flexible import FlexibleScorer
@@ -92,7 +92,7 @@ class Augmentation:
         step = max(_BATCH_CELLS // model.row_weights.size, 1)
         for fills in self.imputations:
             completion, scores = self.table.completion(fills), np.empty(len(children))
-            scratch.version[0] += 1
+            next_version(scratch)
             for start in range(0, len(children), step):
                 check_time("Preparing the chains")
                 part = slice(start, start + step)

@@ -17,6 +17,7 @@ from mcmcdag.imputation.model import (
     Scratch,
     arrange_family,
     has_blanks,
+    next_version,
 )
 from mcmcdag.imputation.reals import draw_reals
 from mcmcdag.imputation.regressions import draw_regressions
@@ -70,7 +71,7 @@ def draw_chosen(
             log_density += _draw_pattern(
                 model, completion, scratch, pattern, purpose, backwards, goal, stream
             )
-    scratch.version[0] += 1
+    next_version(scratch)
     return log_density
 
 

@@ -132,11 +132,13 @@ class Scratch(NamedTuple):
     priors, cells : numpy.ndarray
         The prior's count in a cell and in a configuration, and the cell of each row.
     version : numpy.ndarray
-        Counts the completions so far.
+        The number of the present completion, and the highest so far. See `next_version`.
     scatter, scatter_tags : numpy.ndarray
-        Products of columns, for regime 0 and for another, with when and for which they were found.
-    fixed_scatter : numpy.ndarray
-        Their part from the rows without a blank. It holds for one `row_weights` only.
+        Products of columns, for regime 0 and for another, in an even and in an odd version. The
+        tags say for which version and regime they were found.
+    fixed_scatter, fixed_tags : numpy.ndarray
+        Their part from the rows without a blank, which holds for one `row_weights` only, and its
+        regime counted from 1.
     owners, shown : numpy.ndarray
         Each column's node, and node by row, whether the cell was observed. The ones are node -1.
     factor : numpy.ndarray
@@ -167,6 +169,7 @@ class Scratch(NamedTuple):
     scatter: np.ndarray
     scatter_tags: np.ndarray
     fixed_scatter: np.ndarray
+    fixed_tags: np.ndarray
     owners: np.ndarray
     shown: np.ndarray
     factor: np.ndarray
@@ -205,10 +208,11 @@ def new_scratch(model: RowModel, most_parents: int) -> Scratch:
         occupied=np.empty(nodes + 1, np.int64),
         priors=np.empty((nodes, 2)),
         cells=np.empty((nodes + 1, rows if levels else 0), np.int32),
-        version=np.ones(1, np.int64),
-        scatter=np.empty((2, columns, columns)),
-        scatter_tags=np.zeros((2, columns, columns), np.int64),
+        version=np.ones(2, np.int64),
+        scatter=np.empty((4, columns, columns)),
+        scatter_tags=np.zeros((4, columns, columns), np.int64),
         fixed_scatter=np.empty((2, columns, columns)),
+        fixed_tags=np.zeros((2, columns, columns), np.int16),
         owners=np.repeat(np.arange(-1, nodes), np.diff(model.column_starts, prepend=0)),
         shown=np.vstack([~blank, np.ones(rows, np.bool_)]),
         factor=np.empty((2, widest, widest)),
@@ -225,6 +229,16 @@ def new_scratch(model: RowModel, most_parents: int) -> Scratch:
         tables=np.empty((nodes, 2), np.int64),
         chances=np.empty(levels),
     )
+
+
+@kernel(inline=True)
+def next_version(scratch: Scratch) -> None:
+    """Note that the blanks have changed.
+
+    Even and odd versions take turns, so the scatter of the last is still there to go back to.
+    """
+    version = scratch.version
+    version[0] = version[1] = version[1] + 1 + (version[1] - version[0]) % 2
 
 
 @kernel(inline=True)

@@ -12,7 +12,7 @@ from mcmcdag.data.kinds import CATEGORICAL, CONTINUOUS
 from mcmcdag.deadline import check_time
 from mcmcdag.imputation.coding import TABLE_SCORES, Coder, choose_codings
 from mcmcdag.imputation.gibbs import draw_blanks
-from mcmcdag.imputation.model import MOST_CELLS, new_scratch
+from mcmcdag.imputation.model import MOST_CELLS, new_scratch, next_version
 from mcmcdag.imputation.structure import step_graph
 from mcmcdag.imputation.tails import with_tails
 from mcmcdag.models.registry import read_for_score
@@ -137,7 +137,7 @@ class _Chain:
             check_time("Imputing")
             if given is None:
                 order, cost = self._generator.permutation(pairs), math.log(len(graph))
-                room.version[0] += 1
+                next_version(room)
                 step_graph(boosted, completion, room, graph, order, cost, power, self._stream)
             # Imputing under the needless edges of a hot graph would make them look real.
             for _ in range(self._passes if power == 1 else 0):

@@ -45,7 +45,9 @@ class Redraw(NamedTuple):
     offered, retraced : Completion
         X', and a copy that is led from there back to X. Only the nodes in `read` are up to date.
     scratch : Scratch
-        Its chosen nodes are U.
+        Its chosen nodes are U. It also serves for the chain's other work on the blanks.
+    versions : numpy.ndarray
+        Those of X and of X'.
     read : numpy.ndarray
         Marks the members of the families in the ratio.
     """
@@ -53,6 +55,7 @@ class Redraw(NamedTuple):
     offered: Completion
     retraced: Completion
     scratch: Scratch
+    versions: np.ndarray
     read: np.ndarray
 
 
@@ -60,7 +63,7 @@ def new_redraw(model: RowModel, completion: Completion, most_parents: int) -> Re
     """Allocate room for proposals from tables that differ from `completion` in their blanks."""
     offered, retraced = (Completion(*map(np.copy, completion)) for _ in range(2))
     scratch = new_scratch(model, most_parents)
-    return Redraw(offered, retraced, scratch, np.empty_like(scratch.chosen))
+    return Redraw(offered, retraced, scratch, np.zeros(2, np.int64), np.empty_like(scratch.chosen))
 
 
 @kernel(allocates=False)
@@ -72,23 +75,29 @@ def propose_blanks(
     new: np.ndarray,
     stream: np.ndarray,
 ) -> float:
-    """Fill ``redraw.offered``, and return log w. Each graph has a padded row of parents a node."""
+    """Fill ``redraw.offered``, and return log w. Each graph has a padded row of parents a node.
+
+    The scratch is left for scoring the offer, until `take_blanks` or `refuse_blanks`.
+    """
     _choose_nodes(model, redraw, old, new)
     scratch, log_ratio, backwards = redraw.scratch, 0.0, below(stream, 2) == 1
+    redraw.versions[0] = scratch.version[0]
     for purpose in range(PROPOSE, RETRACE + 1):
         there = purpose == PROPOSE
         table, graph = (redraw.offered, new) if there else (redraw.retraced, old)
         _copy_blanks(model, completion if there else redraw.offered, table, redraw.read)
-        # The way back begins at the completion that the way there has just scored.
-        scratch.version[0] += there
         own = -draw_chosen(
             model, table, scratch, graph, purpose, backwards == there, completion, stream
         )
+        if there:
+            redraw.versions[1] = scratch.version[0]
+        else:
+            scratch.version[0] = redraw.versions[0]
         for child in range(len(graph)):
             if bears_on_chosen(model, scratch, graph, child):
                 own += counted_score(model, table, scratch, child, child)
         log_ratio += own if there else -own
-    scratch.version[0] += 1
+    scratch.version[0] = redraw.versions[1]
     return log_ratio
 
 
@@ -96,6 +105,12 @@ def propose_blanks(
 def take_blanks(model: RowModel, completion: Completion, redraw: Redraw) -> None:
     """Give `completion` the blanks that were last proposed."""
     _copy_blanks(model, redraw.offered, completion, redraw.scratch.chosen)
+
+
+@kernel(inline=True)
+def refuse_blanks(redraw: Redraw) -> None:
+    """Go back to the blanks from before the last proposal."""
+    redraw.scratch.version[0] = redraw.versions[0]
 
 
 @kernel(allocates=False)
@@ -109,7 +124,6 @@ def measure_change(
     stream: np.ndarray,
 ) -> None:
     """Go to and fro between two graphs, and fill a row of `ratios` with each round trip's log w."""
-    redraw.scratch.version[0] += 1
     draw_blanks(model, completion, redraw.scratch, old, stream)
     for trip in range(len(ratios)):
         for way in range(2):

@@ -24,9 +24,9 @@ WHOLE_FAMILY, TABLE_ONLY = range(2)
 
 
 @kernel(allocates=False)
-def _update_scatter(
+def _find_scatter(
     model: RowModel, completion: Completion, scratch: Scratch, regime: int, one: int, other: int
-) -> None:
+) -> float:
     """Find the product of two columns. Its part from the rows that show both is found once."""
     weights, left, right = (
         model.row_weights[regime],
@@ -35,8 +35,8 @@ def _update_scatter(
     )
     first, second = scratch.owners[one], scratch.owners[other]
     slot, shown = min(regime, 1), scratch.shown[first]
-    tag = scratch.scatter_tags[slot, one, other]
-    if not tag or tag % len(model.row_weights) != regime:
+    if scratch.fixed_tags[slot, one, other] != regime + 1:
+        scratch.fixed_tags[slot, one, other] = regime + 1
         also, fixed = scratch.shown[second], 0.0
         for row in range(len(weights)):
             fixed += weights[row] * (shown[row] & also[row]) * left[row] * right[row]
@@ -49,7 +49,7 @@ def _update_scatter(
             total += weights[row] * (node == first or shown[row]) * left[row] * right[row]
         if first == second:
             break
-    scratch.scatter[slot, one, other] = total
+    return total
 
 
 @kernel(inline=True)
@@ -57,10 +57,10 @@ def _scatter(
     model: RowModel, completion: Completion, scratch: Scratch, regime: int, one: int, other: int
 ) -> float:
     """Return the product of two columns, which is computed once for each completion."""
-    at = min(regime, 1), min(one, other), max(one, other)
+    at = 2 * (scratch.version[0] & 1) + min(regime, 1), min(one, other), max(one, other)
     tag = scratch.version[0] * len(model.row_weights) + regime
     if scratch.scatter_tags[at] != tag:
-        _update_scatter(model, completion, scratch, regime, at[1], at[2])
+        scratch.scatter[at] = _find_scatter(model, completion, scratch, regime, at[1], at[2])
         scratch.scatter_tags[at] = tag
     return scratch.scatter[at]
 

@@ -5,14 +5,15 @@ segments, so segments can be sized by the clock and run anywhere.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcmcdag.jit import kernel
+from mcmcdag.linking import NO_LINK, call_linked, link
 from mcmcdag.mcmc.moves.block import Links, plan_block
 from mcmcdag.mcmc.moves.covered import reverse_covered
-from mcmcdag.mcmc.moves.lattice import GraphLaw, Paths, closes_cycle, new_paths, try_lattice
+from mcmcdag.mcmc.moves.lattice import GraphLaw, Paths, new_paths, try_lattice
 from mcmcdag.mcmc.moves.mbr import plan_mbr
 from mcmcdag.mcmc.moves.mc3 import MEMO_SLOTS, Memo, try_mc3
 from mcmcdag.mcmc.moves.redraw import FORWARD, redraw
@@ -100,7 +101,7 @@ class SegmentResult(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """The arrays that the moves work in, since kernels allocate none."""
+    """The arrays that the moves work in, since kernels allocate none, and a link to one move."""
 
     children: np.ndarray
     edges: np.ndarray
@@ -111,6 +112,7 @@ class Workspace(NamedTuple):
     tables: Tables
     memo: Memo
     paths: Paths
+    try_lattice: Any
 
 
 def new_chain(families: np.ndarray, stream: np.ndarray) -> Chain:
@@ -147,7 +149,12 @@ def open_segment(target: Target, chain: Chain, segment: Segment) -> tuple[Worksp
         ),
         Memo(np.full(MEMO_SLOTS, -1), np.empty(MEMO_SLOTS, np.int32), np.empty((MEMO_SLOTS, 2))),
         new_paths(segment.law),
+        NO_LINK,
     )
+    if segment.tries:
+        graph = Graph(chain.families[0], workspace.children[0], workspace.edges[0])
+        arguments = _lattice_arguments(target, segment, workspace, graph, chain.stream)
+        workspace = workspace._replace(try_lattice=link(try_lattice, *arguments))
     noted = segment.stop // segment.thin - segment.start // segment.thin
     result = SegmentResult(chain, np.empty((noted, nodes), np.int32), np.empty(noted, np.int8))
     return workspace, result
@@ -170,6 +177,14 @@ def power_at(step: int, interval: int, cooling: int, initial_power: float, final
     return initial_power * (final / initial_power) ** ((step - step % interval) / cooling)
 
 
+@kernel(inline=True)
+def _lattice_arguments(
+    target: Target, segment: Segment, workspace: Workspace, graph: Graph, stream: np.ndarray
+) -> tuple[Any, ...]:
+    proposal, paths, reach = workspace.proposal, workspace.paths, workspace.reach
+    return segment.law, segment.tries, graph, target.parents, proposal, paths, reach, stream
+
+
 @kernel(merged=True)
 def _take_steps(
     target: Target,
@@ -188,12 +203,10 @@ def _take_steps(
             move = _MC3
             size = try_mc3(target, graph, proposal, power, workspace.reach, workspace.memo, stream)
         elif chance >= shares[_COVERED]:
-            move = _LATTICE
-            size = try_lattice(
-                segment.law, segment.tries, graph.families, proposal, workspace.paths, stream
-            )
-            if closes_cycle(graph, target.parents, proposal, size, workspace.reach):
-                size = 0
+            move, size = _LATTICE, 0
+            if segment.tries:
+                arguments = _lattice_arguments(target, segment, workspace, graph, stream)
+                size = call_linked(workspace.try_lattice, arguments)
         elif chance >= shares[_REORDER]:
             move, size, turned = _COVERED, 0, reverse_covered(target, graph, power, stream)
         else:

@@ -30,8 +30,8 @@ import numpy as np
 
 from mcmcdag.imputation.coded_table import CodedTable
 from mcmcdag.imputation.gibbs import choose_family, draw_chosen
-from mcmcdag.imputation.model import DRAW, Completion, RowModel, Scratch, has_blanks, new_scratch
-from mcmcdag.imputation.redraw import Redraw, new_redraw, propose_blanks, take_blanks
+from mcmcdag.imputation.model import DRAW, Completion, RowModel, has_blanks
+from mcmcdag.imputation.redraw import Redraw, new_redraw, propose_blanks, refuse_blanks, take_blanks
 from mcmcdag.imputation.scores import family_score
 from mcmcdag.jit import kernel
 from mcmcdag.mcmc.chain import (
@@ -88,7 +88,6 @@ class _Excess(NamedTuple):
 
     model: RowModel
     completion: Completion
-    scratch: Scratch
     baselines: np.ndarray
     powers: np.ndarray
     values: np.ndarray
@@ -120,7 +119,6 @@ def run_joint_segment(
     excess = _Excess(
         model,
         completion,
-        new_scratch(model, width),
         blanks.baselines,
         blanks.powers,
         np.zeros(count),
@@ -153,13 +151,17 @@ def _excess_over(
     target: Target, excess: _Excess, families: np.ndarray, others: np.ndarray
 ) -> float:
     """Return the excess of one graph less that of another, scoring only where they differ."""
-    difference, version = 0.0, excess.scratch.version[0]
+    difference, version = 0.0, excess.redraw.scratch.version[0]
     for node in range(len(families)):
         for side in range(2 if families[node] != others[node] else 0):
             family = others[node] if side else families[node]
             if excess.versions[family] < version:
                 score = family_score(
-                    excess.model, excess.completion, excess.scratch, node, target.parents[family]
+                    excess.model,
+                    excess.completion,
+                    excess.redraw.scratch,
+                    node,
+                    target.parents[family],
                 )
                 excess.values[family] = excess.powers[node] * (score - excess.baselines[family])
                 varies = has_blanks(excess.model, node)
@@ -212,9 +214,9 @@ def _accepts_with_blanks(
             gain += (1 - 2 * side) * baseline
             power = min(power, excess.powers[node])
     if not accepts(stream, power * gain + reluctance * (_log_refusal(back) - _log_refusal(there))):
+        refuse_blanks(redraw)
         return False
     take_blanks(model, excess.completion, redraw)
-    excess.scratch.version[0] += 1
     return True
 
 
@@ -243,7 +245,7 @@ def _swap_with_blanks(
 @kernel(inline=True)
 def _draw_around(target: Target, excess: _Excess, walk: _Walk, everywhere: bool) -> None:
     """Draw the blanks of every node, or else those of the slow nodes' families."""
-    scratch, table, graph = excess.scratch, excess.completion, walk.parents[0]
+    scratch, table, graph = excess.redraw.scratch, excess.completion, walk.parents[0]
     _list_parents(target, walk.families, graph)
     for node in range(len(graph)):
         scratch.chosen[node] = everywhere and has_blanks(excess.model, node)
@@ -308,7 +310,8 @@ def _advance_jointly(
         move = proposer.jump[0]
         there = _excess_over(target, excess, proposed, families) if move >= 0 else 0.0
         if move >= 0 and (
-            accepts(stream, there) or _accepts_with_blanks(target, excess, walk, there, np.int64(move))
+            accepts(stream, there)
+            or _accepts_with_blanks(target, excess, walk, there, np.int64(move))
         ):
             result.chain.jump[0] = move
             for node in range(nodes):

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcmcdag.jit import kernel, unsigned
+from mcmcdag.jit import kernel, lowest_bit, unsigned
+from mcmcdag.mcmc.masks import STRETCH, disjoint_masks
 from mcmcdag.mcmc.state import contains
-from mcmcdag.mcmc.target import STRETCH_BITS, Lists
+from mcmcdag.mcmc.target import Lists
 from mcmcdag.streams import accepts, uniform
 
 # The scan ends when the bound on what is left is at most this share of the sum so far.
@@ -66,11 +67,14 @@ def blocked_mask(lists: Lists, node: int, blocked: np.ndarray) -> int:
 @kernel(inline=True)
 def next_unmasked(lists: Lists, entry: int, stop: int, mask: int) -> int:
     """Return the first entry from here that shares no bit with `mask`, or else `stop`."""
-    while entry < stop and lists.masks[unsigned(entry)] & mask:
-        stretch = entry >> STRETCH_BITS
-        skips = lists.common[unsigned(stretch)] & mask
-        entry = (stretch + 1) << STRETCH_BITS if skips else entry + 1
-    return min(entry, stop)
+    while entry < stop:
+        fits = disjoint_masks(lists.masks, entry, mask)
+        if fits:
+            return min(entry + lowest_bit(fits), stop)
+        entry += STRETCH
+        while entry < stop and lists.common[unsigned(entry // STRETCH)] & mask:
+            entry += STRETCH - entry % STRETCH
+    return stop
 
 
 @kernel(inline=True)

@@ -12,13 +12,13 @@ import numpy as np
 
 from mcmcdag.cache.families import Families, FamilyIndex, index_families
 from mcmcdag.jit import kernel
+from mcmcdag.mcmc.masks import STRETCH
 
 # Whatever lies below this counts as gain, so that exp(penalty) cannot underflow.
 _LOWEST_PENALTY = -50.0
 # What the light sets of a bundle may weigh together, as a share of its head.
 _BUNDLE_SHARE = 0.2
 _MARKED = 32
-STRETCH_BITS = 4
 
 
 class Lists(NamedTuple):
@@ -35,9 +35,9 @@ class Lists(NamedTuple):
         The head's parents, as a padded row.
     marked, masks : numpy.ndarray
         The same as one word. Past 64 nodes, only the commonest parents of each node have a bit,
-        and `marked` lists them.
+        and `marked` lists them. A stretch of padding follows the masks.
     common : numpy.ndarray
-        The bits that all masks share, in each stretch of ``2 ** STRETCH_BITS`` entries.
+        The bits that all masks share, in each `STRETCH` of entries.
     gains, masses, remaining : numpy.ndarray
         The bundle's gain, its sum of exp(penalty), and that sum from here to the list's end.
     bundles : numpy.ndarray
@@ -107,12 +107,12 @@ def _build_lists(families: Families, gains: np.ndarray, penalties: np.ndarray) -
     head_rows = members[bundles[:-1]]
     heads = families.parents[head_rows]
     marked, masks = _mark(heads, starts[:: nodes + 1])
-    common = np.bitwise_and.reduceat(masks, np.arange(0, len(masks), 1 << STRETCH_BITS))
+    common = np.bitwise_and.reduceat(masks, np.arange(0, len(masks), STRETCH))
     return Lists(
         starts,
         heads,
         marked,
-        masks,
+        np.pad(masks, (0, STRETCH)),
         common,
         gains[head_rows],
         masses,

@@ -121,17 +121,20 @@ def find_cover(law: GraphLaw, families: np.ndarray, paths: Paths) -> tuple[float
     return log_cover, arcs
 
 
-@kernel(inline=True)
+@kernel(allocates=False)
 def try_lattice(
     law: GraphLaw,
     mean_tries: float,
-    families: np.ndarray,
+    graph: Graph,
+    parents: np.ndarray,
     proposal: Proposal,
     paths: Paths,
+    reach: Reach,
     stream: np.ndarray,
 ) -> int:
     """Propose and decide, again and again. Return how many nodes of `proposal` are to change."""
     nodes, tries, size = law.ranked.nodes, int(mean_tries + uniform(stream)), 0
+    families = graph.families
     for place in range(len(nodes)):
         paths.families[place] = families[nodes[place]]
     log_cover = find_cover(law, paths.families, paths)[0] if tries else -math.inf
@@ -144,11 +147,11 @@ def try_lattice(
                 node = proposal.order[0, size] = nodes[place]
                 proposal.families[node] = paths.families[place]
                 size += paths.families[place] != families[node]
-    return size
+    return 0 if _closes_cycle(graph, parents, proposal, size, reach) else size
 
 
 @kernel(inline=True)
-def closes_cycle(
+def _closes_cycle(
     graph: Graph, parents: np.ndarray, proposal: Proposal, size: int, reach: Reach
 ) -> bool:
     """Say whether `graph` would have a cycle with the first `size` families of `proposal`."""
