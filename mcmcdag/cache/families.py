@@ -48,6 +48,14 @@ def parent_bits(parents: np.ndarray) -> np.ndarray:
     return bits
 
 
+def bits_among(parents: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    """Do as `parent_bits` with a bit for each of `nodes` in turn, and none for other parents."""
+    # The extra place answers for the padding of a row.
+    places = np.full(max(parents.max(initial=0), nodes.max(initial=0)) + 2, -1, np.int16)
+    places[nodes] = np.arange(len(nodes))
+    return parent_bits(places[parents])
+
+
 def needed_width(parents: np.ndarray, least: int) -> int:
     """Return the width that holds the longest of some padded rows, if that is above `least`."""
     width = parents.shape[1]

@@ -54,7 +54,9 @@ class CacheRecord:
         """The number of blank cells that were taken as unknowns."""
         if not (self.model and self.audit and self.model.missing == "impute"):
             return 0
-        return sum(variable.blanks for variable in self.audit.variables)
+        return sum(
+            variable.blanks for variable in self.audit.variables if not variable.skips_blanks
+        )
 
     @property
     def blanks_note(self) -> str | None:

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+# Saved audits are searched for this note, so its words must stay.
+SKIPPED = "blank by design, so its links are judged on the rows that show it"
 _WIDTH = 100
 _MOST_COLUMNS = 40
 _MOST_LINES = 12
@@ -26,6 +28,11 @@ class ColumnAudit:
     levels: tuple[Any, ...]
     blanks: int
     notes: tuple[str, ...]
+
+    @property
+    def skips_blanks(self) -> bool:
+        """Whether scores skip the rows in which it is blank."""
+        return SKIPPED in self.notes
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ MOSTLY_BLANK = (
     "over half blank, so its links rest on the assumption of missing at random; "
     "if a blank means 'does not apply', give it a value or leave the column out"
 )
-SKIPPED = "blank in rows of a certain kind, so its links are judged on the rows that show it"
 
 
 def nearly_blank(column: Column, counts: np.ndarray) -> str | None:

@@ -68,6 +68,10 @@ class Target(NamedTuple):
     lookup: FamilyIndex
     lists: Lists
 
+    def log_weights(self) -> np.ndarray:
+        """Return each family's log weight on the first rung."""
+        return self.gains + self.penalties
+
 
 def build_target(families: Families, log_weights: np.ndarray, cores: np.ndarray) -> Target:
     """Arrange families for sampling. With each its own core, a power heats the whole weight."""

@@ -211,11 +211,18 @@ def _run(post: Posterior) -> Iterator[str]:
 
 def _blanks(post: Posterior) -> Iterator[str]:
     record = post.run.cache
+    variables = record.audit.variables if record.audit else ()
+    if skipped := [variable.name for variable in variables if variable.skips_blanks]:
+        yield (
+            "The links of variables that were blank by design were judged on the rows that show "
+            f"them ({listed(skipped)})."
+        )
     if not record.imputed_cells or record.model is None:
         return
     yield (
-        f"Missing values ({_counted(record.imputed_cells, 'cell')}) were assumed to be missing at "
-        "random, and no row was dropped for them."
+        f"{'Other missing' if skipped else 'Missing'} values "
+        f"({_counted(record.imputed_cells, 'cell')}) were assumed to be missing at random, and no "
+        "row was dropped for them."
     )
     if not (interval := post.settings["blanks_interval"]):
         yield "Scores were averaged over imputations, which leaves out the doubt between those."

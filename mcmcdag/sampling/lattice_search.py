@@ -40,7 +40,7 @@ _CHANGE, _NEW_VISITS = 0.02, 0.005
 _TRIAL_ROUND = 1
 # The lesser modes are many, so the lattice is then widened with these efforts. Where graphs fit
 # many orders, that would only make dear tries dearer.
-_WIDENING, _CHEAP_TRY = (8, 16, 32), 100
+_WIDENING, _CHEAP_TRY = (8, 16, 32, 64), 100
 _OLDER_SHARE, _MOST_LOOKED_AT, _SEEDS_A_CHAIN = 0.8, 1000, 100
 _MOST_SETS, _NEGLIGIBLE = 100_000, 1e-9
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcmcdag.cache.families import bits_among
 from mcmcdag.deadline import check_time
 from mcmcdag.jit import kernel
 from mcmcdag.mcmc.chain import Segment, new_chain, run_segment
@@ -36,7 +37,7 @@ class Plan(NamedTuple):
 
 def tilted_sets(problem: Problem, nodes: np.ndarray, tilts: np.ndarray) -> RankedSets:
     """Rank the families of `nodes` by their weights in the target, with their edges' `tilts`."""
-    families, weights = problem.families, problem.target.gains + problem.target.penalties
+    families, weights = problem.families, problem.target.log_weights()
     for node, own in zip(nodes, tilts, strict=True):
         # The extra place answers for the padding of a row.
         by_parent = np.zeros(len(families.offsets))
@@ -70,13 +71,14 @@ def ladder_work(problem: Problem, rungs: int, sweeps: float) -> float:
 
 def may_gain(problem: Problem, nodes: np.ndarray, graph: np.ndarray, work: float) -> bool:
     """Guess from a typical `graph` if a lattice of `nodes` could lessen a chain's `work`."""
-    bits = np.zeros(len(problem.nodes) + 1, np.int64)
-    bits[nodes] = 1 << np.arange(len(nodes))
-    masks = np.bitwise_or.reduce(bits[problem.families.parents[graph[nodes]].T])
+    bits, masks = (
+        1 << np.arange(len(nodes)),
+        bits_among(problem.families.parents[graph[nodes]], nodes),
+    )
     # A try goes through every set with which the graph's orders may begin, if that set is listed.
     sets, arcs = np.zeros((1, 1), np.int64), 0
     while len(sets) and arcs < _MOST_ARCS:
-        larger = (sets | bits[nodes])[(masks & ~sets == 0) & (bits[nodes] & sets == 0)]
+        larger = (sets | bits)[(masks & ~sets == 0) & (bits & sets == 0)]
         sets, arcs = np.unique(larger)[:, None], arcs + len(larger)
     tries_work = _USUAL_TRIES * _try_work(len(nodes), arcs)
     return work > FEWEST_SWEEPS * (ladder_work(problem, 1, 1) + tries_work) + _SEARCH_WORK

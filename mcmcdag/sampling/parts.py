@@ -18,14 +18,17 @@ _SLOW = 0.5
 def find_parts(problem: Problem, check: ConvergenceCheck) -> tuple[np.ndarray, bool]:
     """Return the nodes that firm links join to a slow one, and whether those are all the links."""
     count, edges, errors = len(problem.nodes), check.edges, check.node_errors()
-    # The extra row answers for the padding of a row of parents.
-    shares = np.zeros((count + 1, count, check.chains), np.float32)
-    shares[edges.parents, edges.children] = edges.counts.sum(axis=2) / check.length
-    shares[problem.families.parents[problem.sparsest].T, np.arange(count)] = 1
-    for child in range(count):
-        shares[_needed_parents(problem, child), child] = 1
-    firm = (shares[:-1] + shares[:-1].swapaxes(0, 1)).max(axis=2) >= _FIRM_SHARE
-    tails, heads = np.nonzero(firm)
+    ends = np.sort([edges.parents, edges.children], axis=0)
+    links, which = np.unique(ends, axis=1, return_inverse=True)
+    shares = np.zeros((links.shape[1], check.chains))
+    np.add.at(shares, which.ravel(), edges.counts.sum(axis=2) / check.length)
+    needed = [
+        (parent, child) for child in range(count) for parent in _needed_parents(problem, child)
+    ]
+    firm = np.hstack(
+        [links[:, shares.max(axis=1) >= _FIRM_SHARE], np.array(needed, int).reshape(-1, 2).T]
+    )
+    tails, heads = np.hstack([firm, firm[::-1]])
     spanned = reached(tails, heads, errors >= _SLOW * errors.max())
     return np.flatnonzero(spanned), bool(spanned[tails].all())
 
@@ -34,4 +37,6 @@ def _needed_parents(problem: Problem, child: int) -> list[int]:
     rows = slice(*problem.families.offsets[child : child + 2])
     parents, weights = problem.families.parents[rows], problem.log_weights[rows]
     rivals, best = parents[weights > weights.max() - _FIRM_GAIN], parents[weights.argmax()]
-    return [parent for parent in best[best >= 0] if (rivals == parent).any(axis=1).all()]
+    needed = [parent for parent in best[best >= 0] if (rivals == parent).any(axis=1).all()]
+    required = problem.families.parents[problem.sparsest[child]]
+    return [*needed, *required[required >= 0]]

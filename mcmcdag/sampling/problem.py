@@ -175,7 +175,7 @@ def prepare(cache: ScoreCache, options: Options) -> Problem:
         start=None if start is None else np.searchsorted(kept, start),
         pruning_bound=bound,
         score_range=max(float(spans.max()), 1.0),
-        shares=_shares(options.moves),
+        shares=move_shares(options.moves),
         sweep=sweep,
         blanks=blanks,
         imputations=cache.augmentation.imputations if cache.augmentation else None,
@@ -189,7 +189,8 @@ def _check_time_left(cache: ScoreCache, share: float) -> None:
         check_time("Preparing the chains", seconds)
 
 
-def _shares(moves: dict[str, float]) -> np.ndarray:
+def move_shares(moves: dict[str, float]) -> np.ndarray:
+    """Return the cumulative probabilities of the moves, for the first rung and for the others."""
     # A lattice is weighed for the first rung. Reorder and covered moves need no heat, so hot rungs
     # do without them too if they can. Their turns go to the cheapest move.
     hot = dict(moves)

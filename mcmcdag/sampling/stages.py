@@ -21,7 +21,7 @@ from mcmcdag.mcmc.tempering import respace
 from mcmcdag.sampling.lattice_search import FEW_NODES, search_lattice
 from mcmcdag.sampling.lattice_trial import ladder_work, may_gain
 from mcmcdag.sampling.parts import find_parts
-from mcmcdag.sampling.problem import Problem
+from mcmcdag.sampling.problem import Problem, move_shares
 from mcmcdag.sampling.run_state import COOLING, FINISHED, SAMPLING, TUNING, RunState, Trace
 from mcmcdag.sampling.stopping import FEWEST_SWEEPS, ConvergenceCheck
 from mcmcdag.sampling.traps import freed
@@ -46,6 +46,7 @@ _NOTED_IN_WARMUP = 500
 # A chain that makes under this share of another's jumps is stranded, and worth a few searches.
 _STRANDED_SHARE, _MOST_RESCUES = 0.5, 4
 _MOST_FAILURES = 2
+_REV_FACTOR = 12
 _SLOW_SWEEPS = 1.5 * FEWEST_SWEEPS
 _MOST_DRAWS = 2**19
 _MOST_CELLS = 2**25
@@ -111,7 +112,7 @@ def next_segment(problem: Problem, state: RunState, steps: int) -> Segment:
         cooling=cooling,
         initial_power=min(_COOLING_RANGE / problem.score_range, 0.1),
         ladder=state.ladder,
-        shares=problem.shares,
+        shares=_shares(problem, state),
         links=link_nodes(problem.families.parents, state.linked, state.focus, state.partners),
         max_reorder=state.max_reorder,
         law=state.law,
@@ -149,6 +150,18 @@ def check_convergence(problem: Problem, state: RunState) -> ConvergenceCheck:
     """Measure how well the chains of a joined state agree."""
     draws = problem.compact(state.graphs[0])
     return ConvergenceCheck(draws, problem.options.precision, state.step, problem.sweep)
+
+
+def _shares(problem: Problem, state: RunState) -> np.ndarray:
+    """Give the work of any rungs that a lattice has replaced to REV moves.
+
+    Of all moves, they soonest bring a chain back from a lesser mode that the lattice lacks.
+    """
+    options = problem.options
+    replaced = state.tries and len(state.ladder) == 1 and not options.temperatures
+    if not (replaced and options.has_default_moves and len(state.law.tilts) > FEW_NODES):
+        return problem.shares
+    return move_shares(options.moves | {"rev": _REV_FACTOR * options.moves["rev"]})
 
 
 def _has_restarted(problem: Problem, state: RunState) -> bool:

@@ -29,7 +29,7 @@ def freed(problem: Problem, state: RunState) -> RunState:
         return state
     model, joint = blanks.table.model, list(state.joint)
     # Means over the stage, so that chance differences between two graphs do not count.
-    weights = target.gains + target.penalties
+    weights = target.log_weights()
     means = np.array([weights[own].sum(axis=1).mean() for own in state.graphs[0]])
     # A chain whose ladder scores as low is in another mode, which may be broad and heavy.
     ladders = np.array([weights[chain.families[0]].sum() for chain in state.chains])

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcmcdag.cache.families import Families
+from mcmcdag.cache.families import Families, bits_among
 from mcmcdag.jit import kernel, lowest_bit, unsigned
 
 MOST_NODES = 63
@@ -51,10 +51,7 @@ class RankedSets(NamedTuple):
 
 def rank_sets(families: Families, log_weights: np.ndarray, nodes: np.ndarray) -> RankedSets:
     """Arrange the `families` of `nodes` for `scan_sets`."""
-    # The extra place answers for the padding of a row.
-    bits = np.zeros(len(families.offsets), np.int64)
-    bits[nodes] = 1 << np.arange(len(nodes))
-    masks = np.bitwise_or.reduce(bits[families.parents.T])
+    masks = bits_among(families.parents, nodes)
     starts = np.concatenate([[0], np.cumsum(-(-np.diff(families.offsets)[nodes] // 64))])
     rows = np.full(64 * starts[-1], -1, np.int32)
     for start, node in zip(64 * starts, nodes, strict=False):

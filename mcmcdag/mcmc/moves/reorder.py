@@ -84,14 +84,16 @@ def _find_best_families(
         first, stop = lists.starts[node * (nodes + 1)], lists.starts[node * (nodes + 1) + 1]
         entry = next_unmasked(lists, first, stop, mask)
         while entry < stop:
-            base = _base(tables, lists.heads, entry)
-            gain = lists.gains[entry] - lists.gains[first]
-            if best[base * LANES + place] < gain:
-                for extra in range(near + 1):
-                    cell = unsigned((base | extra) * LANES + place)
-                    best[cell] = max(best[cell], np.float32(gain))
-            if base == 0:
-                break
+            # A lighter entry has needless parents, and its core came before it.
+            if lists.masses[unsigned(entry)] >= 1:
+                base = _base(tables, lists.heads, entry)
+                gain = lists.gains[entry] - lists.gains[first]
+                if best[base * LANES + place] < gain:
+                    for extra in range(near + 1):
+                        cell = unsigned((base | extra) * LANES + place)
+                        best[cell] = max(best[cell], np.float32(gain))
+                if base == 0:
+                    break
             entry = next_unmasked(lists, entry + 1, stop, mask)
     for place in range(_NEAR, size):
         stride = LANES << place

@@ -11,7 +11,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcmcdag.data.blanks import MOSTLY_BLANK, SKIPPED, blank_together
+from mcmcdag.data.audit import SKIPPED, listed
+from mcmcdag.data.blanks import MOSTLY_BLANK, blank_together
 from mcmcdag.data.dataset import Dataset
 from mcmcdag.models.flexible.blocks import RIDGE, Block, block_starts, moments
 from mcmcdag.models.flexible.evidence import coefficient_cost, effective_rows, normal_gain
@@ -34,9 +35,13 @@ def with_absent_cells(data: Dataset) -> Dataset:
     if data.blank is None or not data.forms:
         return data
     labels, absent = blank_together(data.blank, _TOGETHER), np.zeros_like(data.blank)
+    cases = np.bincount(labels, [data.cases(own) for own in data.blank])
+    heavy = np.flatnonzero(cases >= _LEAST_SHARE * data.cases())
+    if not len(heavy):
+        return data
     blocks = encode_table(data)[0]
     room = max(_MOST_CELLS // block_starts(blocks)[-1] ** 2, 1)
-    for label in np.argsort(-np.bincount(labels, data.blank.sum(axis=1)), kind="stable"):
+    for label in heavy[np.argsort(-cases[heavy], kind="stable")]:
         members = labels == label
         rows = data.blank[members].all(axis=0)
         candidate = room and _is_by_design(data, blocks, members, rows)
@@ -50,15 +55,18 @@ def with_absent_cells(data: Dataset) -> Dataset:
         else variable
         for variable, own in zip(data.audit.variables, absent, strict=True)
     )
-    return replace(data, absent=absent, audit=replace(data.audit, variables=variables))
+    names = listed(variable.name for variable in variables if variable.skips_blanks)
+    note = f"Blanks that are there by design are skipped, and not imputed: {names}."
+    audit = replace(data.audit, variables=variables, notes=(*data.audit.notes, note))
+    return replace(data, absent=absent, audit=audit)
 
 
 def _is_by_design(
     data: Dataset, blocks: Sequence[Block], members: np.ndarray, rows: np.ndarray
 ) -> bool:
-    """Say whether many cells are blank together, or wherever another column has certain values."""
+    """Say whether columns are blank together, or wherever another column has certain values."""
     blank, shown = data.cases(rows), data.cases(~rows)
-    if min(blank, shown) < _FEWEST_CASES or members.sum() * blank < _LEAST_SHARE * data.cases():
+    if min(blank, shown) < _FEWEST_CASES:
         return False
     if members.sum() > 1:
         return True
