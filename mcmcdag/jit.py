@@ -34,7 +34,12 @@ if _PLAIN_PYTHON:
 
 
 def kernel(
-    function: Any = None, *, inline: bool = False, merged: bool = False, allocates: bool = True
+    function: Any = None,
+    *,
+    inline: bool = False,
+    inner: bool = False,
+    merged: bool = False,
+    allocates: bool = True,
 ) -> Any:
     """Compile a function to machine code that releases the GIL and is cached on disk.
 
@@ -45,6 +50,8 @@ def kernel(
     inline : bool
         Paste the function into its callers. For small helpers, which may not allocate. Called from
         Python, it runs as plain Python.
+    inner : bool
+        The same without the pasting, for a larger helper that only kernels call.
     merged : bool
         Paste its source instead. A large function with one caller is then optimised only once.
     allocates : bool
@@ -59,10 +66,11 @@ def kernel(
             return plain
         # numba keys its cache on the function's own file, and would miss a changed callee.
         function.__qualname__ += "_" + _fingerprint(function.__module__)
-        options: dict[str, Any] = {"error_model": "numpy", "_nrt": allocates and not inline}
-        if inline:
+        helper = inline or inner
+        options: dict[str, Any] = {"error_model": "numpy", "_nrt": allocates and not helper}
+        if helper:
             # An overload is spared the costly code that lets Python call it.
-            inlined: Any = options | {"forceinline": True}
+            inlined: Any = options | {"forceinline": inline}
             register = overload(plain, inlined, strict=False)
             register(lambda *arguments: function)
             return plain

@@ -107,7 +107,8 @@ def score_cache(
         Centre and scale continuous columns, so that units do not change the answer.
     missing : str
         "impute" takes blanks as unknowns that are missing at random: `sample` draws them along with
-        the graph. Or "drop" incomplete rows, treat blanks as a "level", or raise an "error".
+        the graph, but the default score skips those that do not apply. Or "drop" incomplete rows,
+        treat blanks as a "level", or raise an "error".
     interventions : str, optional
         A column that names the variable set by experiment in each row. That variable's own
         families are scored without the row.

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 # Saved audits are searched for this note, so its words must stay.
-SKIPPED = "blank by design, so its links are judged on the rows that show it"
+SKIPPED = "not imputed, so its links are judged on the rows that show it"
 _WIDTH = 100
 _MOST_COLUMNS = 40
 _MOST_LINES = 12

@@ -49,11 +49,15 @@ def fill_provisionally(columns: list[Column], groups: np.ndarray | None) -> tupl
         if own.any():
             column.values = column.values.copy()
             column.values[own] = _first_guesses(column.values, own, groups, generator)
-    note = (
+    return blank, imputed_note(blank)
+
+
+def imputed_note(blank: np.ndarray) -> str:
+    """Say how many cells are imputed."""
+    return (
         f"Blank cells: {blank.sum():,}, in {blank.any(axis=0).sum():,} rows. They are imputed, on "
         "the assumption that they are missing at random."
     )
-    return blank, note
 
 
 def blank_together(blank: np.ndarray, correlation: float) -> np.ndarray:

@@ -11,7 +11,7 @@ from mcmcdag.imputation.regressions import WHOLE_FAMILY, regression_parts
 from mcmcdag.jit import kernel, unsigned
 
 
-@kernel(allocates=False)
+@kernel(inner=True)
 def find_precision(model: RowModel, scratch: Scratch, pattern: int) -> tuple[int, int]:
     """Fill ``scratch.blanket`` with the chosen nodes' own columns, and then with the others.
 

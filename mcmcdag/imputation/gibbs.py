@@ -102,7 +102,7 @@ def _list_as_holder(scratch: Scratch, child: int) -> None:
         scratch.holder_counts[member] += 1
 
 
-@kernel(inline=True)
+@kernel(merged=True)
 def _draw_pattern(
     model: RowModel,
     completion: Completion,

@@ -224,7 +224,7 @@ def _weigh_by_table(
             scratch.chances[level] /= highest
 
 
-@kernel(allocates=False)
+@kernel(inner=True)
 def _weigh_by_sparse_table(
     model: RowModel,
     scratch: Scratch,

@@ -253,7 +253,7 @@ def row_weight(model: RowModel, child: int, row: int) -> float:
     return model.row_weights[unsigned(model.regimes[unsigned(child)]), unsigned(row)]
 
 
-@kernel(allocates=False)
+@kernel(inner=True)
 def arrange_family(
     model: RowModel, layout: Layout, slot: int, child: int, parents: np.ndarray
 ) -> None:

@@ -23,7 +23,7 @@ from mcmcdag.jit import kernel, unsigned
 WHOLE_FAMILY, TABLE_ONLY = range(2)
 
 
-@kernel(allocates=False)
+@kernel(inner=True)
 def _find_scatter(
     model: RowModel, completion: Completion, scratch: Scratch, regime: int, one: int, other: int
 ) -> float:
@@ -70,7 +70,7 @@ def _regressors(scratch: Scratch, slot: int, part: int) -> int:
     return scratch.layout.sizes[slot, PARENT_COLUMNS if part == WHOLE_FAMILY else TABLE_COLUMNS]
 
 
-@kernel(allocates=False)
+@kernel(inner=True)
 def _factorise(
     model: RowModel, completion: Completion, scratch: Scratch, slot: int, child: int, part: int
 ) -> float:
@@ -130,7 +130,7 @@ def regression_score(
     return score
 
 
-@kernel(allocates=False)
+@kernel(inner=True)
 def draw_regressions(
     model: RowModel,
     completion: Completion,

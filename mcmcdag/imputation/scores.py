@@ -29,7 +29,7 @@ def family_score(
     return counted_score(model, completion, scratch, spare, child)
 
 
-@kernel(allocates=False)
+@kernel(inner=True)
 def counted_score(
     model: RowModel, completion: Completion, scratch: Scratch, slot: int, child: int
 ) -> float:

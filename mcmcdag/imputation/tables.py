@@ -33,7 +33,7 @@ def table_has_blanks(model: RowModel, scratch: Scratch, slot: int, child: int) -
     return varies
 
 
-@kernel(allocates=False)
+@kernel(inner=True)
 def count_family(
     model: RowModel, completion: Completion, scratch: Scratch, slot: int, child: int
 ) -> None:
@@ -103,7 +103,7 @@ def set_prior(model: RowModel, scratch: Scratch, child: int) -> None:
     )
 
 
-@kernel(allocates=False)
+@kernel(inner=True)
 def table_score(model: RowModel, scratch: Scratch, slot: int, child: int, occupied: int) -> float:
     """Score the counts in `slot`, under the prior for so many occupied configurations."""
     size, levels = scratch.layout.sizes[slot, CELLS], model.levels[child]

@@ -261,8 +261,11 @@ def _take_steps(
 
 
 @kernel(allocates=False)
-def advance(target: Target, segment: Segment, workspace: Workspace, result: SegmentResult) -> None:
-    """Take the steps of `segment` in ``result.chain``. The workspace must hold no edges."""
+def advance(target: Target, segment: Segment, workspace: Workspace, result: SegmentResult) -> int:
+    """Take the steps of `segment` in ``result.chain``, and return how many graphs were noted.
+
+    The workspace must hold no edges.
+    """
     chain = result.chain
     rungs, nodes = chain.families.shape
     for rung in range(rungs):
@@ -313,3 +316,4 @@ def advance(target: Target, segment: Segment, workspace: Workspace, result: Segm
                 result.graphs[noted, node] = chain.families[0, node]
             result.jumps[noted], chain.jump[0] = chain.jump[0], -1
             noted += 1
+    return noted

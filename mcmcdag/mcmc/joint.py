@@ -24,7 +24,7 @@ pair (G', X') is accepted with ``w a(d') / a(d)``, with w taken less the pooled 
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,7 @@ from mcmcdag.imputation.model import DRAW, Completion, RowModel, has_blanks
 from mcmcdag.imputation.redraw import Redraw, new_redraw, propose_blanks, refuse_blanks, take_blanks
 from mcmcdag.imputation.scores import family_score
 from mcmcdag.jit import kernel
+from mcmcdag.linking import call_linked, link
 from mcmcdag.mcmc.chain import (
     MOVES,
     Chain,
@@ -107,6 +108,7 @@ class _Walk(NamedTuple):
     slow: np.ndarray
     slow_interval: int
     reluctances: np.ndarray
+    advance: Any
 
 
 def run_joint_segment(
@@ -139,6 +141,7 @@ def run_joint_segment(
         slow,
         sweep * max(blanks.interval // (_SLOW_DRAWS * sweep), 1) if slow.any() else blanks.interval,
         np.where(slow, _SLOW_RELUCTANCE, _RELUCTANCE),
+        link(advance, target, segment, workspace, result),
     )
     _advance_jointly(target, segment, workspace, excess, walk, result, np.zeros(2))
     if len(chain.families) == 1:
@@ -185,7 +188,7 @@ def _log_refusal(difference: float) -> float:
     return math.log(-math.expm1(difference)) if difference < 0 else -math.inf
 
 
-@kernel(allocates=False)
+@kernel(inner=True)
 def _accepts_with_blanks(
     target: Target, excess: _Excess, walk: _Walk, there: float, move: int
 ) -> bool:
@@ -220,7 +223,7 @@ def _accepts_with_blanks(
     return True
 
 
-@kernel(inline=True)
+@kernel(merged=True)
 def _swap_with_blanks(
     target: Target, excess: _Excess, walk: _Walk, labels: np.ndarray, everywhere: bool
 ) -> None:
@@ -242,7 +245,7 @@ def _swap_with_blanks(
                     families[node], rung[node] = rung[node], families[node]
 
 
-@kernel(inline=True)
+@kernel(merged=True)
 def _draw_around(target: Target, excess: _Excess, walk: _Walk, everywhere: bool) -> None:
     """Draw the blanks of every node, or else those of the slow nodes' families."""
     scratch, table, graph = excess.redraw.scratch, excess.completion, walk.parents[0]
@@ -258,6 +261,7 @@ def _draw_around(target: Target, excess: _Excess, walk: _Walk, everywhere: bool)
 
 @kernel(inline=True)
 def _advance_unnoted(
+    linked: Any,
     target: Target,
     segment: Segment,
     workspace: Workspace,
@@ -285,7 +289,7 @@ def _advance_unnoted(
         segment.law,
         segment.tries,
     )
-    advance(target, part, workspace, result)
+    call_linked(linked, (target, part, workspace, result))
 
 
 @kernel(allocates=False)
@@ -306,7 +310,7 @@ def _advance_jointly(
         for node in range(nodes):
             proposed[node] = families[node]
         proposer.jump[0] = -1
-        _advance_unnoted(target, segment, workspace, walk.proposer, step - 1, step)
+        _advance_unnoted(walk.advance, target, segment, workspace, walk.proposer, step - 1, step)
         move = proposer.jump[0]
         there = _excess_over(target, excess, proposed, families) if move >= 0 else 0.0
         if move >= 0 and (
@@ -321,7 +325,7 @@ def _advance_jointly(
 
         swapping = tempered and step % segment.swap_interval == 0
         if swapping or (tempered and step == segment.stop):
-            _advance_unnoted(target, segment, workspace, walk.ladder, laddered, step)
+            _advance_unnoted(walk.advance, target, segment, workspace, walk.ladder, laddered, step)
             laddered = step
         if swapping:
             _excess_over(target, excess, first_rung, families)

@@ -149,8 +149,12 @@ def _constraints(record: CacheRecord, nodes: tuple[str, ...]) -> Iterator[str]:
 def _run(post: Posterior) -> Iterator[str]:
     settings, run = post.settings, post.run
     chains, draws, _ = post.draws.choices.shape
+    shares, made = settings["moves"], post.run.proposed.sum(axis=0) / post.run.proposed.sum()
+    # A run with a lattice may change the default mix.
+    if post.run.proposed.sum() > 1000 and max(abs(made - list(shares.values()))) > 0.1:
+        shares = dict(zip(shares, made.round(2), strict=True))
     moves = _joined(
-        f"{100 * share:.3g}% {_MOVES.get(name, name)}" for name, share in settings["moves"].items()
+        f"{100 * share:.3g}% {_MOVES.get(name, name)}" for name, share in shares.items()
     )
     yield (
         f"We sampled graphs by Markov chain Monte Carlo with mcmcdag {settings['version']} "
@@ -213,10 +217,7 @@ def _blanks(post: Posterior) -> Iterator[str]:
     record = post.run.cache
     variables = record.audit.variables if record.audit else ()
     if skipped := [variable.name for variable in variables if variable.skips_blanks]:
-        yield (
-            "The links of variables that were blank by design were judged on the rows that show "
-            f"them ({listed(skipped)})."
-        )
+        yield f"The links of {listed(skipped)} were judged on the rows that show them."
     if not record.imputed_cells or record.model is None:
         return
     yield (

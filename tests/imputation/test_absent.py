@@ -1,4 +1,4 @@
-"""Blanks that are there by design, which the default score skips."""
+"""Blanks that do not apply or could tell nothing, which the default score skips."""
 
 import itertools
 
@@ -52,7 +52,11 @@ def family_scores(cache):
 
 
 def test_scores_are_those_of_complete_tables():
-    table = deaths().drop(columns="died")
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(600, 4)), columns=["age", "height", "year", "day"])
+    table["height"] += table["age"]
+    table["day"] += table["year"]
+    table.loc[:299, ["year", "day"]] = np.nan
     found = family_scores(md.score_cache(table))
     whole = family_scores(md.score_cache(table[["age", "height"]]))
     shown = family_scores(md.score_cache(table.dropna()))
@@ -73,8 +77,10 @@ def test_dates_of_death_are_not_imputed_for_the_living(tmp_path):
     assert post.converged
     assert links(post) == {frozenset(["age", "died"]), frozenset(["age", "year"])}
     assert post.settings["blanks_interval"] is None
+    assert post.adjacent("died", "year").probability < 0.01
+    assert "are imputed" not in str(cache.audit)
     paragraph = methods_paragraph(post)
-    assert "rows that show them (year, day)" in paragraph
+    assert "The links of year, day were judged" in paragraph
     assert "imputations" not in paragraph
 
 
@@ -92,8 +98,41 @@ def test_a_value_that_was_only_not_measured_is_imputed(monkeypatch):
     cache = md.score_cache(table)
     assert not skipped(cache)
     assert links(sample_quietly(cache, seed=1, **SHORT)) == TRUE_LINKS
-    monkeypatch.setattr(absent, "_links_others", lambda *_: False)
+    monkeypatch.setattr(absent, "_share_passed_on", lambda *_: 0.0)
     assert frozenset(["stress", "cough"]) in links(md.exact_posterior(md.score_cache(table)))
+
+
+def yes_no(marks):
+    return np.where(marks, "yes", "no")
+
+
+@pytest.mark.parametrize("case", ["category", "collider", "interaction"])
+def test_columns_that_could_pass_on_a_link_are_imputed(case):
+    rng = np.random.default_rng(0)
+    a, b, site = rng.random((3, 1000)) < 0.5
+    x, m, noise, other = rng.normal(size=(4, 1000))
+    if case == "category":
+        table = {"site": yes_no(site), "a": yes_no(a), "m": m + 1.5 * a, "y": m + 1.5 * a + noise}
+    elif case == "collider":
+        table = {"x": x, "m": m, "s": np.digitize(x + m + 0.7 * noise, [-2, -1, 0, 1, 2])}
+        site = table["s"] < 3
+    else:
+        m = a ^ b ^ (noise > 1.3)
+        table = {"a": yes_no(a), "b": yes_no(b), "m": yes_no(m), "c": yes_no(m ^ (x > 1.3))}
+    table = pd.DataFrame(table).assign(other=other)
+    table.loc[site, ["m", "other"]] = np.nan
+    assert not skipped(md.score_cache(table))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_columns_that_never_show_together_gain_no_link(seed):
+    rng = np.random.default_rng(seed)
+    male, (age, one, other) = rng.random(1000) < 0.5, rng.normal(size=(3, 1000))
+    table = pd.DataFrame({"male": yes_no(male), "age": age})
+    table["antigen"] = np.where(male, age / 2 + one, np.nan)
+    table["pregnancies"] = np.where(male, np.nan, age / 2 + other)
+    found = links(md.exact_posterior(md.score_cache(table)))
+    assert found == {frozenset(["age", "antigen"]), frozenset(["age", "pregnancies"])}
 
 
 @pytest.mark.parametrize("share", [0.25, 0.6, 0.85])
@@ -130,6 +169,5 @@ def test_other_blanks_are_still_drawn_and_the_whole_study_runs():
     assert post.converged
     assert post.settings["blanks_interval"]
     assert f"Other missing values ({table['height'].isna().sum()} cells)" in methods_paragraph(post)
-    stable = md.stability(post, table, seed=1).to_frame().set_index(["a", "b"])
-    assert {frozenset(pair) for pair in stable.index[stable["firm_link"]]} == links(post)
+    assert set(map(frozenset, md.stability(post, table, seed=1).firm_links)) == links(post)
     assert md.fit(post, table).audit.rows_used == len(table)

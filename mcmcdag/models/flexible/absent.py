@@ -1,9 +1,10 @@
 """Finding the blanks that are better skipped than imputed, such as the death dates of the living.
 
 Where a column is never shown for some kind of row, nothing says what it would hold there. Its
-imputed values then wander, and the graph with them. The same goes for many columns that are blank
-in the same rows. Skipping such cells has one risk: a value that exists unseen may be what links two
-other columns in those rows. So a column is still imputed if its blank rows show such a link.
+imputed values then wander, and the graph with them. Skipping such cells has one risk: a value that
+exists unseen may be what links two other columns in those rows. So a column is still imputed if its
+blank rows show such a link. Many columns that are blank together are also dear to draw. They are
+skipped if they are tied so loosely to the rest that they could pass on no link at all.
 """
 
 from collections.abc import Sequence
@@ -11,11 +12,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcmcdag.data.audit import SKIPPED, listed
-from mcmcdag.data.blanks import MOSTLY_BLANK, blank_together
+from mcmcdag.data.audit import SKIPPED, Audit, listed
+from mcmcdag.data.blanks import MOSTLY_BLANK, blank_together, imputed_note
 from mcmcdag.data.dataset import Dataset
 from mcmcdag.models.flexible.blocks import RIDGE, Block, block_starts, moments
-from mcmcdag.models.flexible.evidence import coefficient_cost, effective_rows, normal_gain
+from mcmcdag.models.flexible.evidence import (
+    coefficient_cost,
+    column_sums,
+    effective_rows,
+    normal_gain,
+)
 from mcmcdag.models.flexible.predictors import Predictors
 from mcmcdag.models.flexible.reading import encode_table
 
@@ -26,6 +32,8 @@ _LEAST_SHARE, _FEWEST_CASES = 0.2, 30
 # A value rules a column out if it is shown there so much less often than elsewhere. Such values
 # must account for this share of its blanks.
 _RULED_OUT, _ACCOUNTED = 0.05, 0.75
+# A column that is blank in this share of some rows holds little but invented values there.
+_INVENTED = 0.9
 # Each set of columns needs a covariance matrix of its own.
 _MOST_CELLS = 1 << 23
 
@@ -44,63 +52,89 @@ def with_absent_cells(data: Dataset) -> Dataset:
     for label in heavy[np.argsort(-cases[heavy], kind="stable")]:
         members = labels == label
         rows = data.blank[members].all(axis=0)
-        candidate = room and _is_by_design(data, blocks, members, rows)
-        if candidate and not _links_others(data, blocks, members, rows):
+        if room and _may_skip(data, blocks, members, rows):
             absent[members], room = rows, room - 1
     if not absent.any():
         return data
+    return replace(data, absent=absent, audit=_audited(data.audit, data.blank, absent.any(axis=1)))
+
+
+def _audited(audit: Audit, blank: np.ndarray, skipped: np.ndarray) -> Audit:
     variables = tuple(
         replace(variable, notes=(SKIPPED, *(n for n in variable.notes if n != MOSTLY_BLANK)))
-        if own.any()
+        if own
         else variable
-        for variable, own in zip(data.audit.variables, absent, strict=True)
+        for variable, own in zip(audit.variables, skipped, strict=True)
     )
     names = listed(variable.name for variable in variables if variable.skips_blanks)
-    note = f"Blanks that are there by design are skipped, and not imputed: {names}."
-    audit = replace(data.audit, variables=variables, notes=(*data.audit.notes, note))
-    return replace(data, absent=absent, audit=audit)
+    notes = [note for note in audit.notes if note != imputed_note(blank)]
+    notes.append(f"Blanks that do not apply, or could tell nothing, are skipped: {names}.")
+    if blank[~skipped].any():
+        notes.append(imputed_note(blank[~skipped]).replace("Blank", "Other blank"))
+    return replace(audit, variables=variables, notes=tuple(notes))
 
 
-def _is_by_design(
+def _may_skip(
     data: Dataset, blocks: Sequence[Block], members: np.ndarray, rows: np.ndarray
 ) -> bool:
-    """Say whether columns are blank together, or wherever another column has certain values."""
-    blank, shown = data.cases(rows), data.cases(~rows)
-    if min(blank, shown) < _FEWEST_CASES:
+    """Say whether the blank `rows` of the `members` are worth skipping, and safe to skip."""
+    if min(data.cases(rows), data.cases(~rows)) < _FEWEST_CASES:
         return False
-    if members.sum() > 1:
-        return True
-    for at in np.flatnonzero(~members):
-        codes, counts = blocks[at].codes, blocks[at].counts
-        seen = np.bincount(codes, blocks[at].weighted(~rows), len(counts))
-        ruling = (counts >= _FEWEST_CASES) & (seen <= _RULED_OUT * counts * shown / data.cases())
-        if (counts - seen)[ruling].sum() >= _ACCOUNTED * blank:
-            return True
-    return False
-
-
-def _links_others(
-    data: Dataset, blocks: Sequence[Block], members: np.ndarray, rows: np.ndarray
-) -> bool:
-    """Say whether the blank `rows` have a link that the `members` account for where they show."""
-    predictors = Predictors(encode_table(data.take(np.flatnonzero(~rows)))[0])
-    inside = members[predictors.owners]
-    chosen = [term for own in np.flatnonzero(inside) for term in predictors.select(own, ~inside)]
-    neighbours = np.unique(predictors.owners[chosen])
-    if len(neighbours) < 2:
+    ruled_out = any(_rules_out(blocks[at], rows) for at in np.flatnonzero(~members))
+    if not ruled_out and members.sum() == 1:
         return False
-    near = [blocks[at] for at in [*neighbours, *np.flatnonzero(members)]]
-    owners = np.repeat(neighbours, [blocks[at].width for at in neighbours])
-    outside = slice(len(owners))
-    shown, blank = (moments(near, np.flatnonzero(own)).covariance() for own in (~rows, rows))
-    passed_on = _partial(shown[outside, outside]) - _partial(shown)[outside, outside]
-    shares = np.minimum(passed_on**2, _partial(blank[outside, outside]) ** 2)
+    neighbours, share = _neighbours(data, members, rows)
+    if ruled_out:
+        own = [blocks[at] for at in np.flatnonzero(members)]
+        share = _share_passed_on([blocks[at] for at in neighbours], own, rows)
     counted = effective_rows(data.cases())
-    gain = normal_gain(shares[owners[:, None] != owners], counted * data.cases(rows) / data.cases())
-    return bool(gain.max() > coefficient_cost(counted))
+    gain = normal_gain(np.array(share), counted * data.cases(rows) / data.cases())
+    return bool(gain < coefficient_cost(counted))
 
 
-def _partial(covariance: np.ndarray) -> np.ndarray:
-    """Return the partial correlations of terms, of which some may be constant or collinear."""
+def _rules_out(block: Block, rows: np.ndarray) -> bool:
+    """Say whether most of the blank `rows` have values of `block` that the other rows lack."""
+    counts = block.counts
+    shown = np.bincount(block.codes, block.weighted(~rows), len(counts))
+    ruling = (counts >= _FEWEST_CASES) & (shown <= _RULED_OUT * counts * shown.sum() / block.cases)
+    return bool((counts - shown)[ruling].sum() >= _ACCOUNTED * (counts - shown).sum())
+
+
+def _neighbours(data: Dataset, members: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, float]:
+    """Find the columns that predict the `members` where they show, and the most they explain."""
+    assert data.blank is not None
+    predictors = Predictors(encode_table(data.take(np.flatnonzero(~rows)))[0])
+    others = ~members & (data.blank[:, ~rows].mean(axis=1) < _INVENTED)
+    chosen, share = [], 0.0
+    for term in np.flatnonzero(members[predictors.owners]):
+        if own := predictors.select(term, others[predictors.owners]):
+            chosen, share = [*chosen, *own], max(share, predictors.predict(term, own).var())
+    return np.unique(predictors.owners[chosen]), share
+
+
+def _share_passed_on(
+    neighbours: Sequence[Block], members: Sequence[Block], rows: np.ndarray
+) -> float:
+    """Return the strongest link in the blank `rows` that the `members` account for elsewhere."""
+    if len(neighbours) < 2:
+        return 0.0
+    starts = block_starts(neighbours)
+    shown = moments([*neighbours, *members], np.flatnonzero(~rows)).covariance()
+    passed_on = _partial(shown[: starts[-1], : starts[-1]], starts) - _partial(shown, starts)
+    left = _partial(moments(neighbours, np.flatnonzero(rows)).covariance(), starts)
+    shares = np.minimum(column_sums(passed_on**2, starts), column_sums(left**2, starts))
+    np.fill_diagonal(shares, 0)
+    return float(shares.max())
+
+
+def _partial(covariance: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Return partial correlations among the first columns, whose terms begin at `starts`.
+
+    Each column is scaled as a whole, since its own terms may be collinear.
+    """
     precision = np.linalg.inv(covariance + RIDGE * np.eye(len(covariance)))
-    return -precision / np.sqrt(np.outer(precision.diagonal(), precision.diagonal()))
+    scaling = np.zeros((starts[-1], len(precision)))
+    for own in map(slice, starts[:-1], starts[1:]):
+        values, vectors = np.linalg.eigh(precision[own, own])
+        scaling[own, own] = vectors / np.sqrt(values) @ vectors.T
+    return -scaling @ precision @ scaling.T

@@ -13,6 +13,9 @@ import numpy as np
 from mcmcdag.data.dataset import Dataset
 from mcmcdag.models.scorer import SetScorer, members_among
 
+# The cost of a link that cannot be judged, since one end is constant wherever the other shows.
+_UNJUDGED_COST = 20.0
+
 
 class AbsentCellsScorer(SetScorer):
     """Scores each column only on the rows in which it is present."""
@@ -21,29 +24,48 @@ class AbsentCellsScorer(SetScorer):
         super().__init__(data)
         assert data.absent is not None
         absent, data = data.absent, replace(data, absent=None)
-        # Columns with the same absent rows take the same turn, and those with fewer go first.
-        self._turns = np.zeros(len(absent), np.int64)
-        turns: dict[bytes, int] = {}
         self._whole = scorer_of(data)
-        self._parts: dict[int, SetScorer] = {}
-        for at in np.argsort(absent.sum(axis=1), kind="stable"):
-            if absent[at].any():
-                turn = self._turns[at] = turns.setdefault(absent[at].tobytes(), len(turns) + 1)
-                if turn not in self._parts and not absent[at].all():
-                    self._parts[turn] = scorer_of(data.take(np.flatnonzero(~absent[at])))
+        # Columns with the same absent rows take the same turn, and those with fewer go first.
+        self._turns = np.zeros(len(absent), np.int16)
+        turns: dict[bytes, int] = {}
+        for at in sorted(np.flatnonzero(absent.any(axis=1)), key=lambda at: absent[at].sum()):
+            self._turns[at] = turns.setdefault(absent[at].tobytes(), len(turns) + 1)
+        data = replace(data, columns=tuple(map(_filled_at_random, data.columns, absent)))
+        self._parts: list[tuple[int, SetScorer, np.ndarray]] = []
+        for turn in turns.values():
+            present = np.flatnonzero(~absent[np.argmax(self._turns == turn)])
+            if len(present):
+                part = data.take(present)
+                constant = [column.min() == column.max() for column in part.columns]
+                self._parts.append((turn, scorer_of(part), np.append(constant, False)))
 
     def terms(self, child: int, sets: np.ndarray) -> np.ndarray:
         """Return F of each row."""
         terms = self._whole.terms(child, members_among(sets, self._turns == 0))
         # The extra place answers for the padding of a row.
-        turns = np.append(self._turns, 0).astype(np.int16)[sets.T]
-        for turn, part in self._parts.items():
-            rows = np.flatnonzero((turns == turn).any(axis=0))
+        turns = np.append(self._turns, np.int16(0))[sets.T]
+        for turn, part, constant in self._parts:
+            members = (turns == turn).sum(axis=0)
+            rows = np.flatnonzero(members)
             if len(rows):
+                earlier = members_among(sets[rows], self._turns < turn)
                 terms[rows] += part.terms(child, members_among(sets[rows], self._turns <= turn))
-                terms[rows] -= part.terms(child, members_among(sets[rows], self._turns < turn))
+                terms[rows] -= part.terms(child, earlier)
+                terms[rows] -= _UNJUDGED_COST * members[rows] * constant[earlier].sum(axis=1)
         return terms
 
     def seconds_per_set(self, size: int) -> float:
         """Guess, without a clock, how long F takes for a set of `size`."""
         return self._whole.seconds_per_set(size) * (1 + 2 * size * np.mean(self._turns > 0))
+
+
+def _filled_at_random(column: np.ndarray, absent: np.ndarray) -> np.ndarray:
+    """Put noise in the absent cells, which the turns of later columns may read.
+
+    Imputed values would bring along whatever link they happened to be drawn under.
+    """
+    if absent.all() or not absent.any():
+        return column
+    column = column.copy()
+    column[absent] = np.random.default_rng(int(absent.sum())).choice(column[~absent], absent.sum())
+    return column
