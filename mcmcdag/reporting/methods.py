@@ -150,7 +150,7 @@ def _run(post: Posterior) -> Iterator[str]:
     settings, run = post.settings, post.run
     chains, draws, _ = post.draws.choices.shape
     shares, made = settings["moves"], post.run.proposed.sum(axis=0) / post.run.proposed.sum()
-    # A run with a lattice may change the default mix.
+    # A slow run may change the default mix.
     if post.run.proposed.sum() > 1000 and max(abs(made - list(shares.values()))) > 0.1:
         shares = dict(zip(shares, made.round(2), strict=True))
     moves = _joined(

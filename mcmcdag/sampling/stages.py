@@ -46,7 +46,8 @@ _NOTED_IN_WARMUP = 500
 # A chain that makes under this share of another's jumps is stranded, and worth a few searches.
 _STRANDED_SHARE, _MOST_RESCUES = 0.5, 4
 _MOST_FAILURES = 2
-_REV_FACTOR = 12
+# By how much a slow run raises the weight of a move.
+_REV_FACTOR, _REORDER_FACTOR = 12, 4
 _SLOW_SWEEPS = 1.5 * FEWEST_SWEEPS
 _MOST_DRAWS = 2**19
 _MOST_CELLS = 2**25
@@ -153,15 +154,16 @@ def check_convergence(problem: Problem, state: RunState) -> ConvergenceCheck:
 
 
 def _shares(problem: Problem, state: RunState) -> np.ndarray:
-    """Give the work of any rungs that a lattice has replaced to REV moves.
-
-    Of all moves, they soonest bring a chain back from a lesser mode that the lattice lacks.
-    """
-    options = problem.options
-    replaced = state.tries and len(state.ladder) == 1 and not options.temperatures
-    if not (replaced and options.has_default_moves and len(state.law.tilts) > FEW_NODES):
+    """Shift the default mix, in a slow run, toward the move that helps most for its cost."""
+    options, moves = problem.options, dict(problem.options.moves)
+    if not options.has_default_moves or len(problem.nodes) <= FEW_NODES:
         return problem.shares
-    return move_shares(options.moves | {"rev": _REV_FACTOR * options.moves["rev"]})
+    if state.tries and len(state.ladder) == 1:
+        # What is slow then is the way back from a lesser mode that the lattice lacks.
+        moves["rev"] *= _REV_FACTOR
+    elif not state.tries and _has_restarted(problem, state):
+        moves["reorder"] *= _REORDER_FACTOR
+    return move_shares(moves)
 
 
 def _has_restarted(problem: Problem, state: RunState) -> bool:
@@ -209,7 +211,10 @@ def _retuned(problem: Problem, state: RunState) -> RunState:
     check = check_convergence(problem, state)
     logger.info("Tuning suggests %.0f sweeps.", check.sweeps_needed)
     if check.sweeps_needed > _SLOW_SWEEPS:
-        state = _refocused(freed(problem, state), check)
+        state = freed(problem, state)
+        # A short round misses the slowest edges, which the draws before a restart have shown.
+        if not _has_restarted(problem, state):
+            state = _refocused(state, check)
         if not state.searches or (_has_stranded_chain(state) and state.searches <= _MOST_RESCUES):
             state = _with_lattice(problem, state, check)
             # The chains need a round in which to reach any modes that the search has found.

@@ -77,7 +77,7 @@ def test_dates_of_death_are_not_imputed_for_the_living(tmp_path):
     assert post.converged
     assert links(post) == {frozenset(["age", "died"]), frozenset(["age", "year"])}
     assert post.settings["blanks_interval"] is None
-    assert post.adjacent("died", "year").probability < 0.01
+    assert post.adjacent("died", "year").mean() < 0.01
     assert "are imputed" not in str(cache.audit)
     paragraph = methods_paragraph(post)
     assert "The links of year, day were judged" in paragraph
@@ -97,7 +97,7 @@ def test_a_value_that_was_only_not_measured_is_imputed(monkeypatch):
     table = smokers(unseen=True)
     cache = md.score_cache(table)
     assert not skipped(cache)
-    assert links(sample_quietly(cache, seed=1, **SHORT)) == TRUE_LINKS
+    assert links(md.sample(cache, seed=1)) == TRUE_LINKS
     monkeypatch.setattr(absent, "_share_passed_on", lambda *_: 0.0)
     assert frozenset(["stress", "cough"]) in links(md.exact_posterior(md.score_cache(table)))
 
@@ -142,7 +142,7 @@ def test_scattered_blanks_are_never_skipped(share):
 
 
 def test_named_scores_impute_every_blank():
-    assert not skipped(md.score_cache(deaths(), score="mlik", max_parents=1))
+    assert not skipped(md.score_cache(deaths().drop(columns="died"), score="bge"))
 
 
 @settings(max_examples=5)

@@ -238,30 +238,28 @@ def test_graphs_that_bring_their_own_blanks_match_enumeration(score, monkeypatch
     assert misfit(right, true) < 1 < misfit(wrong, true)
 
 
-@pytest.mark.parametrize("experiment", [False, True])
-def test_numbers_that_are_drawn_jointly_match_quadrature(experiment, monkeypatch):
+def test_numbers_that_are_drawn_jointly_match_quadrature(monkeypatch):
     monkeypatch.setattr(joint, "_SLOW_RELUCTANCE", 2)
     monkeypatch.setattr(joint, "_SLOW_SHARE", 0)
     values = rivals()[1].fillna({"c": 0.5})
     values.loc[7, "b"] = values.loc[6, "a"] = np.nan
     grid = np.linspace(-7, 7, 43)
     filled, _ = completions((values - values.mean()) / values.std(), lambda _: grid)
-    known = {
+    observed = {family: bge_score(filled, *family) for family in FAMILIES}
+    with_b_set = observed | {
         (node, parents): bge_score(filled[..., :7, :], node, parents) - filled[..., 7, 1] ** 2 / 2
-        if node == "b" and experiment
-        else bge_score(filled, node, parents)
         for node, parents in FAMILIES
+        if node == "b"
     }
-    options = {"interventions": "set"} if experiment else {"columns": list(NODES)}
-    table = values.assign(set=[*["none"] * 7, "b"])
-    cache = md.score_cache(table, score="bge", prior="uniform", **options)
-    assert np.diff(cache.augmentation.table.model.patterns.node_starts).max() == 2
-    right, wrong = (
-        sample_quietly(each, seed=1, draws=5000, thin=5)
-        for each in (cache, without_proposal_densities(cache))
-    )
-    true = summed_over_completions(known)
-    assert misfit(right, true) < 1 < misfit(wrong, true)
+    laws = [summed_over_completions(known) for known in (observed, with_b_set)]
+    for last, true, wrong in zip(["none", "b"], laws, laws[::-1], strict=True):
+        table = values.assign(set=[*["none"] * 7, last])
+        cache = md.score_cache(table, score="bge", prior="uniform", interventions="set")
+        assert np.diff(cache.augmentation.table.model.patterns.node_starts).max() == 2
+        post = sample_quietly(cache, seed=1, draws=5000, thin=5)
+        assert misfit(post, true) < 1 < misfit(post, wrong)
+    planted = sample_quietly(without_proposal_densities(cache), seed=1, draws=5000, thin=5)
+    assert misfit(planted, true) > 1
 
 
 def test_graphs_that_the_pooled_scores_underrate_are_found(monkeypatch):

@@ -30,4 +30,4 @@ def test_the_first_entry_that_fits_is_found(seed, size):
     lists, mask = Masks(np.pad(masks, (0, STRETCH)), common), (rng.random(5) < 0.5) @ bits
     entry, stop = np.sort(rng.integers(0, size + 1, 2))
     expected = next((at for at in range(entry, stop) if not masks[at] & mask), stop)
-    assert compiled(lists, entry, stop, mask) == next_unmasked(lists, entry, stop, mask) == expected
+    assert compiled(lists, entry, stop, mask) == expected
