@@ -25,6 +25,8 @@ from numba.extending import overload
 _PACKAGE = __name__.partition(".")[0]
 _IMPORT = re.compile(rf"^from ({_PACKAGE}\.[\w.]+) import", re.MULTILINE)
 
+# For a function that is written as an overload, and pasted into kernels.
+INLINE_OPTIONS: Any = {"forceinline": True, "_nrt": False}
 # For kernels. An unsigned index spares numba's test for a negative one, and lets loops vectorise.
 unsigned: Any = numba.uint64
 lowest_bit: Any = trailing_zeros

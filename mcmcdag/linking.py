@@ -1,6 +1,7 @@
 """Calling one kernel from another by its address, so that it is compiled only if it is needed.
 
 Numba compiles all that a kernel might call along with it, and optimises that again for each caller.
+It does not promise to keep its calling convention, so pyproject.toml bounds its version.
 """
 
 import zlib
@@ -13,7 +14,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, is_jitted, overload
 
-# Its address, and a hash of the types that it was compiled for.
+from mcmcdag.jit import INLINE_OPTIONS
+
+# A link holds a kernel's address, and a hash of the types that it was compiled for.
 NO_LINK = np.zeros(2, np.int64)
 
 
@@ -23,7 +26,7 @@ def link(kernel: Any, *arguments: Any) -> Any:
         return kernel
     taken = tuple(map(numba.typeof, arguments))
     kernel.compile(taken)
-    compiled = kernel.overloads[taken]
+    compiled: Any = kernel.overloads[taken]
     address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
     return np.array([address, _hash(taken, compiled.signature.return_type)], np.int64)
 
@@ -37,7 +40,7 @@ def _hash(taken: Sequence[Any], returned: Any) -> int:
     return zlib.crc32(repr([*map(str, taken), str(returned)]).encode())
 
 
-@overload(call_linked, jit_options={"forceinline": True, "_nrt": False}, strict=False)
+@overload(call_linked, jit_options=INLINE_OPTIONS, strict=False)
 def _compile_call_linked(_linked: Any, given: Any) -> Any:
     def type_call(_context: Any, address: Any, arguments: Any) -> Any:
         return types.int64(address, arguments), _generate_call

@@ -47,11 +47,13 @@ class Augmentation:
 
     @classmethod
     def of(cls, data: Dataset, spec: ModelSpec) -> Self | None:
-        """Code a table that has its imputations. One without blanks needs nothing."""
+        """Code a table that has its imputations. One without blanks to draw needs nothing."""
         if data.blank is None:
             return None
         power = FlexibleScorer(next(data.completions()), spec).row_weight if data.forms else 1.0
-        skipped = np.zeros(len(data.names), bool) if data.absent is None else data.absent.any(1)
+        skipped = np.zeros(len(data.names), bool)
+        if data.absent is not None:
+            skipped |= data.absent.any(axis=1)
         if not data.blank[~skipped].any():
             return None
         exact, tables = spec.score in EXACT_SCORES, list(data.completions())

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcmcdag.data.blanks import blank_together
+from mcmcdag.data.blank_sets import blank_together
 
 # Blanks that are correlated so closely are drawn jointly, in about so many columns at most.
 _TOGETHER, JOINT_COLUMNS = 0.3, 32

@@ -7,6 +7,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, overload
 
+from mcmcdag.jit import INLINE_OPTIONS
+
 STRETCH = 16
 
 
@@ -15,7 +17,7 @@ def disjoint_masks(masks: np.ndarray, start: int, mask: int) -> int:
     return int((masks[start : start + STRETCH] & mask == 0) @ (1 << np.arange(STRETCH)))
 
 
-@overload(disjoint_masks, jit_options={"forceinline": True, "_nrt": False}, strict=False)
+@overload(disjoint_masks, jit_options=INLINE_OPTIONS, strict=False)
 def _compile_disjoint_masks(*_types: Any) -> Any:
     def type_test(_context: Any, masks: Any, start: Any, mask: Any) -> Any:
         return types.int64(masks, types.int64, types.int64), _generate_test

@@ -28,7 +28,8 @@ from mcmcdag.mcmc.joint import JointTarget
 from mcmcdag.mcmc.target import Target, build_target
 from mcmcdag.sampling.problem import Problem
 from mcmcdag.sampling.run_state import RunState
-from mcmcdag.sampling.stages import initial_state, next_segment
+from mcmcdag.sampling.segments import next_segment
+from mcmcdag.sampling.stages import initial_state
 
 # The power of the weights in each round. The first looks far, and the last at what is now likely.
 _POWERS = (0.35, 0.6)

@@ -15,8 +15,10 @@ from mcmcdag.remote import WorkersLostError
 from mcmcdag.sampling.checkpoint import Checkpoint
 from mcmcdag.sampling.problem import Problem
 from mcmcdag.sampling.run_state import FINISHED, RunState
-from mcmcdag.sampling.stages import check_convergence, next_segment, next_stage, skip_burn_in
+from mcmcdag.sampling.segments import next_segment
+from mcmcdag.sampling.stages import next_stage, skip_burn_in
 from mcmcdag.sampling.stopping import ConvergenceCheck
+from mcmcdag.sampling.tuning import check_convergence
 from mcmcdag.workers import Workers
 
 # Ctrl-C waits for a segment to end. A remote segment must outlast the cost of sending it.

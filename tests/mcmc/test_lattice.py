@@ -15,7 +15,7 @@ from mcmcdag.mcmc.lattice.annealing import anneal
 from mcmcdag.mcmc.lattice.orders import build_lattice, draw_orders
 from mcmcdag.mcmc.lattice.sums import rank_sets, scan_sets
 from mcmcdag.mcmc.moves.lattice import GraphLaw, find_cover, new_paths, propose_graph
-from mcmcdag.sampling import lattice_trial, runner, stages
+from mcmcdag.sampling import lattice_trial, runner, tuning
 from tests.mcmc.harness import (
     as_cache,
     edge_misfit,
@@ -105,7 +105,7 @@ def random_law(problem, lacking=(0b0010, 0b0101, 0b1101), idle=0):
 @pytest.mark.parametrize("spread", [1.5, 6.0])
 def test_graphs_are_proposed_by_their_weight_times_their_cover(spread, monkeypatch):
     problems = []
-    monkeypatch.setattr(stages, "search_lattice", lambda problem, *_: problems.append(problem))
+    monkeypatch.setattr(tuning, "search_lattice", lambda problem, *_: problems.append(problem))
     sample_quietly(as_cache(random_scores(7, spread=spread)), **ONLY_LATTICE, draws=1, seed=1)
     problem, stream = problems[0], np.ones(1, np.uint64)
     law, drawn = random_law(problem), np.empty((20_000, 4), np.int32)
@@ -128,7 +128,7 @@ def test_the_move_is_right_on_a_tilted_lattice_that_lacks_sets(right, monkeypatc
         law = random_law(problem)
         return law if right else law._replace(tilts=0.5 * law.tilts), 2.5
 
-    monkeypatch.setattr(stages, "search_lattice", search)
+    monkeypatch.setattr(tuning, "search_lattice", search)
     scores = random_scores(7)
     post = sample_quietly(as_cache(scores), **ONLY_LATTICE, draws=30_000, thin=10, seed=1)
     assert 0.1 < (post.run.accepted / post.run.proposed)[:, 1].mean() < 0.9
@@ -141,7 +141,7 @@ def test_the_move_is_right_on_a_lattice_of_some_of_the_nodes(constraints, monkey
         ranked = lattice_trial.tilted_sets(problem, np.array([0, 2, 3]), np.zeros((3, 3)))
         return GraphLaw(np.zeros((3, 3)), ranked, build_lattice(ranked, np.arange(8)).lattice), 2.0
 
-    monkeypatch.setattr(stages, "search_lattice", search)
+    monkeypatch.setattr(tuning, "search_lattice", search)
     scores = random_scores(7, **constraints)
     post = sample_quietly(as_cache(scores), **ONLY_LATTICE, draws=30_000, thin=10, seed=1)
     assert (post.run.accepted / post.run.proposed)[:, 1].mean() > 0.1
@@ -170,7 +170,7 @@ def test_a_dense_posterior_with_high_barriers_matches_the_exact_one():
 def test_the_last_of_63_nodes_has_its_bit(monkeypatch):
     scores = random_scores(7)
     cache = as_cache({(f"idle{place}", ()): 0.0 for place in range(59)} | scores)
-    monkeypatch.setattr(stages, "search_lattice", lambda own, *_: (random_law(own, (), 59), 1.0))
+    monkeypatch.setattr(tuning, "search_lattice", lambda own, *_: (random_law(own, (), 59), 1.0))
     post = sample_quietly(cache, **ONLY_LATTICE, draws=10_000, thin=10, burn_in=2_000, seed=1)
     assert misfit(post, enumerate_posterior(scores)) < 1
 
@@ -188,13 +188,13 @@ def test_a_mode_too_broad_to_list_is_not_drained():
 
 
 def test_hot_rungs_stay_for_a_block_that_the_lattice_leaves_out(monkeypatch):
-    spans, search = [], stages.search_lattice
+    spans, search = [], tuning.search_lattice
 
     def spy(problem, segment, nodes, *others):
         spans.append(len(nodes))
         return search(problem, segment, nodes, *others)
 
-    monkeypatch.setattr(stages, "search_lattice", spy)
+    monkeypatch.setattr(tuning, "search_lattice", spy)
     alone = {("x", ()): 0.0, ("y", ()): 0.0}
     for others, hot in [(alone, False), (alone | {("y", ("x",)): 9.0}, True)]:
         post = sample_quietly(as_cache(dense_scores() | others), draws=20, thin=10, seed=1)
@@ -226,8 +226,8 @@ def test_annealing_copes_with_gaps_that_swallow_the_temperature():
 
 
 def test_a_run_resumes_with_its_tilted_lattice_and_aimed_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr(stages, "_SLOW_SWEEPS", 0)
-    monkeypatch.setattr(stages, "ladder_work", lambda *_: np.inf)
+    monkeypatch.setattr(tuning, "_SLOW_SWEEPS", 0)
+    monkeypatch.setattr(tuning, "ladder_work", lambda *_: np.inf)
     cache, path = dense_cache(), tmp_path / "run.nc"
     options = {"draws": 40, "thin": 10, "seed": 1}
     unbroken, show = sample_quietly(cache, **options), runner.Runner._show

@@ -13,7 +13,7 @@ import pytest
 import mcmcdag as md
 from mcmcdag.mcmc.moves.block import link_nodes
 from mcmcdag.mcmc.target import build_target
-from mcmcdag.sampling import stages
+from mcmcdag.sampling import segments
 from tests.mcmc.harness import (
     NODES,
     as_cache,
@@ -115,7 +115,7 @@ def test_blocks_are_right_when_aimed_at_some_nodes(sampler, monkeypatch):
     def aimed(parents, graphs, *_):
         return link_nodes(parents, graphs, np.array([9, 1, 0, 0]), np.array([[1], [2], [2], [0]]))
 
-    monkeypatch.setattr(stages, "link_nodes", aimed)
+    monkeypatch.setattr(segments, "link_nodes", aimed)
     assert harness(sampler, "peaked") < 1
 
 

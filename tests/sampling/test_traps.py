@@ -17,7 +17,7 @@ def tuned(monkeypatch):
     first = rng.random(400) < 0.5
     table = pd.DataFrame({"a": first, "b": first ^ (rng.random(400) < 0.2)}).astype(str)
     seen = []
-    monkeypatch.setattr(stages, "_retuned", lambda *pair: seen.append(pair) or pair[1])
+    monkeypatch.setattr(stages, "retuned", lambda *pair: seen.append(pair) or pair[1])
     sample_quietly(md.score_cache(table.mask(rng.random((400, 2)) < 0.1)), draws=4, seed=1)
     return seen[0]
 

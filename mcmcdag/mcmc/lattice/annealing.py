@@ -1,7 +1,7 @@
 """Chains over node orders, which find the sets of nodes that are worth a place in a lattice.
 
 An order stands for the best graph that it allows, and each step redraws the place of one node. This
-is the step of `mcmcdag.cache.pilot`, made tens of times faster by holding sets of nodes in a word.
+is the step of `mcmcdag.cache.pilot`, made three times as fast by holding sets of nodes in a word.
 """
 
 import math

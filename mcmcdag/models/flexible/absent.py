@@ -9,11 +9,13 @@ skipped if they are tied so loosely to the rest that they could pass on no link 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from mcmcdag.data.audit import SKIPPED, Audit, listed
-from mcmcdag.data.blanks import MOSTLY_BLANK, blank_together, imputed_note
+from mcmcdag.data.blank_sets import blank_together
+from mcmcdag.data.blanks import MOSTLY_BLANK, imputed_note
 from mcmcdag.data.dataset import Dataset
 from mcmcdag.models.flexible.blocks import RIDGE, Block, block_starts, moments
 from mcmcdag.models.flexible.evidence import (
@@ -56,10 +58,11 @@ def with_absent_cells(data: Dataset) -> Dataset:
             absent[members], room = rows, room - 1
     if not absent.any():
         return data
-    return replace(data, absent=absent, audit=_audited(data.audit, data.blank, absent.any(axis=1)))
+    return replace(data, absent=absent, audit=_audited(data.audit, data.blank, absent))
 
 
-def _audited(audit: Audit, blank: np.ndarray, skipped: np.ndarray) -> Audit:
+def _audited(audit: Audit, blank: np.ndarray, absent: np.ndarray) -> Audit:
+    skipped = np.count_nonzero(absent, axis=1) > 0
     variables = tuple(
         replace(variable, notes=(SKIPPED, *(n for n in variable.notes if n != MOSTLY_BLANK)))
         if own
@@ -80,13 +83,13 @@ def _may_skip(
     """Say whether the blank `rows` of the `members` are worth skipping, and safe to skip."""
     if min(data.cases(rows), data.cases(~rows)) < _FEWEST_CASES:
         return False
-    ruled_out = any(_rules_out(blocks[at], rows) for at in np.flatnonzero(~members))
+    ruled_out = any(_rules_out(block, rows) for block in compress(blocks, ~members))
     if not ruled_out and members.sum() == 1:
         return False
     neighbours, share = _neighbours(data, members, rows)
     if ruled_out:
-        own = [blocks[at] for at in np.flatnonzero(members)]
-        share = _share_passed_on([blocks[at] for at in neighbours], own, rows)
+        near = [blocks[at] for at in neighbours]
+        share = _share_passed_on(near, list(compress(blocks, members)), rows)
     counted = effective_rows(data.cases())
     gain = normal_gain(np.array(share), counted * data.cases(rows) / data.cases())
     return bool(gain < coefficient_cost(counted))
@@ -105,8 +108,8 @@ def _neighbours(data: Dataset, members: np.ndarray, rows: np.ndarray) -> tuple[n
     assert data.blank is not None
     predictors = Predictors(encode_table(data.take(np.flatnonzero(~rows)))[0])
     others = ~members & (data.blank[:, ~rows].mean(axis=1) < _INVENTED)
-    chosen, share = [], 0.0
-    for term in np.flatnonzero(members[predictors.owners]):
+    chosen, share = list[int](), 0.0
+    for term in np.flatnonzero(members[predictors.owners]).tolist():
         if own := predictors.select(term, others[predictors.owners]):
             chosen, share = [*chosen, *own], max(share, predictors.predict(term, own).var())
     return np.unique(predictors.owners[chosen]), share

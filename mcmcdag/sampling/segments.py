@@ -1,0 +1,57 @@
+"""How the chains move in the present stage of a run."""
+
+import numpy as np
+
+from mcmcdag.mcmc.chain import Segment
+from mcmcdag.mcmc.moves.block import link_nodes
+from mcmcdag.sampling.lattice_search import FEW_NODES
+from mcmcdag.sampling.problem import Problem, move_shares
+from mcmcdag.sampling.run_state import COOLING, SAMPLING, RunState
+from mcmcdag.sampling.stopping import FEWEST_SWEEPS
+
+# The cool-down begins at the power where a node's log weight still varies by this much.
+_COOLING_RANGE = 30.0
+# By how much a slow run raises the weight of a move.
+_REV_FACTOR, _REORDER_FACTOR = 12, 4
+
+
+def next_segment(problem: Problem, state: RunState, steps: int) -> Segment:
+    """Describe the next `steps` of the present stage."""
+    cooling = state.stop if state.stage == COOLING else 0
+    # The power changes once a sweep, and should rise smoothly.
+    interval = min(problem.sweep, state.thin) if cooling else problem.sweep
+    # Hot rungs keep half the pace once draws are kept, unless slow mixing has forced a restart.
+    untroubled = state.stage == SAMPLING and not has_restarted(problem, state)
+    return Segment(
+        start=state.step,
+        stop=state.step + steps,
+        thin=state.thin,
+        swap_interval=interval,
+        hot_steps=-(-interval // 2) if untroubled else interval,
+        cooling=cooling,
+        initial_power=min(_COOLING_RANGE / problem.score_range, 0.1),
+        ladder=state.ladder,
+        shares=_shares(problem, state),
+        links=link_nodes(problem.families.parents, state.linked, state.focus, state.partners),
+        max_reorder=state.max_reorder,
+        law=state.law,
+        tries=state.tries,
+    )
+
+
+def _shares(problem: Problem, state: RunState) -> np.ndarray:
+    """Shift the default mix, in a slow run, toward the move that helps most for its cost."""
+    options, moves = problem.options, dict(problem.options.moves)
+    if not options.has_default_moves or len(problem.nodes) <= FEW_NODES:
+        return problem.shares
+    if state.tries and len(state.ladder) == 1:
+        # What is slow then is the way back from a lesser mode that the lattice lacks.
+        moves["rev"] *= _REV_FACTOR
+    elif not state.tries and has_restarted(problem, state):
+        moves["reorder"] *= _REORDER_FACTOR
+    return move_shares(moves)
+
+
+def has_restarted(problem: Problem, state: RunState) -> bool:
+    """Say whether slow mixing has cost the run its first draws."""
+    return state.restart_after > FEWEST_SWEEPS * problem.sweep
