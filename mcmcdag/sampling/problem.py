@@ -11,7 +11,6 @@ from mcmcdag.cache.pruning import find_cores, prune
 from mcmcdag.deadline import check_time
 from mcmcdag.errors import InputError
 from mcmcdag.graph.dag import DAG
-from mcmcdag.mcmc.chain import MOVES
 from mcmcdag.mcmc.joint import JointTarget
 from mcmcdag.mcmc.target import Target, build_target
 from mcmcdag.posterior.record import Draws
@@ -45,8 +44,6 @@ class Problem:
         The most posterior mass that pruning can have lost.
     score_range : float
         The most that one node's log weight varies, which bounds a barrier between modes.
-    shares : numpy.ndarray
-        The cumulative probabilities of the moves, as `Segment` takes them.
     sweep : int
         The steps in which each node is offered about one new parent set.
     blanks : JointTarget or None
@@ -67,7 +64,6 @@ class Problem:
     start: np.ndarray | None
     pruning_bound: float
     score_range: float
-    shares: np.ndarray
     sweep: int
     blanks: JointTarget | None
     imputations: np.ndarray | None
@@ -175,7 +171,6 @@ def prepare(cache: ScoreCache, options: Options) -> Problem:
         start=None if start is None else np.searchsorted(kept, start),
         pruning_bound=bound,
         score_range=max(float(spans.max()), 1.0),
-        shares=move_shares(options.moves),
         sweep=sweep,
         blanks=blanks,
         imputations=cache.augmentation.imputations if cache.augmentation else None,
@@ -187,16 +182,3 @@ def _check_time_left(cache: ScoreCache, share: float) -> None:
     seconds = share * len(cache) * 2e-6
     if seconds > 0.25:
         check_time("Preparing the chains", seconds)
-
-
-def move_shares(moves: dict[str, float]) -> np.ndarray:
-    """Return the cumulative probabilities of the moves, for the first rung and for the others."""
-    # A lattice is weighed for the first rung. Reorder and covered moves need no heat, so hot rungs
-    # do without them too if they can. Their turns go to the cheapest move.
-    hot = dict(moves)
-    spared = hot.pop("lattice", 0.0)
-    if "mc3" in moves or "block" in moves:
-        spared += hot.pop("reorder", 0.0) + hot.pop("covered", 0.0)
-        hot["mc3" if "mc3" in moves else "block"] += spared
-    sums = np.cumsum([[mix.get(name, 0.0) for name in MOVES] for mix in (moves, hot)], axis=1)
-    return sums / sums[:, -1:]

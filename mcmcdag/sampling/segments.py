@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mcmcdag.mcmc.chain import Segment
+from mcmcdag.mcmc.chain import MOVES, Segment
 from mcmcdag.mcmc.moves.block import link_nodes
 from mcmcdag.sampling.lattice_search import FEW_NODES
-from mcmcdag.sampling.problem import Problem, move_shares
+from mcmcdag.sampling.problem import Problem
 from mcmcdag.sampling.run_state import COOLING, SAMPLING, RunState
 from mcmcdag.sampling.stopping import FEWEST_SWEEPS
 
@@ -40,18 +40,34 @@ def next_segment(problem: Problem, state: RunState, steps: int) -> Segment:
 
 
 def _shares(problem: Problem, state: RunState) -> np.ndarray:
-    """Shift the default mix, in a slow run, toward the move that helps most for its cost."""
+    """After a restart, shift the default mix toward the move that helps most for its cost."""
     options, moves = problem.options, dict(problem.options.moves)
-    if not options.has_default_moves or len(problem.nodes) <= FEW_NODES:
-        return problem.shares
-    if state.tries and len(state.ladder) == 1:
-        # What is slow then is the way back from a lesser mode that the lattice lacks.
-        moves["rev"] *= _REV_FACTOR
-    elif not state.tries and has_restarted(problem, state):
-        moves["reorder"] *= _REORDER_FACTOR
-    return move_shares(moves)
+    if (
+        options.has_default_moves
+        and len(problem.nodes) > FEW_NODES
+        and has_restarted(problem, state)
+    ):
+        if not state.tries:
+            moves["reorder"] *= _REORDER_FACTOR
+        elif len(state.ladder) == 1:
+            # Jumps then come less often. What is slow is the way back from a mode that they lack.
+            moves["rev"] *= _REV_FACTOR
+    return _cumulative_shares(moves)
 
 
 def has_restarted(problem: Problem, state: RunState) -> bool:
     """Say whether slow mixing has cost the run its first draws."""
     return state.restart_after > FEWEST_SWEEPS * problem.sweep
+
+
+def _cumulative_shares(moves: dict[str, float]) -> np.ndarray:
+    """Return the cumulative probabilities of the moves, for the first rung and for the others."""
+    # A lattice is weighed for the first rung. Reorder and covered moves need no heat, so hot rungs
+    # do without them too if they can. Their turns go to the cheapest move.
+    hot = dict(moves)
+    spared = hot.pop("lattice", 0.0)
+    if "mc3" in moves or "block" in moves:
+        spared += hot.pop("reorder", 0.0) + hot.pop("covered", 0.0)
+        hot["mc3" if "mc3" in moves else "block"] += spared
+    sums = np.cumsum([[mix.get(name, 0.0) for name in MOVES] for mix in (moves, hot)], axis=1)
+    return sums / sums[:, -1:]

@@ -45,6 +45,12 @@ def skipped(cache):
     return {variable.name for variable in cache.audit.variables if variable.skips_blanks}
 
 
+def sure_links(cache):
+    edges = md.exact_posterior(cache).edge_probabilities()
+    either = (edges + edges.T).stack()
+    return {frozenset(pair) for pair in either.index[either > 0.9]}
+
+
 def family_scores(cache):
     names = np.append(cache.nodes, "")
     rows = zip(names[cache.families.children], names[cache.families.parents], strict=True)
@@ -133,6 +139,27 @@ def test_columns_that_never_show_together_gain_no_link(seed):
     table["pregnancies"] = np.where(male, np.nan, age / 2 + other)
     found = links(md.exact_posterior(md.score_cache(table)))
     assert found == {frozenset(["age", "antigen"]), frozenset(["age", "pregnancies"])}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_questions_that_depend_on_each_other_are_all_skipped(seed):
+    rng = np.random.default_rng(seed)
+    ever, (age, one, other) = rng.random(1000) < 0.6, rng.normal(size=(3, 1000))
+    now, start = ever & (rng.random(1000) < 0.55), 0.7 * age + one
+    table = pd.DataFrame({"ever": yes_no(ever), "now": yes_no(now), "age": age, "start": start})
+    table.loc[~ever, ["now", "start"]] = np.nan
+    cache = md.score_cache(table.assign(amount=np.where(now, 0.8 * start + other, np.nan)))
+    assert skipped(cache) == {"now", "start", "amount"}
+    assert sure_links(cache) == {frozenset(["age", "start"]), frozenset(["start", "amount"])}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_link_between_skipped_categories_draws_in_no_other_column(seed):
+    rng = np.random.default_rng(seed)
+    g, h, a, flipped = rng.random((4, 1000)) < [[0.6], [0.5], [0.5], [0.1]]
+    table = pd.DataFrame(yes_no([g, h, a, a ^ flipped]).T, columns=list("ghab"))
+    table.loc[~g, "a"] = table.loc[~h, "b"] = None
+    assert sure_links(md.score_cache(table, counts=None)) == {frozenset("ab")}
 
 
 @pytest.mark.parametrize("share", [0.25, 0.6, 0.85])

@@ -41,7 +41,8 @@ def test_a_restart_shifts_the_default_mix_alone_and_keeps_the_posterior(monkeypa
     assert made_shares(chosen)["reorder"] == pytest.approx(0.5, abs=0.01)
 
 
-def test_rev_moves_take_the_place_of_the_rungs_that_a_lattice_replaces():
+def test_a_restart_beside_a_lattice_leans_on_rev_moves(monkeypatch):
+    monkeypatch.setattr(segments, "has_restarted", lambda *_: True)
     cache = dense_cache()
     post = sample_quietly(cache, seed=1, draws=1000, thin=30)
     np.testing.assert_array_equal(post.run.ladder, [1])

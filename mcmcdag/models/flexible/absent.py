@@ -81,50 +81,61 @@ def _may_skip(
     data: Dataset, blocks: Sequence[Block], members: np.ndarray, rows: np.ndarray
 ) -> bool:
     """Say whether the blank `rows` of the `members` are worth skipping, and safe to skip."""
+    assert data.blank is not None
     if min(data.cases(rows), data.cases(~rows)) < _FEWEST_CASES:
         return False
-    ruled_out = any(_rules_out(block, rows) for block in compress(blocks, ~members))
+    others = compress(zip(blocks, ~data.blank, strict=True), ~members)
+    ruled_out = any(_rules_out(block, seen, rows) for block, seen in others)
     if not ruled_out and members.sum() == 1:
         return False
     neighbours, share = _neighbours(data, members, rows)
+    at_stake = rows
     if ruled_out:
+        # A link among imputed values is no evidence.
+        neighbours = neighbours[data.blank[neighbours][:, rows].mean(axis=1) < _INVENTED]
+        at_stake = rows & ~data.blank[neighbours].any(axis=0)
         near = [blocks[at] for at in neighbours]
-        share = _share_passed_on(near, list(compress(blocks, members)), rows)
+        share = _share_passed_on(near, list(compress(blocks, members)), ~rows, at_stake)
     counted = effective_rows(data.cases())
-    gain = normal_gain(np.array(share), counted * data.cases(rows) / data.cases())
+    gain = normal_gain(np.array(share), counted * data.cases(at_stake) / data.cases())
     return bool(gain < coefficient_cost(counted))
 
 
-def _rules_out(block: Block, rows: np.ndarray) -> bool:
-    """Say whether most of the blank `rows` have values of `block` that the other rows lack."""
-    counts = block.counts
-    shown = np.bincount(block.codes, block.weighted(~rows), len(counts))
-    ruling = (counts >= _FEWEST_CASES) & (shown <= _RULED_OUT * counts * shown.sum() / block.cases)
-    return bool((counts - shown)[ruling].sum() >= _ACCOUNTED * (counts - shown).sum())
+def _rules_out(block: Block, seen: np.ndarray, rows: np.ndarray) -> bool:
+    """Say whether, where `block` is `seen`, most blank `rows` have values that the others lack."""
+    counts, shown = (
+        np.bincount(block.codes, block.weighted(own), len(block.counts))
+        for own in (seen, seen & ~rows)
+    )
+    blank = counts - shown
+    ruling = (counts >= _FEWEST_CASES) & (shown * counts.sum() < _RULED_OUT * counts * shown.sum())
+    return bool(blank[ruling].sum() >= max(_ACCOUNTED * blank.sum(), 1))
 
 
 def _neighbours(data: Dataset, members: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, float]:
     """Find the columns that predict the `members` where they show, and the most they explain."""
     assert data.blank is not None
-    predictors = Predictors(encode_table(data.take(np.flatnonzero(~rows)))[0])
+    shown = encode_table(data.take(np.flatnonzero(~rows)))[0]
+    predictors = Predictors(shown)
     others = ~members & (data.blank[:, ~rows].mean(axis=1) < _INVENTED)
     chosen, share = list[int](), 0.0
     for term in np.flatnonzero(members[predictors.owners]).tolist():
         if own := predictors.select(term, others[predictors.owners]):
-            chosen, share = [*chosen, *own], max(share, predictors.predict(term, own).var())
+            chosen += own
+            share = max(share, shown[0].variance(predictors.predict(term, own)))
     return np.unique(predictors.owners[chosen]), share
 
 
 def _share_passed_on(
-    neighbours: Sequence[Block], members: Sequence[Block], rows: np.ndarray
+    neighbours: Sequence[Block], members: Sequence[Block], shown: np.ndarray, blank: np.ndarray
 ) -> float:
-    """Return the strongest link in the blank `rows` that the `members` account for elsewhere."""
+    """Return the strongest link in the `blank` rows that `members` account for where `shown`."""
     if len(neighbours) < 2:
         return 0.0
     starts = block_starts(neighbours)
-    shown = moments([*neighbours, *members], np.flatnonzero(~rows)).covariance()
-    passed_on = _partial(shown[: starts[-1], : starts[-1]], starts) - _partial(shown, starts)
-    left = _partial(moments(neighbours, np.flatnonzero(rows)).covariance(), starts)
+    given = moments([*neighbours, *members], np.flatnonzero(shown)).covariance()
+    passed_on = _partial(given[: starts[-1], : starts[-1]], starts) - _partial(given, starts)
+    left = _partial(moments(neighbours, np.flatnonzero(blank)).covariance(), starts)
     shares = np.minimum(column_sums(passed_on**2, starts), column_sums(left**2, starts))
     np.fill_diagonal(shares, 0)
     return float(shares.max())

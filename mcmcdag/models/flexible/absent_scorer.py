@@ -1,8 +1,9 @@
 """The default score of a table with absent cells, as a sum of scores of complete tables.
 
 F of a set is that of its ordinary members on all rows, plus what the others add in the rows that
-show them. That is the evidence of the observed cells wherever those rows are nested. It is a
-function of the set alone, so equivalent graphs still score the same.
+show them. That is the evidence of the observed cells if those rows are nested, and the ordinary
+members follow one law throughout. It is a function of the set alone, so equivalent graphs still
+score the same.
 """
 
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from mcmcdag.data.dataset import Dataset
+from mcmcdag.data.forms import Form
 from mcmcdag.models.scorer import SetScorer, members_among
 
 # The cost of a link that cannot be judged, since one end is constant wherever the other shows.
@@ -30,7 +32,7 @@ class AbsentCellsScorer(SetScorer):
         turns: dict[bytes, int] = {}
         for at in sorted(np.flatnonzero(absent.any(axis=1)), key=lambda at: absent[at].sum()):
             self._turns[at] = turns.setdefault(absent[at].tobytes(), len(turns) + 1)
-        data = replace(data, columns=tuple(map(_filled_at_random, data.columns, absent)))
+        data = replace(data, columns=tuple(map(_neutral, data.columns, data.forms, absent)))
         self._parts: list[tuple[int, SetScorer, np.ndarray]] = []
         for turn in turns.values():
             present = np.flatnonzero(~absent[np.argmax(self._turns == turn)])
@@ -59,13 +61,15 @@ class AbsentCellsScorer(SetScorer):
         return self._whole.seconds_per_set(size) * (1 + 2 * size * np.mean(self._turns > 0))
 
 
-def _filled_at_random(column: np.ndarray, absent: np.ndarray) -> np.ndarray:
-    """Put noise in the absent cells, which the turns of later columns may read.
+def _neutral(column: np.ndarray, form: Form, absent: np.ndarray) -> np.ndarray:
+    """Fill the absent cells, which later turns may read: with a level of their own, or with noise.
 
     Imputed values would bring along whatever link they happened to be drawn under.
     """
     if absent.all() or not absent.any():
         return column
+    if not form.is_ordered:
+        return np.where(absent, -1, np.unique(column, return_inverse=True)[1]) + 1
     column = column.copy()
     column[absent] = np.random.default_rng(int(absent.sum())).choice(column[~absent], absent.sum())
     return column
