@@ -103,7 +103,7 @@ def test_a_value_that_was_only_not_measured_is_imputed(monkeypatch):
     table = smokers(unseen=True)
     cache = md.score_cache(table)
     assert not skipped(cache)
-    assert links(md.sample(cache, seed=1)) == TRUE_LINKS
+    assert links(md.exact_posterior(cache)) == TRUE_LINKS
     monkeypatch.setattr(absent, "_share_passed_on", lambda *_: 0.0)
     assert frozenset(["stress", "cough"]) in links(md.exact_posterior(md.score_cache(table)))
 

@@ -42,7 +42,7 @@ def test_a_restart_shifts_the_default_mix_alone_and_keeps_the_posterior(monkeypa
 
 
 def test_a_restart_beside_a_lattice_leans_on_rev_moves(monkeypatch):
-    monkeypatch.setattr(segments, "has_restarted", lambda *_: True)
+    monkeypatch.setattr(segments, "has_restarted", lambda _, state: state.tries > 0)
     cache = dense_cache()
     post = sample_quietly(cache, seed=1, draws=1000, thin=30)
     np.testing.assert_array_equal(post.run.ladder, [1])

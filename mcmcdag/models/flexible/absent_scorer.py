@@ -51,8 +51,10 @@ class AbsentCellsScorer(SetScorer):
             rows = np.flatnonzero(members)
             if len(rows):
                 earlier = members_among(sets[rows], self._turns < turn)
-                terms[rows] += part.terms(child, members_among(sets[rows], self._turns <= turn))
-                terms[rows] -= part.terms(child, earlier)
+                # In one call, the two share the work on their categories.
+                both = np.vstack([members_among(sets[rows], self._turns <= turn), earlier])
+                with_them, without = np.split(part.terms(child, both), 2)
+                terms[rows] += with_them - without
                 terms[rows] -= _UNJUDGED_COST * members[rows] * constant[earlier].sum(axis=1)
         return terms
 
