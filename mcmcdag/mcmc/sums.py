@@ -67,6 +67,9 @@ def blocked_mask(lists: Lists, node: int, blocked: np.ndarray) -> int:
 @kernel(inline=True)
 def next_unmasked(lists: Lists, entry: int, stop: int, mask: int) -> int:
     """Return the first entry from here that shares no bit with `mask`, or else `stop`."""
+    # In a sparse graph the very next entry mostly fits, and a stretch would be dearer to test.
+    if entry < stop and not lists.masks[unsigned(entry)] & mask:
+        return entry
     while entry < stop:
         fits = disjoint_masks(lists.masks, entry, mask)
         if fits:
