@@ -17,7 +17,7 @@ from mcmcdag.mcmc.moves.lattice import GraphLaw, Paths, new_paths, try_lattice
 from mcmcdag.mcmc.moves.mbr import plan_mbr
 from mcmcdag.mcmc.moves.mc3 import MEMO_SLOTS, Memo, try_mc3
 from mcmcdag.mcmc.moves.redraw import FORWARD, redraw
-from mcmcdag.mcmc.moves.reorder import LANES, Tables, draw_orders, log_order_fit, plan_reorder
+from mcmcdag.mcmc.moves.reorder import LANES, Tables, draw_orders, log_way_back, plan_reorder
 from mcmcdag.mcmc.moves.rev import log_edge_ratio, plan_rev
 from mcmcdag.mcmc.state import Graph, Proposal, Reach, set_family, toggle_family
 from mcmcdag.mcmc.sums import Scan
@@ -146,6 +146,7 @@ def open_segment(target: Target, chain: Chain, segment: Segment) -> tuple[Worksp
             np.empty(LANES << segment.max_reorder, np.float32),
             np.empty(1 << segment.max_reorder, np.float32),
             _unshared((LANES,), float),
+            _unshared((LANES,)),
         ),
         Memo(np.full(MEMO_SLOTS, -1), np.empty(MEMO_SLOTS, np.int32), np.empty((MEMO_SLOTS, 2))),
         new_paths(segment.law),
@@ -247,7 +248,9 @@ def _take_steps(
             if move == _REV and log_ratio > -math.inf:
                 log_ratio += log_edge_ratio(target.parents, graph, proposal)
             if move == _REORDER and log_ratio > -math.inf:
-                log_ratio += log_order_fit(target.parents, proposal, size, workspace.tables, stream)
+                log_ratio += log_way_back(
+                    target.parents, proposal, size, power, workspace.tables, stream
+                )
             if not accepts(stream, log_ratio):
                 size = 0
         for turn in range(size):

@@ -27,10 +27,12 @@ def _place(families: Families, generator: np.random.Generator, smallest: bool) -
         waiting = generator.permutation(np.flatnonzero(~placed))
         for node in waiting:
             sets = parents[offsets[node] : offsets[node + 1]]
-            rows = np.flatnonzero(placed[sets].all(axis=1))
+            rows = np.flatnonzero(placed.take(sets.T).all(axis=0))
             if len(rows):
-                sizes = (sets[rows] >= 0).sum(axis=1)
-                row = rows[sizes.argmin()] if smallest else generator.choice(rows)
+                if smallest:
+                    row = rows[(sets[rows] >= 0).sum(axis=1).argmin()]
+                else:
+                    row = rows[generator.integers(len(rows))]
                 graph[node], placed[node] = offsets[node] + row, True
         if not placed[waiting].any():
             raise InputError(NO_DAG)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmcdag.jit import kernel, lowest_bit, unsigned
+from mcmcdag.mcmc.masks import STRETCH, disjoint_masks
 from mcmcdag.mcmc.moves.block import Links, grow_block
 from mcmcdag.mcmc.moves.redraw import BACKWARD, FORWARD, toggle_families
 from mcmcdag.mcmc.state import Graph, Proposal, Reach, reach_descendants
@@ -48,6 +49,8 @@ class Tables(NamedTuple):
         For each subset, the best gain of its nodes, resting on each other alone.
     weights : numpy.ndarray
         For each place, its weight in the choice at hand.
+    bases : numpy.ndarray
+        For each place, the subset that its parents rest on.
     """
 
     block: np.ndarray
@@ -55,6 +58,7 @@ class Tables(NamedTuple):
     best_family: np.ndarray
     best_part: np.ndarray
     weights: np.ndarray
+    bases: np.ndarray
 
 
 @kernel(inline=True)
@@ -74,9 +78,8 @@ def _find_best_families(
     target: Target, graph: Graph, reach: Reach, tables: Tables, size: int
 ) -> None:
     lists, best, nodes = target.lists, tables.best_family, len(tables.rests_on)
-    for cell in range(LANES << size):
+    for cell in range(LANES << max(size, _NEAR)):
         best[unsigned(cell)] = _IMPOSSIBLE
-    near = (1 << min(size, _NEAR)) - 1
     for place in range(size):
         node = tables.block[place]
         reach_descendants(graph, node, reach, False)
@@ -84,17 +87,25 @@ def _find_best_families(
         first, stop = lists.starts[node * (nodes + 1)], lists.starts[node * (nodes + 1) + 1]
         entry = next_unmasked(lists, first, stop, mask)
         while entry < stop:
-            # A lighter entry has needless parents, and its core came before it.
-            if lists.masses[unsigned(entry)] >= 1:
-                base = _base(tables, lists.heads, entry)
-                gain = lists.gains[entry] - lists.gains[first]
-                if best[base * LANES + place] < gain:
-                    for extra in range(near + 1):
-                        cell = unsigned((base | extra) * LANES + place)
-                        best[cell] = max(best[cell], np.float32(gain))
-                if base == 0:
-                    break
-            entry = next_unmasked(lists, entry + 1, stop, mask)
+            fits, ruled_out = disjoint_masks(lists.masks, entry, mask), 0
+            while fits and entry + lowest_bit(fits) < stop:
+                at, fits = unsigned(entry + lowest_bit(fits)), fits & (fits - 1)
+                # A lighter entry has needless parents, and its core came before it.
+                if lists.masses[at] < 1:
+                    continue
+                base = _base(tables, lists.heads, at)
+                gain = np.float32(lists.gains[at] - lists.gains[first])
+                for extra in range(1 << _NEAR):
+                    cell = unsigned((base | extra) * LANES + place)
+                    best[cell] = best[cell] if best[cell] > gain else gain
+                stop = stop if base else entry
+                # No later set that rests on this one node can do better.
+                ruled_out |= 0 if base & (base - 1) else base
+            while ruled_out and entry < stop:
+                reach_descendants(graph, tables.block[lowest_bit(ruled_out)], reach, True)
+                mask = blocked_mask(lists, node, reach.reached)
+                ruled_out &= ruled_out - 1
+            entry = next_unmasked(lists, entry + STRETCH, stop, mask)
     for place in range(_NEAR, size):
         stride = LANES << place
         for start in range(0, LANES << size, 2 * stride):
@@ -122,41 +133,74 @@ def _find_best_parts(tables: Tables, size: int) -> None:
 
 
 @kernel(inline=True)
-def _follow_order(
+def _draw_member(members: int, weights: np.ndarray, level: float) -> int:
+    """Return the member of a subset at which the running sum of `weights` passes `level`."""
+    chosen = 0
+    while members:
+        place = lowest_bit(members)
+        chosen = place if level >= 0 else chosen
+        level -= weights[unsigned(place)]
+        members &= members - 1
+    return chosen
+
+
+@kernel(inline=True)
+def _favoured_order(
+    tables: Tables, order: np.ndarray, size: int, power: float, draw: bool, stream: np.ndarray
+) -> float:
+    """Return the log chance of `order` under p, drawing it if asked."""
+    left, log_weight, totals = (1 << size) - 1, 0.0, 1.0
+    for turn in range(size):
+        total, members = 0.0, left
+        while members:
+            place = lowest_bit(members)
+            tables.weights[unsigned(place)] = weight = math.exp(_loss(tables, left, place, power))
+            total += weight
+            members &= members - 1
+        if draw:
+            order[turn] = tables.block[_draw_member(left, tables.weights, uniform(stream) * total)]
+        chosen = lowest_bit(tables.rests_on[order[turn]])
+        log_weight += _loss(tables, left, chosen, power)
+        totals *= total
+        left ^= 1 << chosen
+    return log_weight - math.log(totals)
+
+
+@kernel(inline=True)
+def _loss(tables: Tables, subset: int, place: int, power: float) -> float:
+    """Return the log weight, under p, of putting a node last in a subset."""
+    loss = _best_with_last(tables, subset, place) - tables.best_part[unsigned(subset)]
+    return max(_ORDER_POWER * power * loss, -600.0)
+
+
+@kernel(inline=True)
+def _order_of_sinks(
     tables: Tables,
     parents: np.ndarray,
     families: np.ndarray,
     order: np.ndarray,
     size: int,
-    order_power: float,
     draw: bool,
     stream: np.ndarray,
 ) -> float:
-    """Return the log chance of `order`, drawing it if asked: under p, or q at `order_power` 0."""
-    left, log_chance = (1 << size) - 1, 0.0
+    """Return the log chance of `order` under q, drawing it if asked."""
+    for place in range(size):
+        tables.bases[place] = _base(tables, parents, families[tables.block[place]])
+    left, choices = (1 << size) - 1, 1.0
     for turn in range(size):
-        held = 0
-        for place in range(0 if order_power else size):
-            if left >> place & 1:
-                held |= _base(tables, parents, families[tables.block[place]])
-        total, chosen = 0.0, 0
+        sinks, count = left, 0
         for place in range(size):
-            tables.weights[place] = weight = float((left & ~held) >> place & 1)
-            if weight and order_power:
-                loss = _best_with_last(tables, left, place) - tables.best_part[left]
-                tables.weights[place] = weight = math.exp(max(order_power * loss, -600.0))
-            total += weight
+            sinks &= ~tables.bases[place]
+        for place in range(size):
+            count += sinks >> place & 1
         if draw:
-            level = uniform(stream) * total
-            for place in range(size):
-                if level >= 0 and tables.weights[place]:
-                    chosen = place
-                    level -= tables.weights[place]
-            order[turn] = tables.block[chosen]
+            for _ in range(below(stream, count)):
+                sinks &= sinks - 1
+            order[turn] = tables.block[lowest_bit(sinks)]
         chosen = lowest_bit(tables.rests_on[order[turn]])
-        log_chance += math.log(tables.weights[chosen] / total)
-        left ^= 1 << chosen
-    return log_chance
+        choices *= count
+        left, tables.bases[chosen] = left ^ (1 << chosen), 0
+    return -math.log(choices)
 
 
 @kernel(inline=True)
@@ -202,25 +246,25 @@ def draw_orders(
     tables: Tables,
     stream: np.ndarray,
 ) -> float:
-    """Draw s' and s, and return ``log(p(s) / (p(s') q(s | old)))``."""
-    log_ratio = 0.0
-    # One call in a loop, since every call is pasted in and must be compiled.
-    for term in range(3):
-        order = proposal.order[FORWARD if term == 0 else BACKWARD]
-        order_power, draw = 0.0 if term == 1 else _ORDER_POWER * power, term < 2
-        chance = _follow_order(
-            tables, parents, graph.families, order, size, order_power, draw, stream
-        )
-        log_ratio += -chance if draw else chance
+    """Draw s' and s, and return ``-log(p(s') q(s | old))``."""
+    there, back = proposal.order[FORWARD], proposal.order[BACKWARD]
     for turn in range(size):
         proposal.required[FORWARD, turn] = proposal.required[BACKWARD, turn] = -1
-    return log_ratio
+    log_chance = _favoured_order(tables, there, size, power, np.bool_(1), stream)
+    log_chance += _order_of_sinks(tables, parents, graph.families, back, size, np.bool_(1), stream)
+    return -log_chance
 
 
 @kernel(inline=True)
-def log_order_fit(
-    parents: np.ndarray, proposal: Proposal, size: int, tables: Tables, stream: np.ndarray
+def log_way_back(
+    parents: np.ndarray,
+    proposal: Proposal,
+    size: int,
+    power: float,
+    tables: Tables,
+    stream: np.ndarray,
 ) -> float:
-    """Return ``log q(s' | new)``."""
-    order = proposal.order[FORWARD]
-    return _follow_order(tables, parents, proposal.families, order, size, 0.0, False, stream)
+    """Return ``log(p(s) q(s' | new))``."""
+    there, back, new = proposal.order[FORWARD], proposal.order[BACKWARD], proposal.families
+    log_chance = _favoured_order(tables, back, size, power, np.bool_(0), stream)
+    return log_chance + _order_of_sinks(tables, parents, new, there, size, np.bool_(0), stream)
