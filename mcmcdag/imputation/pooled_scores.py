@@ -31,7 +31,8 @@ class PooledSetScorer(PooledScorer, SetScorer):
     scorers: Sequence[SetScorer]
 
     def __init__(self, scorers: Sequence[SetScorer]) -> None:
-        super().__init__(scorers)
+        merged = scorers[0].merged(scorers, PooledSetScorer)
+        super().__init__([merged] if merged else scorers)
         self.sharing = scorers[0].sharing
 
     def terms(self, child: int, sets: np.ndarray) -> np.ndarray:

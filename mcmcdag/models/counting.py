@@ -6,7 +6,7 @@ empty cells add nothing. Neighbouring sets that differ only in their last member
 
 import math
 import threading
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -112,35 +112,48 @@ def cell_sums(
     weight : float
         What each row counts for.
     """
-    if weight != _MEMO.weight:
-        _MEMO.weight, _MEMO.alphas[:] = weight, -1.0
-    sums, occupied = np.empty(len(sets)), np.empty(len(sets))
-    sizes = np.where(columns.levels <= MOST_BIT_LEVELS, columns.levels, MOST_BIT_CELLS + 1)
-    cells = table_sizes(sizes, sets)
-    # Bits can count rows, but cannot weight them.
-    large = (cells > MOST_BIT_CELLS) | (len(columns.weights) > 0)
-    for by_rows in (False, True):
-        chosen = large == by_rows
-        if not chosen.any():
-            continue
-        part = slice(None) if chosen.all() else np.flatnonzero(chosen)
-        results = sums[part], occupied[part]
-        job = _Job(sets[part], alphas[part], float(weight), *results, _MEMO.alphas, _MEMO.terms)
-        if by_rows:
-            rows = np.flatnonzero(used).astype(np.uint32)
-            slots = np.zeros(
-                1 << max(2 * len(rows), min(32 * len(rows), 1 << 19)).bit_length(), np.int32
-            )
-            work, cases = np.empty((3, len(rows)), np.int64), np.empty(len(rows))
-            _sum_by_rows(columns, rows, job, slots, work, cases)
-        else:
-            blocks, _, words = columns.bits.shape
-            masks = _aligned_zeros(1, int(cells[part].max()) + 1, words)[0]
-            counts = np.empty(8 * MOST_BIT_CELLS, np.int64)
-            totals = np.empty((2, len(masks)), np.int64)
-            _sum_by_bits(columns, _pack(used[None], blocks, words)[0], job, masks, totals, counts)
-        sums[part], occupied[part] = job.sums, job.occupied
-    return sums, occupied
+    return Counting(columns, used, sets).sums(columns, alphas, weight)
+
+
+class Counting:
+    """The way to the `cell_sums` of some sets, for any table with the same rows and levels."""
+
+    def __init__(self, columns: Columns, used: np.ndarray, sets: np.ndarray) -> None:
+        sizes = np.where(columns.levels <= MOST_BIT_LEVELS, columns.levels, MOST_BIT_CELLS + 1)
+        cells = table_sizes(sizes, sets)
+        # Bits can count rows, but cannot weight them.
+        large = (cells > MOST_BIT_CELLS) | (len(columns.weights) > 0)
+        self._parts: list[tuple[slice | np.ndarray, np.ndarray, Any, np.ndarray, tuple]] = []
+        for count, chosen in (_sum_by_bits, ~large), (_sum_by_rows, large):
+            if not chosen.any():
+                continue
+            part = slice(None) if chosen.all() else np.flatnonzero(chosen)
+            if chosen is large:
+                rows = np.flatnonzero(used).astype(np.uint32)
+                slots = 1 << max(2 * len(rows), min(32 * len(rows), 1 << 19)).bit_length()
+                work = np.empty((3, len(rows)), np.int64)
+                room = np.zeros(slots, np.int32), work, np.empty(len(rows))
+            else:
+                blocks, _, words = columns.bits.shape
+                rows = _pack(used[None], blocks, words)[0]
+                masks = _aligned_zeros(1, int(cells[part].max()) + 1, words)[0]
+                totals = np.empty((2, len(masks)), np.int64)
+                room = masks, totals, np.empty(8 * MOST_BIT_CELLS, np.int64)
+            self._parts.append((part, sets[part], count, rows, room))
+
+    def sums(
+        self, columns: Columns, alphas: np.ndarray, weight: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Do as `cell_sums`."""
+        if weight != _MEMO.weight:
+            _MEMO.weight, _MEMO.alphas[:] = weight, -1.0
+        sums, occupied = np.empty(len(alphas)), np.empty(len(alphas))
+        for part, sets, count, rows, room in self._parts:
+            results = sums[part], occupied[part]
+            job = _Job(sets, alphas[part], float(weight), *results, _MEMO.alphas, _MEMO.terms)
+            count(columns, rows, job, *room)
+            sums[part], occupied[part] = results
+        return sums, occupied
 
 
 def seconds_per_table(columns: Columns, size: float) -> float:

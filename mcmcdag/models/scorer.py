@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -120,8 +120,18 @@ class SetScorer(ABC):
         """Guess, without a clock, how long a family with `size` parents takes."""
         return self.seconds_per_set(size + 1) + self.seconds_per_set(size)
 
+    def merged(self, scorers: Sequence[Self], pool: "Pool") -> Self | None:  # noqa: ARG002
+        """Return a quicker way to the mean of `scorers`, of which this is the first, or None.
+
+        They score imputations of one table. `pool` returns the mean of any parts that they have.
+        """
+        return None
+
     def _used_rows(self, child: int) -> np.ndarray:
         return self._intervened != child
+
+
+Pool = Callable[[Sequence[SetScorer]], SetScorer]
 
 
 def with_child(child: int | np.ndarray, parents: np.ndarray) -> np.ndarray:

@@ -6,14 +6,16 @@ members follow one law throughout. It is a function of the set alone, so equival
 score the same.
 """
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
 from mcmcdag.data.dataset import Dataset
 from mcmcdag.data.forms import Form
-from mcmcdag.models.scorer import SetScorer, members_among
+from mcmcdag.models.scorer import Pool, SetScorer, members_among
 
 # The cost of a link that cannot be judged, since one end is constant wherever the other shows.
 _UNJUDGED_COST = 20.0
@@ -57,6 +59,15 @@ class AbsentCellsScorer(SetScorer):
                 terms[rows] += with_them - without
                 terms[rows] -= _UNJUDGED_COST * members[rows] * constant[earlier].sum(axis=1)
         return terms
+
+    def merged(self, scorers: Sequence[Self], pool: Pool) -> Self:
+        """Return the mean of `scorers`, which is the same sum of the means of their parts."""
+        merged = copy.copy(self)
+        merged._whole, merged._parts = pool([each._whole for each in scorers]), []
+        for same_rows in zip(*(each._parts for each in scorers), strict=True):
+            turns, parts, constant = zip(*same_rows, strict=True)
+            merged._parts.append((turns[0], pool(parts), np.mean(constant, axis=0)))
+        return merged
 
     def seconds_per_set(self, size: int) -> float:
         """Guess, without a clock, how long F takes for a set of `size`."""

@@ -4,6 +4,10 @@ F of a set is the evidence of the joint table of its categories, plus the normal
 the terms of its ordered columns given those categories, less the cost of each pair of members.
 """
 
+import copy
+from collections.abc import Sequence
+from typing import Self
+
 import numpy as np
 import pandas as pd
 
@@ -24,7 +28,7 @@ from mcmcdag.models.flexible.groups import design_effects, within_groups
 from mcmcdag.models.flexible.latent import is_coarse, latent_covariance, variance_inflation
 from mcmcdag.models.flexible.normal import Layout, Normal, normal_terms
 from mcmcdag.models.flexible.reading import encode_table, with_forms
-from mcmcdag.models.scorer import Score, SetScorer, members_among
+from mcmcdag.models.scorer import Pool, Score, SetScorer, members_among
 from mcmcdag.models.scores.flexible_fit import FlexibleFitter
 from mcmcdag.models.spec import ModelSpec
 
@@ -75,6 +79,21 @@ class FlexibleScorer(SetScorer):
         terms -= np.where(ordered, alone[which], 0)
         return terms + self._tables.terms(self._table_places[categories], used)[which]
 
+    def merged(self, scorers: Sequence[Self], pool: Pool) -> Self | None:
+        """Return a scorer that takes all `scorers` in one pass, if their columns are alike."""
+        alike = all(
+            np.array_equal(each.widths, self.widths) and np.array_equal(each.nominal, self.nominal)
+            for each in scorers
+        )
+        if not (alike and self.sharing.all()):
+            return None
+        merged = copy.copy(self)
+        if not self.nominal.all():
+            merged._normals = {-1: Normal.joined([each._normals[-1] for each in scorers])}
+        if self._tables:
+            merged._tables = JointTables.joined([each._tables for each in scorers if each._tables])
+        return merged
+
     def seconds_per_set(self, size: int) -> float:
         """Guess, without a clock, how long F takes for a set of `size`."""
         seconds = 0.0
@@ -95,7 +114,7 @@ class FlexibleScorer(SetScorer):
         costs = link_costs(blocks, covariance, rows)
         if data.groups is not None and not role.pooled:
             costs += clustering_costs(shares, rows, design_effects(data, blocks))
-        self._layout = Layout.of(self.widths, self.nominal, costs)
+        self._layout, self._costs = Layout.of(self.widths, self.nominal), costs
         # Some rows of a table may have too few values left for what was decided on all of them.
         coarse = [
             f.latent and is_coarse(block) for f, block in zip(data.forms, blocks, strict=True)
@@ -120,7 +139,7 @@ class FlexibleScorer(SetScorer):
 
     def _normal(self, covariance: np.ndarray, rows: float) -> Normal:
         crowding = self.row_weight * crowding_costs(len(covariance), self._share * rows)
-        return Normal(covariance, self.row_weight * rows, crowding)
+        return Normal.of(covariance, self._costs, crowding, self.row_weight * rows)
 
 
 def _scorer(data: Dataset, model: ModelSpec) -> SetScorer:

@@ -1,0 +1,154 @@
+"""Arithmetic on a few numbers at once, one for each imputation of a table, in vector registers.
+
+In a kernel, a value is a machine vector whose length is fixed when the kernel is compiled, and one
+of length 1 costs what a plain number does. In plain Python it is an array.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+_NUMBER, _PLACE = ir.DoubleType(), ir.IntType(32)
+
+
+def lanes_of(numbers: tuple[float, ...]) -> np.ndarray:
+    """Put each of `numbers` in a lane."""
+    return np.array(numbers)
+
+
+def ones(like: np.ndarray) -> np.ndarray:
+    """Return 1 in as many lanes as `like` has."""
+    return np.ones_like(like)
+
+
+def load(like: np.ndarray, array: np.ndarray, index: tuple[int, ...]) -> np.ndarray:
+    """Read along the last axis of a C-ordered `array`, which is as long as `like`."""
+    return array[index].reshape(like.shape).copy()
+
+
+def store(value: np.ndarray, array: np.ndarray, index: tuple[int, ...]) -> None:
+    """Write what `load` reads."""
+    array[index] = value
+
+
+def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Multiply lane by lane."""
+    return left * right
+
+
+def difference(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Subtract lane by lane."""
+    return left - right
+
+
+def log(value: np.ndarray) -> np.ndarray:
+    """Return the natural logarithm of each lane."""
+    return np.log(value)
+
+
+def reciprocal_root(value: np.ndarray) -> np.ndarray:
+    """Return 1 over the square root of each lane."""
+    return 1 / np.sqrt(value)
+
+
+def total(value: np.ndarray) -> float:
+    """Add up the lanes."""
+    return float(value.sum())
+
+
+class _Lanes(types.Type):
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"lanes({count})")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: _Lanes) -> None:
+        super().__init__(manager, lanes, ir.VectorType(_NUMBER, lanes.count))
+
+
+def _compiles(function: Callable[..., Any], returns: Any = None) -> Callable[..., Any]:
+    """Register the machine code of `function`, which by default returns its first type."""
+
+    @functools.wraps(function)
+    def result_type(*given: Any) -> Any:
+        return returns or _Lanes(given[0].count)
+
+    type_callable(function)(lambda _context: result_type)
+    return lower_builtin(function, types.VarArg(types.Any))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    (_, array_type, index_type), (value, array, index) = signature.args, arguments
+    given = zip(cgutils.unpack_tuple(builder, index), index_type, strict=True)
+    places = [context.cast(builder, place, kind, types.intp) for place, kind in given]
+    array = context.make_array(array_type)(context, builder, array)
+    offset = places[0]
+    for axis, place in enumerate(places[1:], 1):
+        offset = builder.add(builder.mul(offset, builder.extract_value(array.shape, axis)), place)
+    first = builder.gep(array.data, [builder.mul(offset, offset.type(value.type.count))])
+    return builder.bitcast(first, value.type.as_pointer())
+
+
+def _call(builder: Any, name: str, value: Any) -> Any:
+    shape, name = ir.FunctionType(value.type, [value.type]), f"{name}.v{value.type.count}f64"
+    return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), [value])
+
+
+@_compiles(lanes_of)
+def _lanes_of(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    value = context.get_constant_null(signature.return_type)
+    for lane, number in enumerate(cgutils.unpack_tuple(builder, arguments[0])):
+        value = builder.insert_element(value, number, _PLACE(lane))
+    return value
+
+
+@_compiles(ones)
+def _ones(_context: Any, _builder: Any, _signature: Any, arguments: Any) -> Any:
+    return ir.Constant(arguments[0].type, [1.0] * arguments[0].type.count)
+
+
+@_compiles(load)
+def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.load(_address(context, builder, signature, arguments), align=8)
+
+
+@_compiles(store, types.none)
+def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    builder.store(arguments[0], _address(context, builder, signature, arguments), align=8)
+    return context.get_dummy_value()
+
+
+@_compiles(product)
+def _product(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+    return builder.fmul(*arguments)
+
+
+@_compiles(difference)
+def _difference(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+    return builder.fsub(*arguments)
+
+
+@_compiles(log)
+def _log(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+    return _call(builder, "llvm.log", arguments[0])
+
+
+@_compiles(reciprocal_root)
+def _reciprocal_root(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    one = _ones(context, builder, signature, arguments)
+    return builder.fdiv(one, _call(builder, "llvm.sqrt", arguments[0]))
+
+
+@_compiles(total, types.float64)
+def _total(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+    (value,) = arguments
+    numbers = [builder.extract_element(value, _PLACE(lane)) for lane in range(value.type.count)]
+    return functools.reduce(builder.fadd, numbers)
