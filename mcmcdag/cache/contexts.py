@@ -14,11 +14,17 @@ import numpy as np
 from mcmcdag.cache.families import variable_keys
 from mcmcdag.cache.pilot import Graphs
 from mcmcdag.jit import kernel, lowest_bit, unsigned
+from mcmcdag.lanes import filled_lanes, lanes_of, load, prefetch, shared_bits, store
 
 # Weights are taken relative to one that is at most this far above them, so that none overflows.
 _MOST_SPAN = 300.0
 # As a machine integer it can be shifted into the sign bit in plain Python too.
 _ONE = np.int64(1)
+# A scan reads the words of contexts in blocks of this many.
+_BLOCK = 8
+# The sets lie scattered in memory, so each is asked for this many turns early.
+_AHEAD = 16
+_EMPTY_BLOCK = (0,) * _BLOCK
 
 
 def non_descendants(graphs: Graphs) -> np.ndarray:
@@ -84,16 +90,20 @@ def masses_in(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Weigh the sets at `rows`, which are in order of falling weight.
 
-    Returns the rows of those that are the heaviest in some context, and for each of `rows` the
-    sum over contexts of its weight as a share of the heaviest, down to `depth` in log weight.
+    Returns the rows of those that are the heaviest in some context, and for every set the sum
+    over contexts of its weight as a share of the heaviest, down to `depth` in log weight.
     """
     words = contexts.shape[1]
-    waiting, counting, fits = np.zeros((3, words), np.int64)
+    # The last row goes first, where the padding of a set finds it.
+    padded = np.zeros((len(contexts), -(-words // _BLOCK) * _BLOCK), np.int64)
+    padded[0, :words], padded[1:, :words] = contexts[-1], contexts[:-1]
+    blocks = padded.reshape(len(contexts), -1, _BLOCK)
+    live, waiting, fits = blocks.take([0, 0, 0], axis=0)
     best, queue = np.empty((2, 64 * words), np.int64)
     sums = np.zeros((8 * words if depth else 0, 256))
-    scan = _Scan(waiting, counting, fits, queue, np.empty(64 * words), sums)
-    masses = np.zeros(len(rows) if depth else 0)
-    found = _scan_sets(contexts, parents, weights, rows, depth, scan, best, masses)
+    scan = _Scan(live, waiting, fits, queue, np.empty(64 * words), sums)
+    masses = np.zeros(len(weights) if depth else 0)
+    found = _scan_sets(blocks, parents, weights, rows, depth, scan, best, masses)
     return best[:found], masses
 
 
@@ -129,9 +139,9 @@ def _mark_starts(places: np.ndarray, listed: np.ndarray, contexts: np.ndarray) -
 class _Scan(NamedTuple):
     """The state of `_scan_sets`."""
 
-    waiting: np.ndarray  # the contexts that have allowed no set yet
-    counting: np.ndarray  # those that have, and are still within the depth
-    fits: np.ndarray  # those that allow the present set
+    live: np.ndarray  # the contexts whose heaviest set is still to come, or within the depth
+    waiting: np.ndarray  # those that have allowed no set yet
+    fits: np.ndarray  # those that are live and allow the present set
     queue: np.ndarray  # the contexts in the order in which they stopped waiting
     tops: np.ndarray  # in that order, the log weight of the heaviest set allowed
     sums: np.ndarray  # for each value of each byte of `fits`, the sum of exp(reference - top)
@@ -153,57 +163,60 @@ def _scan_sets(
     The first set that a context allows is its heaviest, and gives its top. At depth 0 the context
     is then done with, and no masses are found.
     """
-    waiting, counting, fits, sums = scan.waiting, scan.counting, scan.fits, scan.sums
-    words, found, first, end, reference = len(fits), 0, 0, 0, math.inf
-    for word in range(words):
-        waiting[word] = contexts[-1, word]
+    live, waiting, fits, sums = scan.live, scan.waiting, scan.fits, scan.sums
+    blocks, like = len(live), lanes_of(_EMPTY_BLOCK)
+    found, first, end, reference = 0, 0, 0, math.inf
     for place in range(len(rows)):
-        row = unsigned(rows[place])
+        row, total, is_best = unsigned(rows[place]), 0.0, False
+        soon = rows[unsigned(min(place + _AHEAD, len(rows) - 1))]
+        prefetch(parents, soon)
+        prefetch(weights, soon)
         while first < end and weights[row] < scan.tops[first] - depth:
-            counting[scan.queue[first] >> 6] &= ~(_ONE << (scan.queue[first] & 63))
+            word = scan.queue[first] >> 6
+            live[word // _BLOCK, word % _BLOCK] ^= _ONE << (scan.queue[first] & 63)
             first += 1
-        while words and not waiting[words - 1] | counting[words - 1]:
-            words -= 1
-        if not words:
+        while blocks and not filled_lanes(load(like, live, (blocks - 1,))):
+            blocks -= 1
+        if not blocks:
             break
-        opens = 0
-        for word in range(words):
-            fit = waiting[word] | counting[word]
+        for block in range(blocks):
+            fit = load(like, live, (block,))
             for slot in range(parents.shape[1]):
-                if parents[row, slot] < 0:
-                    break
-                fit &= contexts[unsigned(parents[row, slot]), word]
-            fits[word] = fit
-            opens |= fit & waiting[word]
-        if opens:
-            best[found] = row
-            found += 1
-            if weights[row] < reference - _MOST_SPAN:
-                factor, reference = math.exp(weights[row] - reference), weights[row]
-                for byte in range(len(sums)):
-                    for value in range(256):
-                        sums[byte, value] *= factor
-            for word in range(words):
-                opened = fits[word] & waiting[word]
-                waiting[word] &= ~opened
-                while depth and opened:
-                    context = 64 * word + lowest_bit(opened)
-                    counting[word] |= opened
-                    scan.queue[end], scan.tops[end] = context, weights[row]
-                    _enter_scale(
-                        sums[context >> 3], 1 << (context & 7), math.exp(reference - weights[row])
-                    )
-                    opened, end = opened & opened - 1, end + 1
-        if first < end:
-            total = 0.0
-            for word in range(words):
-                if counting[word]:
+                fit = shared_bits(fit, load(like, contexts, (parents[row, slot] + 1, block)))
+            store(fit, fits, (0,))
+            filled = filled_lanes(fit)
+            while filled:
+                lane = lowest_bit(filled)
+                filled &= filled - 1
+                word, own = _BLOCK * block + lane, fits[0, unsigned(lane)]
+                opened = own & waiting[block, unsigned(lane)]
+                if opened:
+                    is_best = True
+                    waiting[block, lane] ^= opened
+                    if not depth:
+                        live[block, lane] ^= opened
+                    elif weights[row] < reference - _MOST_SPAN:
+                        factor, reference = math.exp(weights[row] - reference), weights[row]
+                        total *= factor
+                        for byte in range(len(sums)):
+                            for value in range(256):
+                                sums[byte, value] *= factor
+                    while depth and opened:
+                        context = 64 * word + lowest_bit(opened)
+                        scan.queue[end], scan.tops[end] = context, weights[row]
+                        scale = math.exp(reference - weights[row])
+                        _enter_scale(sums[context >> 3], 1 << (context & 7), scale)
+                        opened, end = opened & opened - 1, end + 1
+                if depth:
                     part = 0.0
                     for byte in range(8):
-                        part += sums[8 * word + byte, unsigned(fits[word] >> 8 * byte & 255)]
+                        part += sums[unsigned(8 * word + byte), unsigned(own >> 8 * byte & 255)]
                     total += part
-            if total:
-                masses[place] = total * math.exp(weights[row] - reference)
+        if is_best:
+            best[found] = row
+            found += 1
+        if total:
+            masses[row] = total * math.exp(weights[row] - reference)
     return found
 
 

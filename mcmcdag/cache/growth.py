@@ -15,7 +15,7 @@ from mcmcdag.cache.contexts import MovedContexts, non_descendants
 from mcmcdag.cache.exhaustive import BatchScorer
 from mcmcdag.cache.families import stack_families
 from mcmcdag.cache.neighbours import Proposal
-from mcmcdag.cache.node_sets import UNTRIED, Leaders, NodeSets, largest
+from mcmcdag.cache.node_sets import UNTRIED, Leaders, NodeSets, down_to
 from mcmcdag.cache.pilot import Graphs, run_chains
 from mcmcdag.cache.ranking import rank_families
 from mcmcdag.deadline import check_time
@@ -145,8 +145,9 @@ class Growth:
         return sum(map(len, self._tables))
 
     def _draw(self, temperatures: np.ndarray, draws: int) -> Graphs:
-        families = stack_families([table.parents[table.best] for table in self._tables])
-        weights = np.concatenate([table.weights[table.best] for table in self._tables])
+        best = [(table, table.best.nonzero()[0]) for table in self._tables]
+        families = stack_families([table.parents.take(rows, axis=0) for table, rows in best])
+        weights = np.concatenate([table.weights.take(rows) for table, rows in best])
         ranking = rank_families(families, weights, np.arange(len(weights)))
         graphs = run_chains(ranking, self._places, temperatures, draws, self._rng)
         self._places = graphs.places[-_CHAINS:]
@@ -216,7 +217,8 @@ class Growth:
 
 def _heaviest(shares: np.ndarray, left: tuple[float, int, float], most: int) -> np.ndarray:
     """Mark the heaviest sets, down to the share that may be `left`, but no more than `most`."""
-    falling = np.sort(shares[shares > 0])[::-1]
+    falling = np.sort(shares)[::-1][: np.count_nonzero(shares > 0)]
     fine, few, coarse = left
     ample, needed = np.searchsorted(np.cumsum(falling), [1 - fine, 1 - coarse]) + 1
-    return largest(shares, min(max(min(ample, few), needed), most, len(falling)))
+    count = min(max(min(ample, few), needed), most, len(falling))
+    return down_to(shares, falling[count - 1] if count else math.inf, count)

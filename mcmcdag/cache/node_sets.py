@@ -14,6 +14,7 @@ from mcmcdag.cache.families import (
     toggle_parent,
 )
 from mcmcdag.cache.neighbours import Additions, Known, Proposal, list_neighbours
+from mcmcdag.cache.ranking import falling_order
 from mcmcdag.jit import kernel, unsigned
 from mcmcdag.models.scorer import set_size
 
@@ -122,7 +123,7 @@ class NodeSets:
         if leaders.seen:
             # Only a new set can displace a leader.
             new = leaders.seen + np.flatnonzero(~self._dominated[leaders.seen :])
-            rows = self._in_order(np.concatenate([leaders.rows, new]))
+            rows = self._merged(leaders.rows, new)
         else:
             rows = self._ranked()
             rows = rows.compress(~self._dominated.take(rows))
@@ -132,13 +133,13 @@ class NodeSets:
 
     def observe(self, contexts: np.ndarray, depth: float) -> np.ndarray:
         """Return each set's share of the mass in a round of contexts, and remember it."""
-        rows, masses = self._ranked(), np.empty(self._count)
-        best, masses[rows] = masses_in(contexts, self.parents, self.weights, rows, depth)
+        best, masses = masses_in(contexts, self.parents, self.weights, self._ranked(), depth)
         self.best[best] = True
         masses /= masses.sum()
-        new = np.zeros(len(masses) - len(self._masses))
-        self._masses = np.append(self._masses, new) + masses
-        self._rounds = np.append(self._rounds, new) + 1
+        summed, rounds = masses.copy(), np.ones(len(masses))
+        summed[: len(self._masses)] += self._masses
+        rounds[: len(self._rounds)] += self._rounds
+        self._masses, self._rounds = summed, rounds
         return masses
 
     def shares(self) -> np.ndarray:
@@ -179,15 +180,17 @@ class NodeSets:
     def _known(self) -> Known:
         return Known(self.parents, self.weights, self._dominated, self._index)
 
-    def _in_order(self, rows: np.ndarray) -> np.ndarray:
-        """Sort by falling weight. The stable sort is quick on rows that are in order already."""
-        return rows[np.argsort(-self.weights[rows], kind="stable")]
+    def _merged(self, ranked: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """Put `new` rows among those `ranked` by falling weight, and after any that tie."""
+        rows = np.concatenate([ranked, new.take(falling_order(self.weights.take(new)))])
+        # The stable sort has only to merge two runs.
+        return rows.take(np.argsort(-self.weights.take(rows), kind="stable"))
 
     def _ranked(self) -> np.ndarray:
         """Return every row, heaviest first."""
         if len(self._by_weight) < self._count:
             new = np.arange(len(self._by_weight), self._count)
-            self._by_weight = self._in_order(np.concatenate([self._by_weight, new]))
+            self._by_weight = self._merged(self._by_weight, new)
         return self._by_weight
 
     def _lengthen(self, parents: np.ndarray) -> None:
@@ -216,7 +219,11 @@ def largest(values: np.ndarray, count: int) -> np.ndarray:
     """Mark the `count` largest values. Of those that tie, the first ones are taken."""
     if not 0 < count < len(values):
         return np.full(len(values), count > 0)
-    least = np.partition(values, -count)[-count]
+    return down_to(values, np.partition(values, -count)[-count], count)
+
+
+def down_to(values: np.ndarray, least: float, count: int) -> np.ndarray:
+    """Do as `largest`, given the `least` of the values to mark."""
     marks = values > least
     marks[np.flatnonzero(values == least)[: count - np.count_nonzero(marks)]] = True
     return marks

@@ -10,6 +10,8 @@ NO_DAG = (
     "No acyclic graph can be made from these parent sets. "
     "Add the empty set for each node, or relax the constraints."
 )
+# Under this many values, a stable sort is as quick as any.
+_FEW = 500
 
 
 class Ranking(NamedTuple):
@@ -50,8 +52,23 @@ def rank_families(families: Families, weights: np.ndarray, rows: np.ndarray) -> 
     """Sort the families at `rows`, which must ascend."""
     kept = families.select(rows)
     children = kept.children
-    rows = rows[np.lexsort((-weights[rows], children))]
-    return Ranking(kept.offsets, families.parents[rows], children, weights[rows], rows)
+    order = falling_order(weights[rows])
+    rows = rows[order[np.argsort(children.astype(np.int16)[order], kind="stable")]]
+    return Ranking(kept.offsets, families.parents.take(rows, axis=0), children, weights[rows], rows)
+
+
+def falling_order(values: np.ndarray) -> np.ndarray:
+    """Return the positions of `values`, largest first, and those that tie in their own order."""
+    if len(values) < _FEW:
+        return np.argsort(-values, kind="stable")
+    # Sorting without regard to ties is several times quicker, even if they are then mended.
+    order = np.argsort(-values)
+    falling = values.take(order)
+    differs = falling[1:] != falling[:-1]
+    if differs.all():
+        return order
+    steps = np.append(0, np.cumsum(differs)) * len(values)
+    return np.sort(steps + order) - steps
 
 
 def best_inside(ranking: Ranking, node: int, allowed: np.ndarray) -> int:

@@ -120,7 +120,7 @@ class SetScorer(ABC):
         """Guess, without a clock, how long a family with `size` parents takes."""
         return self.seconds_per_set(size + 1) + self.seconds_per_set(size)
 
-    def merged(self, scorers: Sequence[Self], pool: "Pool") -> Self | None:  # noqa: ARG002
+    def merged(self, scorers: Sequence[Self], pool: "Pool") -> Self | None:
         """Return a quicker way to the mean of `scorers`, of which this is the first, or None.
 
         They score imputations of one table. `pool` returns the mean of any parts that they have.

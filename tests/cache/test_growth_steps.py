@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mcmcdag as md
-from mcmcdag.cache.contexts import MovedContexts
+from mcmcdag.cache.contexts import MovedContexts, masses_in
 from mcmcdag.cache.exhaustive import BatchScorer
 from mcmcdag.cache.families import stack_families, variable_keys
 from mcmcdag.cache.neighbours import Proposal
@@ -18,7 +18,7 @@ from mcmcdag.cache.node_sets import Leaders, NodeRules, NodeSets, largest
 from mcmcdag.cache.orders import new_order, score_places
 from mcmcdag.cache.pairs import joint_merit, screen_pairs
 from mcmcdag.cache.pilot import run_chains
-from mcmcdag.cache.ranking import rank_families
+from mcmcdag.cache.ranking import falling_order, rank_families
 from mcmcdag.graph.constraints import Constraints
 from mcmcdag.imputation.pooled_scores import scorer_for
 from mcmcdag.workers import Workers
@@ -188,3 +188,25 @@ def test_the_screen_of_pairs_finds_every_one_with_a_merit():
                 expected.add(frozenset(pair))
         assert set(sets_of(found[child])) == expected
     assert sum(map(len, found)) >= 2
+
+
+@settings(max_examples=20)
+@given(seed=seeds, count=st.sampled_from([1, 64, 513, 1100]), spread=st.sampled_from([2, 900]))
+def test_a_scan_weighs_the_sets_in_any_number_of_contexts(seed, count, spread):
+    rng = np.random.default_rng(seed)
+    sets = rows_of([s for size in range(4) for s in itertools.combinations(range(7), size)])
+    weights = rng.normal(size=len(sets)) * spread
+    allowed = np.vstack([rng.random((7, count)) < np.sort(rng.random(count)), np.ones(count, bool)])
+    packed = np.packbits(np.pad(allowed, ((0, 0), (0, -count % 64))), axis=1, bitorder="little")
+    own = np.where(allowed[sets].all(axis=1), weights[:, None], -np.inf)
+    below = own - own.max(axis=0)
+    for depth in 0.0, 3.0:
+        best, masses = masses_in(packed.view(np.int64), sets, weights, np.argsort(-weights), depth)
+        assert best.tolist() == sorted(set(own.argmax(axis=0)), key=lambda row: -weights[row])
+    assert masses == pytest.approx(np.where(below >= -3, np.exp(below), 0).sum(axis=1))
+
+
+@given(seed=seeds, count=st.sampled_from([0, 7, 2000]), distinct=st.sampled_from([1, 30, 2**50]))
+def test_the_falling_order_is_that_of_a_stable_sort(seed, count, distinct):
+    values = np.random.default_rng(seed).integers(distinct, size=count).astype(float)
+    assert falling_order(values).tolist() == sorted(range(count), key=lambda at: -values[at])

@@ -54,7 +54,9 @@ class JointTables:
         # from any further column, and sets of seven or more unrelated parents would win.
         filled = np.minimum(sizes, np.maximum(rows / ROWS_A_CELL, 1))
         alphas = (self._ess / filled) ** PSEUDO_COUNT_POWER * filled / sizes
-        terms = (betaln(alphas * sizes, rows) - np.c_[[math.lgamma(each) for each in rows.flat]]).take(size, axis=1)
+        terms = (
+            betaln(alphas * sizes, rows) - np.c_[[math.lgamma(each) for each in rows.flat]]
+        ).take(size, axis=1)
         counting = Counting(self.columns, used, sets)
         for own, table, alpha, weight in zip(
             terms, self._tables, alphas, self._weights, strict=True

@@ -2,7 +2,7 @@
 
 Categories count here as normal too, so the value does not depend on the order of the members. That
 of the ordered members given the categories is the whole set's less its categories'. Several
-imputations of a table are factored at once, each in a lane of `mcmcdag.models.lanes`.
+imputations of a table are factored at once, each in a lane of `mcmcdag.lanes`.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mcmcdag.jit import kernel, unsigned
-from mcmcdag.models.lanes import (
+from mcmcdag.lanes import (
     difference,
     lanes_of,
     load,

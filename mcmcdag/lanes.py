@@ -1,7 +1,8 @@
-"""Arithmetic on a few numbers at once, one for each imputation of a table, in vector registers.
+"""Arithmetic on a few numbers at once, each in a lane of a vector register.
 
 In a kernel, a value is a machine vector whose length is fixed when the kernel is compiled, and one
-of length 1 costs what a plain number does. In plain Python it is an array.
+of length 1 costs what a plain number does. In plain Python it is an array. Lanes hold floats, but
+for the functions that read them as 64-bit words.
 """
 
 import functools
@@ -14,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-_NUMBER, _PLACE = ir.DoubleType(), ir.IntType(32)
+_PLACE = ir.IntType(32)
 
 
 def lanes_of(numbers: tuple[float, ...]) -> np.ndarray:
@@ -62,16 +63,31 @@ def total(value: np.ndarray) -> float:
     return float(value.sum())
 
 
+def shared_bits(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Keep the bits that are set in both, word by word."""
+    return left & right
+
+
+def filled_lanes(words: np.ndarray) -> int:
+    """Return a bit for each of the words that is not 0."""
+    return sum(1 << int(lane) for lane in np.flatnonzero(words))
+
+
+def prefetch(array: np.ndarray, row: int) -> None:
+    """Have the CPU fetch the start of a row that will be read soon."""
+
+
 class _Lanes(types.Type):
-    def __init__(self, count: int) -> None:
-        self.count = count
-        super().__init__(f"lanes({count})")
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"lanes({dtype}, {count})")
 
 
 @register_model(_Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: _Lanes) -> None:
-        super().__init__(manager, lanes, ir.VectorType(_NUMBER, lanes.count))
+        number = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(number, lanes.count))
 
 
 def _compiles(function: Callable[..., Any], returns: Any = None) -> Callable[..., Any]:
@@ -79,7 +95,7 @@ def _compiles(function: Callable[..., Any], returns: Any = None) -> Callable[...
 
     @functools.wraps(function)
     def result_type(*given: Any) -> Any:
-        return returns or _Lanes(given[0].count)
+        return returns or _Lanes(given[0].dtype, given[0].count)
 
     type_callable(function)(lambda _context: result_type)
     return lower_builtin(function, types.VarArg(types.Any))
@@ -145,6 +161,31 @@ def _log(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
 def _reciprocal_root(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     one = _ones(context, builder, signature, arguments)
     return builder.fdiv(one, _call(builder, "llvm.sqrt", arguments[0]))
+
+
+@_compiles(shared_bits)
+def _shared_bits(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+    return builder.and_(*arguments)
+
+
+@_compiles(filled_lanes, types.int64)
+def _filled_lanes(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+    (words,) = arguments
+    filled = builder.icmp_unsigned("!=", words, ir.Constant(words.type, None))
+    return builder.zext(builder.bitcast(filled, ir.IntType(words.type.count)), ir.IntType(64))
+
+
+@_compiles(prefetch, types.none)
+def _prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    row = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    offset = builder.mul(row, builder.extract_value(array.strides, 0))
+    address = builder.gep(builder.bitcast(array.data, cgutils.voidptr_t), [offset])
+    shape = ir.FunctionType(ir.VoidType(), [address.type, _PLACE, _PLACE, _PLACE])
+    function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], shape)
+    # For reading, into every level of the cache, as data.
+    builder.call(function, [address, _PLACE(0), _PLACE(3), _PLACE(1)])
+    return context.get_dummy_value()
 
 
 @_compiles(total, types.float64)
