@@ -23,7 +23,7 @@ from mcmcdag.cache.priors import Prior, prior_terms
 from mcmcdag.cache.subsets import subsets, with_members
 from mcmcdag.graph.constraints import ParentRules
 from mcmcdag.imputation.pooled_scores import PooledScorer
-from mcmcdag.jit import kernel
+from mcmcdag.jit import kernel, unsigned
 from mcmcdag.models.scorer import set_size, set_sizes
 
 # No set is grown past this many optional parents.
@@ -218,8 +218,7 @@ def _starting_table(rules: NodeRules, start: Scored, index: FamilyIndex, node: i
     merits = joint_merit(weights[joint] - weights[smallest], lesser[joint] - weights[smallest])
     joint = joint[np.argsort(-merits, kind="stable")[: min(np.sum(merits > 1), _GROUPS)]]
     by_margin = np.flatnonzero(largest(margins, _STARTING_SETS))
-    by_margin = by_margin[np.argsort(-margins[by_margin], kind="stable")]
-    first = by_margin[:_FIRST_BEST]
+    first = by_margin[largest(margins[by_margin], _FIRST_BEST)]
     # A node whose smallest sets failed may need any of the others to fit into an order.
     best = np.full(len(sizes), sizes[smallest] > len(rules.required))
     best[smallest] = best[joint] = best[first[margins[first] > 0]] = True
@@ -242,7 +241,9 @@ def _raise_to_subsets(
     """Raise `lesser`, for each of the node's sets, to the weight of any with one parent fewer."""
     first = families.offsets[node]
     for row in range(len(weights)):
-        for slot in range(set_size(families.parents, first + row)):
-            subset = toggle_parent(index, node, first + row, families.parents[first + row, slot])
+        family, heaviest = unsigned(first + row), lesser[row]
+        for slot in range(set_size(families.parents, family)):
+            subset = toggle_parent(index, node, family, unsigned(families.parents[family, slot]))
             if subset >= 0:
-                lesser[row] = max(lesser[row], weights[subset - first])
+                heaviest = max(heaviest, weights[unsigned(subset - first)])
+        lesser[row] = heaviest

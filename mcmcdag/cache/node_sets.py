@@ -95,7 +95,7 @@ class NodeSets:
     def add(self, proposal: Proposal, scores: np.ndarray) -> None:
         """Store newly scored sets."""
         weights = self.rules.weigh(proposal.parents, scores)
-        kept = np.flatnonzero(weights >= proposal.floors)
+        kept = (weights >= proposal.floors).nonzero()[0]
         if not len(kept):
             return
         first, parents = self._count, proposal.parents.take(kept, axis=0)
@@ -120,13 +120,9 @@ class NodeSets:
         """Mark the sets that are heaviest in some context. Return their rows, by weight."""
         if leaders.seen == self._count:
             return leaders.rows
-        if leaders.seen:
-            # Only a new set can displace a leader.
-            new = leaders.seen + np.flatnonzero(~self._dominated[leaders.seen :])
-            rows = self._merged(leaders.rows, new)
-        else:
-            rows = self._ranked()
-            rows = rows.compress(~self._dominated.take(rows))
+        # Only a new set can displace a leader.
+        new = leaders.seen + (~self._dominated[leaders.seen :]).nonzero()[0]
+        rows = self._merged(leaders.rows, new)
         leaders.rows = masses_in(leaders.contexts, self.parents, self.weights, rows, 0.0)[0]
         leaders.seen, self.best[leaders.rows] = self._count, True
         return leaders.rows
@@ -182,9 +178,12 @@ class NodeSets:
 
     def _merged(self, ranked: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Put `new` rows among those `ranked` by falling weight, and after any that tie."""
-        rows = np.concatenate([ranked, new.take(falling_order(self.weights.take(new)))])
+        new = new.take(falling_order(self.weights.take(new)))
+        if not len(ranked):
+            return new
+        rows = np.concatenate([ranked, new])
         # The stable sort has only to merge two runs.
-        return rows.take(np.argsort(-self.weights.take(rows), kind="stable"))
+        return rows.take((-self.weights.take(rows)).argsort(kind="stable"))
 
     def _ranked(self) -> np.ndarray:
         """Return every row, heaviest first."""

@@ -60,7 +60,7 @@ def rank_families(families: Families, weights: np.ndarray, rows: np.ndarray) -> 
 def falling_order(values: np.ndarray) -> np.ndarray:
     """Return the positions of `values`, largest first, and those that tie in their own order."""
     if len(values) < _FEW:
-        return np.argsort(-values, kind="stable")
+        return (-values).argsort(kind="stable")
     # Sorting without regard to ties is several times quicker, even if they are then mended.
     order = np.argsort(-values)
     falling = values.take(order)

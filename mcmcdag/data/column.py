@@ -56,8 +56,12 @@ class Column:
     @property
     def level_numbers(self) -> np.ndarray | None:
         """The levels as numbers, with no and yes as 0 and 1. None unless they all are numbers."""
-        numbers = [_TRUTHS.get(level_key(level), as_number(level)) for level in self.levels]
-        return np.array(numbers, float) if numbers and not any(map(math.isnan, numbers)) else None
+        numbers = []
+        for level in self.levels:
+            numbers.append(_TRUTHS.get(level_key(level), as_number(level)))
+            if math.isnan(numbers[-1]):
+                return None
+        return np.array(numbers, float) if numbers else None
 
     def numbers(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Return some rows as numbers, with NaN for a blank or a word."""

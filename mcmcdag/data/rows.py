@@ -24,8 +24,8 @@ def check_totals(frame: pd.DataFrame) -> None:
     last = range(max(len(frame) - 3, 3), len(frame))
     numeric = np.flatnonzero([dtype.kind in "iuf" for dtype in frame.dtypes])
     # A sum exceeds every cell above it, so a glance at the first rows clears most columns.
-    ends = frame.iloc[[*range(min(last.start, len(frame), _GLANCED_ROWS)), *last]]
-    numbers = ends.iloc[:, numeric].to_numpy(float, na_value=math.nan)
+    ends = [*range(min(last.start, len(frame), _GLANCED_ROWS)), *last]
+    numbers = frame.iloc[:, numeric].iloc[ends].to_numpy(float, na_value=math.nan)
     glanced = numbers[: len(numbers) - len(last)]
     largest = np.abs(glanced).max(axis=0, initial=0, where=np.isfinite(glanced))
     for row, own in zip(last, numbers[len(glanced) :], strict=True):
