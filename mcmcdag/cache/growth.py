@@ -199,9 +199,11 @@ class Growth:
         self, propose: Callable[[int], Proposal], steps: int, most_seconds: float
     ) -> list[int]:
         """Score what each node proposes, up to `steps` times. Return the nodes still growing."""
-        growing = []
-        for first in range(0, len(self._tables), _NODES_AT_ONCE):
-            nodes = list(range(len(self._tables))[first : first + _NODES_AT_ONCE])
+        growing, count = [], len(self._tables)
+        # A few nodes left over would cost as many calls of the scorer as all the others.
+        at_once = count if count < 2 * _NODES_AT_ONCE else _NODES_AT_ONCE
+        for first in range(0, count, at_once):
+            nodes = list(range(count)[first : first + at_once])
             for _ in range(steps):
                 check_time()
                 if self._scorer.seconds > most_seconds:
