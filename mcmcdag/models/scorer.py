@@ -113,8 +113,11 @@ class SetScorer(ABC):
 
     def score_shared(self, children: np.ndarray, parents: np.ndarray) -> np.ndarray:
         """Score rows of parents that each have their own child, of those that are `sharing`."""
-        child = int(children[0])
-        return self.terms(child, with_child(children, parents)) - self.terms(child, parents)
+        # In one call, the two halves share its overhead and any work on their categories.
+        both = np.full((2, len(parents), parents.shape[1] + 1), -1, np.int16)
+        both[0, :, 0], both[0, :, 1:], both[1, :, :-1] = children, parents, parents
+        terms = self.terms(int(children[0]), both.reshape(-1, both.shape[2]))
+        return terms[: len(parents)] - terms[len(parents) :]
 
     def seconds_per_family(self, child: int, size: int) -> float:
         """Guess, without a clock, how long a family with `size` parents takes."""
