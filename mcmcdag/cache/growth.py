@@ -157,12 +157,9 @@ class Growth:
         """Call a variable near if it is a likely parent, or within two edges in some graph."""
         linked = np.zeros((len(graphs.places), *self._likely.shape), bool)
         linked[graphs.links()] = True
+        ever = self._likely | linked.any(axis=0)
         for node, table in enumerate(self._tables):
-            near = (
-                self._likely[node]
-                | linked[:, node].any(axis=0)
-                | linked[linked[:, node]].any(axis=0)
-            )
+            near = ever[node] | linked[linked[:, node]].any(axis=0)
             table.set_near(near | (len(table.rules.options) <= _FEW_OPTIONS))
 
     def _grow_greedily(self, graphs: Graphs, most_seconds: float) -> None:

@@ -101,7 +101,7 @@ class NodeSets:
         first, parents = self._count, proposal.parents.take(kept, axis=0)
         self._lengthen(parents)
         self.scores[first:], self.weights[first:] = scores[kept], weights[kept]
-        _enter_sets(self._known(), parents)
+        _enter_sets(self._known, parents)
 
     def set_near(self, near: np.ndarray) -> None:
         """Choose the options that are tried even on a light set."""
@@ -148,7 +148,7 @@ class NodeSets:
     def subsets_of(self, rows: np.ndarray) -> np.ndarray:
         """Return the rows of the known sets that lack one parent of a set at `rows`."""
         found = np.empty(len(rows) * self.parents.shape[1], np.int64)
-        return found[: _list_subsets(self._known(), rows, found)]
+        return found[: _list_subsets(self._known, rows, found)]
 
     def neighbours(
         self, shrink: np.ndarray, near: np.ndarray, wide: np.ndarray, depth: float
@@ -171,10 +171,7 @@ class NodeSets:
             Additions(wide, self._options, depths),
             Additions(wide, self.groups, np.full(len(self.groups), np.inf)),
         ]
-        return list_neighbours(self._known(), shrink, self.rules.required, grown, self.rules.limit)
-
-    def _known(self) -> Known:
-        return Known(self.parents, self.weights, self._dominated, self._index)
+        return list_neighbours(self._known, shrink, self.rules.required, grown, self.rules.limit)
 
     def _merged(self, ranked: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Put `new` rows among those `ranked` by falling weight, and after any that tie."""
@@ -212,6 +209,7 @@ class NodeSets:
         self.scores, self.weights, self._dominated, self.best, self.removed, self.added = (
             each[:count] for each in self._room
         )
+        self._known = Known(self.parents, self.weights, self._dominated, self._index)
 
 
 def largest(values: np.ndarray, count: int) -> np.ndarray:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mcmcdag.graph.constraints import ParentRules
-from mcmcdag.jit import kernel
+from mcmcdag.jit import kernel, unsigned
 from mcmcdag.models.scorer import set_size
 
 
@@ -74,11 +74,11 @@ def family_differences(
         for place in range(size):
             parent = parents[row, place]
             below = 1 if parent < child else 0
-            without -= choose[top - parent, size - place]
-            within -= choose[top - parent, size - place + below]
+            without -= choose[unsigned(top - parent), unsigned(size - place)]
+            within -= choose[unsigned(top - parent), unsigned(size - place + below)]
             before += below
-        within -= choose[top - child, size + 1 - before]
-        scores[row] = terms[within] - terms[without]
+        within -= choose[top - child, unsigned(size + 1 - before)]
+        scores[row] = terms[unsigned(within)] - terms[unsigned(without)]
 
 
 @kernel(allocates=False)
