@@ -10,7 +10,8 @@ import numpy as np
 
 from mcmcdag.deadline import check_time
 from mcmcdag.jit import kernel, lowest_bit, unsigned
-from mcmcdag.mcmc.lattice.sums import RankedSets, sets_without
+from mcmcdag.mcmc.lattice.sums import RankedSets, banned_parents, sets_without
+from mcmcdag.mcmc.masks import WORDS, unfilled_words
 from mcmcdag.streams import uniform
 
 # Rows of the table of parent sets that a chain keeps.
@@ -42,13 +43,13 @@ def anneal(
 @kernel(inline=True)
 def _best_set(ranked: RankedSets, node: int, allowed: int, first: int, stop: int) -> int:
     """Return the node's first set within `allowed`, from `first` up to `stop`, or else -1."""
-    banned = ~allowed & ((1 << len(ranked.nodes)) - 1) & ~(1 << node)
-    for word in range(first >> 6, (stop + 63) >> 6):
-        if not ranked.common[unsigned(word)] & banned:
-            fits = sets_without(ranked, word, banned)
-            if fits:
-                found = 64 * word + lowest_bit(fits)
-                return found if found < stop else -1
+    banned = banned_parents(ranked, node, allowed)
+    for start in range(first >> 6, (stop + 63) >> 6, WORDS):
+        words = unfilled_words(ranked.holders, start, banned)
+        if words:
+            word = start + lowest_bit(words)
+            found = 64 * word + lowest_bit(sets_without(ranked, word, banned))
+            return found if found < stop else -1
     return -1
 
 
@@ -61,7 +62,7 @@ def _weight(ranked: RankedSets, entry: int) -> float:
 
 @kernel(inline=True)
 def _holds(ranked: RankedSets, entry: int, parent: int) -> bool:
-    return ranked.holders[unsigned(entry >> 6), unsigned(parent)] >> (entry & 63) & 1 != 0
+    return ranked.holders[unsigned(parent), unsigned(entry >> 6)] >> (entry & 63) & 1 != 0
 
 
 @kernel(inline=True)

@@ -1,7 +1,8 @@
 """The weight of a node's parent sets that lie within a set of predecessors, among up to 63 nodes.
 
 Each node's sets are ranked by weight, 64 to a word. For every variable, a word marks the sets that
-hold it, so one pass over the variables that are not allowed rules on 64 sets at once.
+hold it, so one pass over the variables that are not allowed rules on 64 sets at once. Vector
+instructions make that pass over several words, to skip those in which no set is allowed.
 The nodes may be part of a larger graph, whose other nodes are always allowed as parents.
 """
 
@@ -12,10 +13,11 @@ import numpy as np
 
 from mcmcdag.cache.families import Families, bits_among
 from mcmcdag.jit import kernel, lowest_bit, unsigned
+from mcmcdag.mcmc.masks import WORDS, unfilled_words
 
 MOST_NODES = 63
-# Sets that lie this far below the heaviest one allowed, in log weight, are not counted.
-_DEPTH = 10.0
+# A dense table has so many light sets that at a depth of 10, one graph in 60 has one not counted.
+_DEPTH = 13.0
 
 
 class RankedSets(NamedTuple):
@@ -30,11 +32,13 @@ class RankedSets(NamedTuple):
     shares : numpy.ndarray
         Word by bit: its weight, as a share of the first in the word.
     holders : numpy.ndarray
-        Word by variable: the sets that hold the variable.
-    common, leaders : numpy.ndarray
-        By word: the variables that all its sets hold, and the log weight of the first.
+        Variable by word: the sets that hold the variable. `WORDS` of padding follow.
+    leaders : numpy.ndarray
+        By word: the log weight of its first set.
     masks, own_weights : numpy.ndarray
         By family row: the parents as a bit set, and the log weight.
+    depth : float
+        Sets that lie this far below the heaviest one allowed, in log weight, are not counted.
     """
 
     nodes: np.ndarray
@@ -43,10 +47,10 @@ class RankedSets(NamedTuple):
     log_weights: np.ndarray
     shares: np.ndarray
     holders: np.ndarray
-    common: np.ndarray
     leaders: np.ndarray
     masks: np.ndarray
     own_weights: np.ndarray
+    depth: float
 
 
 def rank_sets(families: Families, log_weights: np.ndarray, nodes: np.ndarray) -> RankedSets:
@@ -62,15 +66,20 @@ def rank_sets(families: Families, log_weights: np.ndarray, nodes: np.ndarray) ->
     rows = rows.reshape(-1, 64)
     ranked = np.where(rows >= 0, log_weights[rows], -np.inf)
     members = masks[rows]
-    holders = [
-        np.packbits(members & (1 << variable) != 0, axis=1, bitorder="little").view(np.int64)
-        for variable in range(len(nodes))
-    ]
-    shares = np.exp(ranked - ranked[:, :1])
-    common, leaders = np.bitwise_and.reduce(members, axis=1), ranked[:, 0].copy()
+    holders = np.zeros((len(nodes), len(rows) + WORDS), np.int64)
+    for variable, words in enumerate(holders):
+        held = members.ravel() & (1 << variable) != 0
+        words[:-WORDS] = np.packbits(held, bitorder="little").view(np.int64)
+    shares, leaders = np.exp(ranked - ranked[:, :1]), ranked[:, 0].copy()
     return RankedSets(
-        nodes, starts, rows, ranked, shares, np.hstack(holders), common, leaders, masks, log_weights
+        nodes, starts, rows, ranked, shares, holders, leaders, masks, log_weights, _DEPTH
     )
+
+
+@kernel(inline=True)
+def banned_parents(sets: RankedSets, node: int, allowed: int) -> int:
+    """Return the variables that are not `allowed`. The node itself keeps them from being none."""
+    return ~allowed & ((1 << len(sets.nodes)) - 1) | 1 << node
 
 
 @kernel(inline=True)
@@ -78,7 +87,7 @@ def sets_without(sets: RankedSets, word: int, banned: int) -> int:
     """Mark the sets of this word that hold no `banned` variable."""
     held = 0
     while banned:
-        held |= sets.holders[unsigned(word), unsigned(lowest_bit(banned))]
+        held |= sets.holders[unsigned(lowest_bit(banned)), unsigned(word)]
         banned &= banned - 1
     return ~held
 
@@ -89,28 +98,29 @@ def scan_sets(sets: RankedSets, node: int, allowed: int, level: float) -> tuple[
 
     Returns the log sum, the least log weight that counts, and the row of the last set added.
     """
-    banned = ~allowed & ((1 << len(sets.nodes)) - 1) & ~(1 << node)
+    banned, stop = banned_parents(sets, node, allowed), sets.starts[node + 1]
     top, floor, total, enough, row = -math.inf, -math.inf, 0.0, math.inf, -1
-    for word in range(sets.starts[node], sets.starts[node + 1]):
-        at = unsigned(word)
-        if sets.common[at] & banned:
-            continue
-        if sets.leaders[at] < floor:
+    for first in range(sets.starts[node], stop, WORDS):
+        if sets.leaders[unsigned(first)] < floor:
             break
-        fits = sets_without(sets, word, banned)
-        # A word can span more than a float's range, so the first sum is made without `shares`.
-        direct = row < 0
-        scale = 0.0 if direct or not fits else math.exp(sets.leaders[at] - top)
-        while fits:
-            bit = unsigned(lowest_bit(fits))
-            fits &= fits - 1
-            weight = sets.log_weights[at, bit]
-            if weight < floor or weight == -math.inf:
+        words = unfilled_words(sets.holders, first, banned)
+        while words and first + lowest_bit(words) < stop:
+            word, words = unsigned(first + lowest_bit(words)), words & (words - 1)
+            if sets.leaders[word] < floor:
                 break
-            if row < 0:
-                top, floor, enough = weight, weight - _DEPTH, math.exp(min(level - weight, 50.0))
-            total += math.exp(weight - top) if direct else scale * sets.shares[at, bit]
-            row = sets.rows[at, bit]
-            if total > enough:
-                return level, floor, row
+            # A word can span more than a float's range, so the first sum is made without `shares`.
+            fits, direct = sets_without(sets, word, banned), row < 0
+            scale = 0.0 if direct else math.exp(sets.leaders[word] - top)
+            while fits:
+                bit, fits = unsigned(lowest_bit(fits)), fits & (fits - 1)
+                weight = sets.log_weights[word, bit]
+                if weight < floor or weight == -math.inf:
+                    break
+                if row < 0:
+                    top, floor = weight, weight - sets.depth
+                    enough = math.exp(min(level - weight, 50.0))
+                total += math.exp(weight - top) if direct else scale * sets.shares[word, bit]
+                row = sets.rows[word, bit]
+                if total > enough:
+                    return level, floor, row
     return (top + math.log(total), floor, row) if row >= 0 else (-math.inf, math.inf, row)
