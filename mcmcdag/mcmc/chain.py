@@ -26,7 +26,7 @@ from mcmcdag.mcmc.tempering import Tarjan, swap_components
 from mcmcdag.streams import accepts, uniform
 
 MOVES = ("mc3", "rev", "mbr", "block", "reorder", "covered", "lattice")
-_MC3, _REV, _MBR, _BLOCK, _REORDER, _COVERED, _LATTICE = range(len(MOVES))
+MC3, REV, MBR, BLOCK, REORDER, COVERED, LATTICE = range(len(MOVES))
 
 
 class Chain(NamedTuple):
@@ -200,27 +200,27 @@ def _take_steps(
     proposal, stream, shares = workspace.proposal, chain.stream, segment.shares[min(rung, 1)]
     for _ in range(steps):
         chance, turned = uniform(stream), False
-        if chance < shares[_MC3]:
-            move = _MC3
+        if chance < shares[MC3]:
+            move = MC3
             size = try_mc3(target, graph, proposal, power, workspace.reach, workspace.memo, stream)
-        elif chance >= shares[_COVERED]:
-            move, size = _LATTICE, 0
+        elif chance >= shares[COVERED]:
+            move, size = LATTICE, 0
             if segment.tries:
                 arguments = _lattice_arguments(target, segment, workspace, graph, stream)
                 size = call_linked(workspace.try_lattice, arguments)
-        elif chance >= shares[_REORDER]:
-            move, size, turned = _COVERED, 0, reverse_covered(target, graph, power, stream)
+        elif chance >= shares[REORDER]:
+            move, size, turned = COVERED, 0, reverse_covered(target, graph, power, stream)
         else:
             hub, log_ratio = -1, 0.0
-            if chance < shares[_REV]:
-                move, size = _REV, plan_rev(target.parents, graph, proposal, stream)
-            elif chance < shares[_MBR]:
-                move, size = _MBR, plan_mbr(graph, proposal, stream)
+            if chance < shares[REV]:
+                move, size = REV, plan_rev(target.parents, graph, proposal, stream)
+            elif chance < shares[MBR]:
+                move, size = MBR, plan_mbr(graph, proposal, stream)
                 hub = proposal.order[FORWARD, 0]
-            elif chance < shares[_BLOCK]:
-                move, size = _BLOCK, plan_block(segment.links, proposal, stream)
+            elif chance < shares[BLOCK]:
+                move, size = BLOCK, plan_block(segment.links, proposal, stream)
             else:
-                move = _REORDER
+                move = REORDER
                 size = plan_reorder(
                     target,
                     graph,
@@ -239,15 +239,15 @@ def _take_steps(
                 proposal,
                 size,
                 hub,
-                move == _REORDER,
+                move == REORDER,
                 power,
                 workspace.reach,
                 workspace.scan,
                 stream,
             )
-            if move == _REV and log_ratio > -math.inf:
+            if move == REV and log_ratio > -math.inf:
                 log_ratio += log_edge_ratio(target.parents, graph, proposal)
-            if move == _REORDER and log_ratio > -math.inf:
+            if move == REORDER and log_ratio > -math.inf:
                 log_ratio += log_way_back(
                     target.parents, proposal, size, power, workspace.tables, stream
                 )

@@ -36,7 +36,8 @@ from mcmcdag.imputation.scores import family_score
 from mcmcdag.jit import kernel
 from mcmcdag.linking import call_linked, link
 from mcmcdag.mcmc.chain import (
-    MOVES,
+    LATTICE,
+    REORDER,
     Chain,
     Segment,
     SegmentResult,
@@ -55,7 +56,6 @@ _NEVER = 1 << 62
 _RELUCTANCE, _SLOW_RELUCTANCE = 50, 12
 # A node is slow if so many times its share of blocks begin there, and is drawn so much more often.
 _SLOW_SHARE, _SLOW_DRAWS = 2, 2
-_REORDER, _LATTICE = MOVES.index("reorder"), MOVES.index("lattice")
 
 
 class JointTarget(NamedTuple):
@@ -198,7 +198,7 @@ def _accepts_with_blanks(
     refused with those, or else, for -1, from a swap.
     """
     families, proposed, stream = walk.families, walk.proposed, walk.proposer.chain.stream
-    reluctance, refusals = 1 if move in (_REORDER, _LATTICE) else _NEVER, int(move >= 0)
+    reluctance, refusals = 1 if move in (REORDER, LATTICE) else _NEVER, int(move >= 0)
     for node in range(len(families)):
         if families[node] != proposed[node]:
             reluctance = min(reluctance, walk.reluctances[node])

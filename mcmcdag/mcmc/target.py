@@ -90,9 +90,10 @@ def _build_lists(families: Families, gains: np.ndarray, penalties: np.ndarray) -
         ]
     )
     own_lists = families.children * (nodes + 1)
-    sizes = np.bincount(own_lists, minlength=nodes * (nodes + 1))
-    for column in families.parents.T:
-        sizes += np.bincount((own_lists + column + 1)[column >= 0], minlength=len(sizes))
+    sizes = np.empty((nodes, nodes + 1), np.int64)
+    for node, parents in enumerate(np.split(families.parents, families.offsets[1:-1])):
+        sizes[node] = np.bincount(parents.ravel() + 1, minlength=nodes + 1)
+        sizes[node, 0] = len(parents)
     bounds = np.concatenate([[0], np.cumsum(sizes)])
     listed = np.empty(bounds[-1], np.int32)
     _fill_lists(families.parents, own_lists, ranked, bounds[:-1].copy(), listed)
@@ -109,16 +110,15 @@ def _build_lists(families: Families, gains: np.ndarray, penalties: np.ndarray) -
     _sum_backwards(starts, remaining)
 
     head_rows = members[bundles[:-1]]
-    heads = families.parents[head_rows]
-    marked, masks = _mark(heads, starts[:: nodes + 1])
+    marked, masks = _mark(families, head_rows, starts[:: nodes + 1])
     common = np.bitwise_and.reduceat(masks, np.arange(0, len(masks), STRETCH))
     return Lists(
         starts,
-        heads,
+        families.parents.take(head_rows, axis=0),
         marked,
         np.pad(masks, (0, STRETCH)),
         common,
-        gains[head_rows],
+        gains.take(head_rows),
         masses,
         remaining,
         bundles,
@@ -127,22 +127,24 @@ def _build_lists(families: Families, gains: np.ndarray, penalties: np.ndarray) -
     )
 
 
-def _mark(heads: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Choose the parents that have a bit in each node's masks, and build the masks."""
+def _mark(
+    families: Families, head_rows: np.ndarray, bounds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Choose the parents that have a bit in each node's masks, and build the heads' masks."""
     nodes = len(bounds) - 1
     marked = np.empty((nodes, _MARKED if nodes > 64 else 0), np.int16)
-    masks = np.empty(len(heads), np.int64)
+    masks = np.empty(len(families.parents), np.int64)
     for node in range(nodes):
-        own = heads[bounds[node] : bounds[node + 1]]
-        chosen = np.arange(nodes)
+        chosen, own = np.arange(nodes), slice(*families.offsets[node : node + 2])
         if nodes > 64:
-            counts = np.bincount(own[own >= 0], minlength=nodes)
+            heads = families.parents[head_rows[bounds[node] : bounds[node + 1]]]
+            counts = np.bincount(heads[heads >= 0], minlength=nodes)
             marked[node] = chosen = np.argsort(-counts, kind="stable")[:_MARKED]
         # The extra place answers for the padding of a row.
         bits = np.zeros(nodes + 1, np.int64)
         bits[chosen] = 1 << np.arange(len(chosen), dtype=np.int64)
-        masks[bounds[node] : bounds[node + 1]] = np.bitwise_or.reduce(bits[own.T])
-    return marked, masks
+        masks[own] = np.bitwise_or.reduce(bits.take(families.parents[own].T))
+    return marked, masks.take(head_rows)
 
 
 @kernel(allocates=False)

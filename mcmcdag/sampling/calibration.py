@@ -192,7 +192,7 @@ def _family_errors(families: Families, changes: _Changes) -> np.ndarray:
     owners, pairs = _changed(changes.graphs)
     rows, places = np.unique(pairs.ravel(), return_inverse=True)
     sets = np.unique(_spans(families, rows), axis=0)
-    held = np.diff(_holds(families, rows, sets)[places.reshape(-1, 2)].astype(float), axis=1)
+    held = np.diff(_holds(families, rows, sets).T[places.reshape(-1, 2)].astype(float), axis=1)
     design = np.zeros((len(changes.errors), len(sets)))
     np.add.at(design, owners, held[:, 0])
     # Errors grow with what there is to learn, and so with the size of a set.
@@ -203,7 +203,8 @@ def _family_errors(families: Families, changes: _Changes) -> np.ndarray:
     errors = np.zeros(len(families.children))
     for node, own in enumerate(np.split(np.arange(len(errors)), families.offsets[1:-1])):
         used = sets[:, node] & (np.abs(terms) > _LEAST_TERM)
-        errors[own] = _holds(families, own, sets[used]) @ terms[used]
+        held_sets, holders = np.nonzero(_holds(families, own, sets[used]))
+        errors[own] = np.bincount(holders, terms[used][held_sets], len(own))
     return errors
 
 
@@ -217,6 +218,9 @@ def _spans(families: Families, rows: np.ndarray) -> np.ndarray:
 
 
 def _holds(families: Families, rows: np.ndarray, sets: np.ndarray) -> np.ndarray:
-    """Say, family by set, whether the set lies within the family and has its child."""
-    shared = _spans(families, rows).astype(np.float32) @ sets.T.astype(np.float32)
-    return (shared == sets.sum(axis=1)) & sets.T[families.children[rows]]
+    """Say, set by family, whether the set lies within the family and has its child."""
+    holders = _spans(families, rows).T.copy()
+    holds = sets.take(families.children[rows], axis=1)
+    for own, members in zip(holds, sets, strict=True):
+        own &= holders[members].all(axis=0)
+    return holds

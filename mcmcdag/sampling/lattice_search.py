@@ -66,12 +66,16 @@ def search_lattice(
     exits = _sets_around(ranked, seeds, rng)
     weighed = build_lattice(ranked, _union(known, exits))
     if _has_news(weighed, known):
-        annealer, last_news = _Annealer(problem, nodes, rng), 0
+        annealer, last_news, changed = _Annealer(problem, nodes, rng), 0, True
         # Chains that have jumped are no longer independent, so then the search cannot give up.
         for number in itertools.count() if len(known) else range(_MOST_ROUNDS):
             effort, before = _MOST_EFFORT if len(known) else min(2**number, _MOST_EFFORT), weighed
             sets = _union(_likeliest(before, _KEPT * effort), annealer.explore(before, effort))
-            weighed = _grown(ranked, build_lattice(ranked, sets), effort)
+            weighed = build_lattice(ranked, sets)
+            # After a quiet round, only a set that has just been found can have new neighbours.
+            likeliest = _likeliest(weighed, _EXPANDED * effort)
+            if changed or not np.isin(likeliest, before.lattice.sets).all():
+                weighed = _grown(ranked, weighed, effort)
             if number == _TRIAL_ROUND:
                 plan = plan_moves(problem, segment, GraphLaw(tilts, ranked, weighed.lattice), rng)
                 if plan.work > work:

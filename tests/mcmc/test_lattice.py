@@ -46,7 +46,7 @@ def test_a_scan_adds_the_sets_that_a_filter_finds(seed, spread):
         own = (cache.families.children == node) & (ranked.masks & ~allowed == 0)
         weights = cache.log_weights[own]
         log_sum, floor, _ = scan_sets(ranked, node, allowed, np.inf)
-        assert floor == pytest.approx(weights.max() - 10)
+        assert floor == pytest.approx(weights.max() - 15)
         assert log_sum == pytest.approx(logsumexp(weights[weights >= floor]), abs=1e-9)
 
 

@@ -16,8 +16,9 @@ from mcmcdag.jit import kernel, lowest_bit, unsigned
 from mcmcdag.mcmc.masks import WORDS, unfilled_words
 
 MOST_NODES = 63
-# A dense table has so many light sets that at a depth of 10, one graph in 60 has one not counted.
-_DEPTH = 13.0
+# Sets that lie this far below the heaviest one allowed, in log weight, are not counted. A dense
+# table has so many light sets that a depth of 10 would leave one graph in 60 without cover.
+_DEPTH = 15.0
 
 
 class RankedSets(NamedTuple):
@@ -37,8 +38,6 @@ class RankedSets(NamedTuple):
         By word: the log weight of its first set.
     masks, own_weights : numpy.ndarray
         By family row: the parents as a bit set, and the log weight.
-    depth : float
-        Sets that lie this far below the heaviest one allowed, in log weight, are not counted.
     """
 
     nodes: np.ndarray
@@ -50,7 +49,6 @@ class RankedSets(NamedTuple):
     leaders: np.ndarray
     masks: np.ndarray
     own_weights: np.ndarray
-    depth: float
 
 
 def rank_sets(families: Families, log_weights: np.ndarray, nodes: np.ndarray) -> RankedSets:
@@ -71,9 +69,7 @@ def rank_sets(families: Families, log_weights: np.ndarray, nodes: np.ndarray) ->
         held = members.ravel() & (1 << variable) != 0
         words[:-WORDS] = np.packbits(held, bitorder="little").view(np.int64)
     shares, leaders = np.exp(ranked - ranked[:, :1]), ranked[:, 0].copy()
-    return RankedSets(
-        nodes, starts, rows, ranked, shares, holders, leaders, masks, log_weights, _DEPTH
-    )
+    return RankedSets(nodes, starts, rows, ranked, shares, holders, leaders, masks, log_weights)
 
 
 @kernel(inline=True)
@@ -117,7 +113,7 @@ def scan_sets(sets: RankedSets, node: int, allowed: int, level: float) -> tuple[
                 if weight < floor or weight == -math.inf:
                     break
                 if row < 0:
-                    top, floor = weight, weight - sets.depth
+                    top, floor = weight, weight - _DEPTH
                     enough = math.exp(min(level - weight, 50.0))
                 total += math.exp(weight - top) if direct else scale * sets.shares[word, bit]
                 row = sets.rows[word, bit]
