@@ -1,25 +1,20 @@
 """What the chains need in order to draw a table's blanks along with the graph."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from mcmcdag.data.dataset import Dataset
-from mcmcdag.deadline import check_time
 from mcmcdag.imputation.coded_table import CodedTable
 from mcmcdag.imputation.coding import TABLE_SCORES, UNSEEN, Coder, choose_codings, for_chains
-from mcmcdag.imputation.model import Completion, RowModel, new_scratch, next_version, row_model
-from mcmcdag.imputation.scores import fill_scores
+from mcmcdag.imputation.model import Completion, RowModel, row_model
 from mcmcdag.models.counting import table_sizes
 from mcmcdag.models.scores.flexible import FlexibleScorer
 from mcmcdag.models.spec import ModelSpec
 
 # The scores that are those of the model under which blanks are drawn.
 EXACT_SCORES = (*TABLE_SCORES, "bge")
-# Families are scored a batch at a time, so that Ctrl-C is prompt.
-_BATCH_CELLS = 1 << 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +45,13 @@ class Augmentation:
         """Code a table that has its imputations. One without blanks to draw needs nothing."""
         if data.blank is None:
             return None
-        power = FlexibleScorer(next(data.completions()), spec).row_weight if data.forms else 1.0
         skipped = np.zeros(len(data.names), bool)
         if data.absent is not None:
             skipped |= data.absent.any(axis=1)
         if not data.blank[~skipped].any():
             return None
         exact, tables = spec.score in EXACT_SCORES, list(data.completions())
+        power = FlexibleScorer(tables[0], spec).row_weight if data.forms else 1.0
         # Tables know of no groups, and see interactions that the regression scores do not.
         tabled = exact or (bool(data.forms) and data.groups is None)
         chosen = choose_codings(data, spec.score, spec.standardize)
@@ -83,23 +78,9 @@ class Augmentation:
             rows = rows[cells > model.most_cells]
         baselines = scores.copy()
         if len(rows):
-            sums = sum(self.scores(children[rows], parents[rows]))
+            sums = sum(self.table.scores(self.imputations, children[rows], parents[rows]))
             baselines[rows] = sums / len(self.imputations)
         return baselines
-
-    def scores(self, children: np.ndarray, parents: np.ndarray) -> Iterator[np.ndarray]:
-        """Yield, for each imputation, what the table's model scores these families."""
-        model = self.table.model
-        scratch = new_scratch(model, parents.shape[1])
-        step = max(_BATCH_CELLS // model.row_weights.size, 1)
-        for fills in self.imputations:
-            completion, scores = self.table.completion(fills), np.empty(len(children))
-            next_version(scratch)
-            for start in range(0, len(children), step):
-                check_time("Preparing the chains")
-                part = slice(start, start + step)
-                fill_scores(model, completion, scratch, children[part], parents[part], scores[part])
-            yield scores
 
     def to_group(self) -> Any:
         """Return every field in an xarray dataset, for saving."""

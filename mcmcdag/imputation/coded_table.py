@@ -1,11 +1,17 @@
 """A coded table, whose completions differ only in one short row of numbers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from mcmcdag.imputation.model import LEVEL, Completion, RowModel
+from mcmcdag.deadline import check_time
+from mcmcdag.imputation.model import LEVEL, Completion, RowModel, new_scratch, next_version
+from mcmcdag.imputation.scores import fill_scores
+
+# Families are scored a batch at a time, so that Ctrl-C is prompt.
+_BATCH_CELLS = 1 << 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +33,35 @@ class CodedTable:
         completion.codes.put(codes, fills[: len(codes)].astype(np.int32))
         completion.values.put(values, fills[len(codes) :])
         return completion
+
+    def stacked(self, imputations: np.ndarray) -> "CodedTable":
+        """Return a table without blanks, whose counts and products are the means over these."""
+        model, holed = self.model, np.unique(self.model.blank_rows)
+        parts = [self.base]
+        parts += [Completion(*(own[:, holed] for own in self.completion(f))) for f in imputations]
+        shares = np.tile(model.row_weights[:, holed] / len(imputations), len(imputations))
+        weights = np.hstack([model.row_weights, shares])
+        weights[:, holed] = 0
+        no_blanks = {"blank_starts": 0 * model.blank_starts, "blank_rows": model.blank_rows[:0]}
+        return CodedTable(
+            model._replace(row_weights=np.ascontiguousarray(weights), **no_blanks),
+            Completion(*(np.ascontiguousarray(np.hstack(own)) for own in zip(*parts, strict=True))),
+        )
+
+    def scores(
+        self, imputations: np.ndarray, children: np.ndarray, parents: np.ndarray
+    ) -> Iterator[np.ndarray]:
+        """Yield, for each imputation, what the model scores these families."""
+        scratch = new_scratch(self.model, parents.shape[1])
+        step = max(_BATCH_CELLS // self.model.row_weights.size, 1)
+        for fills in imputations:
+            table, scores = self.completion(fills), np.empty(len(children))
+            next_version(scratch)
+            for start in range(0, len(children), step):
+                check_time("Preparing the chains")
+                part = slice(start, start + step)
+                fill_scores(self.model, table, scratch, children[part], parents[part], scores[part])
+            yield scores
 
     @cached_property
     def _places(self) -> tuple[np.ndarray, np.ndarray]:

@@ -22,6 +22,8 @@ from mcmcdag.cache.families import Families
 from mcmcdag.cache.pruning import find_cores
 from mcmcdag.deadline import OutOfTimeError, check_time
 from mcmcdag.imputation.augmentation import Augmentation
+from mcmcdag.imputation.gibbs import draw_blanks
+from mcmcdag.imputation.model import LEVEL, new_scratch
 from mcmcdag.imputation.redraw import measure_change, new_redraw
 from mcmcdag.mcmc.chain import new_chain, run_segment
 from mcmcdag.mcmc.joint import JointTarget
@@ -38,10 +40,15 @@ _MOST_CHANGED = 4
 # The changes that a round screens and measures, for each node. The cells read bound the latter.
 _SCREENED, _MEASURED, _MOST_CELLS = 60, 8, 2 * 10**7
 # A change whose score varies less than this between imputations is pooled well enough.
-_LEAST_SPREAD = 0.4
+# Once their noise is gone, what is left is a bias of up to half the variance.
+_LEAST_SPREAD, _LEAST_BIASED_SPREAD = 0.4, 1.0
 _FEWEST_IMPUTATIONS, _TRIPS = 3, 3
 # The variance of a measurement that went smoothly, and the least term that is worth adding.
 _LEAST_VARIANCE, _LEAST_TERM = 0.1, 0.05
+# Fresh imputations: how many, the power and sweeps between their graphs, and the most cells in all.
+_FRESH, _FRESH_POWER, _FRESH_SWEEPS, _MOST_FRESH_CELLS = 60, 0.6, 4, 4 * 10**6
+# Every table is counted over all of them, so there must be few nodes that have one.
+_MOST_TABLED = 6
 
 
 class _Changes(NamedTuple):
@@ -66,26 +73,72 @@ def _corrected(problem: Problem, blanks: JointTarget, augmentation: Augmentation
     families = problem.families
     generator = np.random.default_rng(problem.options.seed)
     heated = problem.options.heating * problem.log_weights
-    powers, errors = blanks.powers[families.children], np.zeros(len(heated))
     found = _Changes(np.empty((0, 2, len(problem.nodes)), np.int32), np.empty(0), np.empty(0))
     state = initial_state(problem)
+    powers = blanks.powers[families.children]
+    errors = noise = _imputation_noise(problem, augmentation, state, generator)
+    denoised = blanks._replace(baselines=blanks.baselines + noise)
+    least_spread = _LEAST_BIASED_SPREAD if noise.any() else _LEAST_SPREAD
     for power in _POWERS:
         flat = _target(problem, power * (heated + powers * errors))
         graphs, counts = _common_changes(problem, flat, state, found.graphs, generator)
-        graphs, calm = _doubtful(augmentation, blanks, families, graphs, counts)
+        graphs, calm = _doubtful(augmentation, blanks, families, graphs, counts, least_spread)
         if not len(graphs):
             break
-        latest = _measure(augmentation, blanks, families, graphs, generator)
+        latest = _measure(augmentation, denoised, families, graphs, generator)
         # Without these, a term would spill over into changes that were pooled well.
         right = _Changes(calm, np.zeros(len(calm)), np.full(len(calm), _LEAST_SPREAD**2))
         found = _Changes(*map(np.concatenate, zip(found, latest, right, strict=True)))
-        errors = _family_errors(families, found)
+        errors = noise + _family_errors(families, found)
     if not errors.any():
         return problem
     target = _target(problem, heated + powers * errors)
     return replace(
         problem, target=target, blanks=blanks._replace(baselines=blanks.baselines + errors)
     )
+
+
+def _imputation_noise(
+    problem: Problem, augmentation: Augmentation, state: RunState, generator: np.random.Generator
+) -> np.ndarray:
+    """Return what each family gains if many fresh imputations replace the few that were pooled."""
+    table, families = augmentation.table, problem.families
+    cells = len(np.unique(table.model.blank_rows)) * sum(map(len, table.base))
+    count = min(_FRESH, _MOST_FRESH_CELLS // cells)
+    tabled = (table.model.drawn_as == LEVEL).sum()
+    if count < 3 * len(augmentation.imputations) or tabled > _MOST_TABLED:
+        return np.zeros(len(families.children))
+    thin, stream = _FRESH_SWEEPS * problem.sweep, generator.bit_generator.random_raw(1)
+    graphs = _wander(problem, problem.target, state, _FRESH_POWER, count * thin, thin, generator)
+    completion = table.completion(augmentation.imputations[0])
+    scratch, fresh = new_scratch(table.model, families.parents.shape[1]), []
+    for graph in graphs:
+        check_time("Preparing the chains")
+        draw_blanks(table.model, completion, scratch, families.parents[graph], stream)
+        fresh.append(table.fills(completion))
+    many, few = (
+        next(table.stacked(own).scores(np.empty((1, 0)), families.children, families.parents))
+        for own in (np.array(fresh), augmentation.imputations)
+    )
+    return many - few
+
+
+def _wander(
+    problem: Problem,
+    target: Target,
+    state: RunState,
+    power: float,
+    steps: int,
+    thin: int,
+    generator: np.random.Generator,
+) -> np.ndarray:
+    """Return the graphs of a short chain from the optimum."""
+    segment = next_segment(problem, state, steps)
+    # Flat weights need no ladder, and the cheap moves of a hot rung will do.
+    segment = segment._replace(ladder=np.full(1, power), shares=segment.shares[[-1, -1]])
+    segment = segment._replace(thin=thin, cooling=0, swap_interval=problem.sweep)
+    chain = new_chain(problem.optimum[None], generator.bit_generator.random_raw(1))
+    return run_segment(target, chain, segment).graphs
 
 
 def _target(problem: Problem, weights: np.ndarray) -> Target:
@@ -121,12 +174,7 @@ def _common_changes(
     """
     nodes = len(problem.nodes)
     steps = min(_SWEEPS * problem.sweep, _MOST_NOTED_CELLS // nodes)
-    segment = next_segment(problem, state, steps)
-    # Flat weights need no ladder, and the cheap moves of a hot rung will do.
-    shares = segment.shares[[-1, -1]]
-    segment = segment._replace(thin=1, cooling=0, swap_interval=problem.sweep, shares=shares)
-    chain = new_chain(problem.optimum[None], generator.bit_generator.random_raw(1))
-    graphs = run_segment(target, chain, segment).graphs
+    graphs = _wander(problem, target, state, 1.0, steps, 1, generator)
     sizes = (graphs[1:] != graphs[:-1]).sum(axis=1)
     moved = np.flatnonzero((sizes > 0) & (sizes <= _MOST_CHANGED))
     codes = _family_codes(problem.families, generator)
@@ -149,19 +197,20 @@ def _doubtful(
     families: Families,
     graphs: np.ndarray,
     counts: np.ndarray,
+    least_spread: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Choose the changes that are worth measuring, and the commonest of those that need none."""
     owners, pairs = _changed(graphs)
     rows, places = np.unique(pairs.ravel(), return_inverse=True)
     children = families.children[rows]
     scores = blanks.powers[children] * np.array(
-        list(augmentation.scores(children, families.parents[rows]))
+        list(blanks.table.scores(augmentation.imputations, children, families.parents[rows]))
     )
     gains = np.diff(scores[:, places.reshape(-1, 2)])[..., 0]
     spreads = np.std([np.bincount(owners, own, len(graphs)) for own in gains], axis=0, ddof=1)
     order = np.argsort(-np.sqrt(counts) * spreads, kind="stable")
     most = min(_MEASURED * graphs.shape[2], _MOST_CELLS // blanks.table.base.codes.size + 1)
-    return graphs[order[spreads[order] > _LEAST_SPREAD][:most]], graphs[spreads <= _LEAST_SPREAD][
+    return graphs[order[spreads[order] > least_spread][:most]], graphs[spreads <= least_spread][
         :most
     ]
 
