@@ -15,7 +15,7 @@ from mcmcdag.mcmc.chain import MOVES, Chain
 from mcmcdag.mcmc.joint import JointState
 from mcmcdag.mcmc.lattice.orders import build_lattice
 from mcmcdag.mcmc.moves.lattice import GraphLaw, no_law
-from mcmcdag.sampling.lattice_trial import tilted_sets
+from mcmcdag.sampling.lattice_trial import ranked_sets
 from mcmcdag.sampling.options import Options
 from mcmcdag.sampling.problem import Problem
 from mcmcdag.sampling.run_state import RunState, Trace
@@ -46,11 +46,7 @@ _JOINT_AXES = {
     "joint_fills": ("chain", "fill"),
     "joint_stream": ("chain", "stream_word"),
 }
-_LAW_AXES = {
-    "lattice_nodes": ("lattice_node",),
-    "sets": ("lattice_set",),
-    "tilts": ("lattice_node", "lattice_parent"),
-}
+_LAW_AXES = {"lattice_nodes": ("lattice_node",), "sets": ("lattice_set",)}
 # Saved as rows of the cache, which do not depend on what pruning keeps.
 _GRAPHS = ("chain_families", "linked", "graphs", "joint_families")
 _REMEDY = "Repeat the original call, or give another checkpoint path."
@@ -111,8 +107,8 @@ class Checkpoint:
         arrays["chain_moves"] = counts
         law = no_law()
         if metadata["tries"]:
-            ranked = tilted_sets(problem, arrays["lattice_nodes"], arrays["tilts"])
-            law = GraphLaw(arrays["tilts"], ranked, build_lattice(ranked, arrays["sets"]).lattice)
+            ranked = ranked_sets(problem, arrays["lattice_nodes"])
+            law = GraphLaw(ranked, build_lattice(ranked, arrays["sets"]).lattice)
         for name in arrays.keys() & _GRAPHS:
             arrays[name] = np.searchsorted(problem.kept, arrays[name]).astype(np.int32)
         chains = zip(*(arrays[f"chain_{field}"] for field in Chain._fields), strict=True)
@@ -148,7 +144,6 @@ class Checkpoint:
             "partners": state.partners,
             "lattice_nodes": state.law.ranked.nodes,
             "sets": state.law.lattice.sets,
-            "tilts": state.law.tilts,
             "graphs": state.graphs[0],
             "jumps": state.jumps[0],
         }

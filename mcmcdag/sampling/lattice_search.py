@@ -17,7 +17,7 @@ from mcmcdag.mcmc.lattice.annealing import anneal
 from mcmcdag.mcmc.lattice.orders import WeighedLattice, build_lattice, draw_orders
 from mcmcdag.mcmc.lattice.sums import RankedSets, rank_sets
 from mcmcdag.mcmc.moves.lattice import GraphLaw, find_cover, new_paths
-from mcmcdag.sampling.lattice_trial import better_tilts, plan_moves, tilted_sets
+from mcmcdag.sampling.lattice_trial import plan_moves, ranked_sets
 from mcmcdag.sampling.problem import Problem
 
 logger = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ _FRESH_HEAT, _REHEAT, _NOTED = 5.0, (2.0, 6.0), 3
 # So many fresh orders must have ended within so many nats of the best. Or else the latter half of
 # the rounds, and at least so many, must have found no new mode.
 _HITS, _NEAR, _QUIET_ROUNDS = 50, 3.0, 8
-# A round has found a new mode if it so changes the log evidence, and adds a set this likely.
+# A round has found a new mode if it so changes the log total, and adds a set this likely.
 _CHANGE, _NEW_VISITS = 0.02, 0.005
 # After this round, a lattice whose moves would not pay is given up.
 _TRIAL_ROUND = 1
@@ -57,10 +57,9 @@ def search_lattice(
 
     Returns None if the moves would need more than `work`, or if there is no end of new modes.
     """
-    tilts = segment.law.tilts if segment.tries else np.zeros((len(nodes), len(nodes)))
-    ranked, known = tilted_sets(problem, nodes, tilts), segment.law.lattice.sets
+    ranked, known = ranked_sets(problem, nodes), segment.law.lattice.sets
     if len(nodes) <= FEW_NODES:
-        law = GraphLaw(tilts, ranked, build_lattice(ranked, np.arange(2 ** len(nodes))).lattice)
+        law = GraphLaw(ranked, build_lattice(ranked, np.arange(2 ** len(nodes))).lattice)
         return law, plan_moves(problem, segment, law, rng).tries
     seeds = [problem.optimum[None, nodes], *_seeds(segment, graphs.take(nodes, axis=2))]
     exits = _sets_around(ranked, seeds, rng)
@@ -77,13 +76,13 @@ def search_lattice(
             if changed or not np.isin(likeliest, before.lattice.sets).all():
                 weighed = _grown(ranked, weighed, effort)
             if number == _TRIAL_ROUND:
-                plan = plan_moves(problem, segment, GraphLaw(tilts, ranked, weighed.lattice), rng)
+                plan = plan_moves(problem, segment, GraphLaw(ranked, weighed.lattice), rng)
                 if plan.work > work:
                     logger.info("Lattice moves would not pay.")
                     return None
-            logger.debug("Round %d: log evidence %.2f.", number, weighed.log_evidence)
+            logger.debug("Round %d: log total %.2f.", number, weighed.log_total)
             # The estimate can fall too, as orders that were counted twice come to share sets.
-            changed = abs(weighed.log_evidence - before.log_evidence) > _CHANGE
+            changed = abs(weighed.log_total - before.log_total) > _CHANGE
             if changed and _has_news(weighed, before.lattice.sets):
                 last_news = number
             patience = 1 if annealer.hits >= _HITS else max(last_news, _QUIET_ROUNDS)
@@ -93,11 +92,9 @@ def search_lattice(
             logger.info("The search for a lattice keeps finding new modes, and is given up.")
             return None
         for effort in _WIDENING if plan.try_work < _CHEAP_TRY else ():
-            tilts = better_tilts(GraphLaw(tilts, ranked, weighed.lattice), rng)
-            ranked = tilted_sets(problem, nodes, tilts)
             weighed = _grown(ranked, weighed, effort)
         weighed = build_lattice(ranked, _union(_likeliest(weighed, _MOST_SETS), exits))
-    law = GraphLaw(tilts, ranked, weighed.lattice)
+    law = GraphLaw(ranked, weighed.lattice)
     tries = plan_moves(problem, segment, law, rng).tries
     logger.info("The lattice has %d sets, and a move makes %.1f tries.", len(weighed.visits), tries)
     return law, tries

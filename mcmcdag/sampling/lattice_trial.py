@@ -1,4 +1,4 @@
-"""Trying a law of graphs out: how to tilt it, and whether its moves are worth their work."""
+"""Trying a law of graphs out: whether its moves are worth their work."""
 
 from typing import NamedTuple
 
@@ -17,7 +17,6 @@ _PROPOSALS, _CHAINS, _SWEEPS = 400, 8, 16
 _PROPOSALS_A_CALL = 100
 # A lattice that chains soon wander out of misses most of the posterior.
 _LEAST_COVERED = 0.15
-_TILT_PROPOSALS, _RIDGE = 5000, 10.0
 # Tries get about as much work as the other moves, within these bounds on the jumps of a sweep.
 _FEWEST_JUMPS, _MOST_JUMPS = 1.5, 4.0
 # However dear the tries, they get at most so many times that work.
@@ -35,32 +34,9 @@ class Plan(NamedTuple):
     work: float
 
 
-def tilted_sets(problem: Problem, nodes: np.ndarray, tilts: np.ndarray) -> RankedSets:
-    """Rank the families of `nodes` by their weights in the target, with their edges' `tilts`."""
-    families, weights = problem.families, problem.target.log_weights()
-    for node, own in zip(nodes, tilts, strict=True):
-        # The extra place answers for the padding of a row.
-        by_parent = np.zeros(len(families.offsets))
-        by_parent[nodes] = own
-        rows = slice(*families.offsets[node : node + 2])
-        weights[rows] += by_parent[families.parents[rows]].sum(axis=1)
-    return rank_sets(families, weights, nodes)
-
-
-def better_tilts(law: GraphLaw, rng: np.random.Generator) -> np.ndarray:
-    """Regress the log cover of proposed graphs on their edges, and take that away."""
-    graphs, log_covers, _ = _propose(law, _TILT_PROPOSALS, rng)
-    edges = law.ranked.masks[graphs][..., None] & (1 << np.arange(len(law.tilts))) != 0
-    varied = edges.any(axis=0) & ~edges.all(axis=0)
-    design = edges[:, varied].astype(np.float32)
-    # Counts are exact in any order of summing, so the number of threads cannot change them.
-    counts = design.sum(axis=0, dtype=float)
-    products = design.T @ design - np.outer(counts, counts) / len(design)
-    tilts = law.tilts.copy()
-    tilts[varied] -= np.linalg.solve(
-        products + _RIDGE * np.eye(len(counts)), (log_covers - log_covers.mean()) @ design
-    ).round(3)
-    return tilts
+def ranked_sets(problem: Problem, nodes: np.ndarray) -> RankedSets:
+    """Rank the families of `nodes` by their weights in the target."""
+    return rank_sets(problem.families, problem.target.log_weights(), nodes)
 
 
 def ladder_work(problem: Problem, rungs: int, sweeps: float) -> float:
@@ -95,7 +71,7 @@ def plan_moves(problem: Problem, segment: Segment, law: GraphLaw, rng: np.random
     acceptance = np.minimum(weights[:, None], weights).mean() / weights.mean()
     covered = _covered_share(problem, segment, law, graphs[:_CHAINS], rng)
     rung_work, moves = ladder_work(problem, 1, 1), problem.sweep * problem.options.moves["lattice"]
-    try_work = _try_work(len(law.tilts), arcs.mean())
+    try_work = _try_work(len(law.ranked.nodes), arcs.mean())
     a_jump = 1 / max(acceptance * covered, 1e-9)
     wanted = np.clip(rung_work / try_work, _FEWEST_JUMPS * a_jump, _MOST_JUMPS * a_jump)
     tries = min(wanted, _MOST_WORK * rung_work / try_work)
@@ -121,7 +97,7 @@ def _covered_share(
 
 def _propose(law: GraphLaw, count: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     """Return graphs, their log covers, and the arcs tried for each."""
-    drawn = np.empty((count, len(law.tilts)), np.int32), np.empty(count), np.empty(count)
+    drawn = np.empty((count, len(law.ranked.nodes)), np.int32), np.empty(count), np.empty(count)
     paths, stream = new_paths(law), rng.bit_generator.random_raw(1)
     for first in range(0, count, _PROPOSALS_A_CALL):
         check_time()

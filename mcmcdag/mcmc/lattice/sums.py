@@ -19,6 +19,8 @@ MOST_NODES = 63
 # Sets that lie this far below the heaviest one allowed, in log weight, are not counted. A dense
 # table has so many light sets that a depth of 10 would leave one graph in 60 without cover.
 _DEPTH = 15.0
+# What an order counts for, each time that a node lacks the one just before it as a parent.
+UNLINKED = 0.25
 
 
 class RankedSets(NamedTuple):
@@ -28,8 +30,8 @@ class RankedSets(NamedTuple):
     ----------
     nodes, starts : numpy.ndarray
         Each node's number in the whole graph, and its first word.
-    rows, log_weights : numpy.ndarray
-        Word by bit: the family's row, and its log weight.
+    rows, members, log_weights : numpy.ndarray
+        Word by bit: the family's row, its parents as a bit set, and its log weight.
     shares : numpy.ndarray
         Word by bit: its weight, as a share of the first in the word.
     holders : numpy.ndarray
@@ -43,6 +45,7 @@ class RankedSets(NamedTuple):
     nodes: np.ndarray
     starts: np.ndarray
     rows: np.ndarray
+    members: np.ndarray
     log_weights: np.ndarray
     shares: np.ndarray
     holders: np.ndarray
@@ -69,7 +72,9 @@ def rank_sets(families: Families, log_weights: np.ndarray, nodes: np.ndarray) ->
         held = members.ravel() & (1 << variable) != 0
         words[:-WORDS] = np.packbits(held, bitorder="little").view(np.int64)
     shares, leaders = np.exp(ranked - ranked[:, :1]), ranked[:, 0].copy()
-    return RankedSets(nodes, starts, rows, ranked, shares, holders, leaders, masks, log_weights)
+    return RankedSets(
+        nodes, starts, rows, members, ranked, shares, holders, leaders, masks, log_weights
+    )
 
 
 @kernel(inline=True)
@@ -89,8 +94,18 @@ def sets_without(sets: RankedSets, word: int, banned: int) -> int:
 
 
 @kernel(allocates=False)
-def scan_sets(sets: RankedSets, node: int, allowed: int, level: float) -> tuple[float, float, int]:
+def scan_sets(
+    sets: RankedSets,
+    node: int,
+    allowed: int,
+    last_nodes: np.ndarray,
+    last_chances: np.ndarray,
+    level: float,
+) -> tuple[float, float, int]:
     """Add up the weights of the node's sets within `allowed`, until the log sum passes `level`.
+
+    The node just before is one of `last_nodes`, with `last_chances`. A set's weight is multiplied
+    by `UNLINKED` if it lacks that node, and so here by the mean of that factor.
 
     Returns the log sum, the least log weight that counts, and the row of the last set added.
     """
@@ -115,7 +130,11 @@ def scan_sets(sets: RankedSets, node: int, allowed: int, level: float) -> tuple[
                 if row < 0:
                     top, floor = weight, weight - _DEPTH
                     enough = math.exp(min(level - weight, 50.0))
-                total += math.exp(weight - top) if direct else scale * sets.shares[word, bit]
+                members, linked = sets.members[word, bit], 0.0
+                for last in range(len(last_nodes)):
+                    linked += last_chances[last] * (members >> last_nodes[last] & 1)
+                share = math.exp(weight - top) if direct else scale * sets.shares[word, bit]
+                total += share * (UNLINKED + (1 - UNLINKED) * linked)
                 row = sets.rows[word, bit]
                 if total > enough:
                     return level, floor, row

@@ -1,11 +1,11 @@
 """Lattice moves: a whole new graph, proposed without regard to the present one.
 
-Draw an order from `mcmcdag.mcmc.lattice.orders`, and give each node parents among those before it.
+Go down through `mcmcdag.mcmc.lattice.orders`, and draw in turn the last node left and its parents.
 Along an order, the normalisers of these draws cancel against the chances of the arcs. That leaves
-the graph's weight, times its edges' tilts, times the arcs' shares. So a graph is proposed in
-proportion to its weight times its *cover*: the rest of that product, summed over the orders that
-could have led to it. The ratio is the old graph's cover over the new one's. A graph without cover
-stays as it is.
+the graph's weight, times `UNLINKED` for each node that lacks the one just before it as a parent. So
+a graph is proposed in proportion to its weight times its *cover*: that factor, summed over the
+orders that could have led to it. The ratio is the old graph's cover over the new one's. A graph
+without cover stays as it is.
 
 A lattice may span only some of the nodes. The others then keep their parents, and the outcome of a
 step is refused if it closes a cycle through them.
@@ -18,22 +18,20 @@ import numpy as np
 
 from mcmcdag.cache.families import Families
 from mcmcdag.jit import kernel, lowest_bit, unsigned
-from mcmcdag.mcmc.lattice.orders import Lattice, no_lattice
-from mcmcdag.mcmc.lattice.sums import RankedSets, rank_sets, scan_sets
+from mcmcdag.mcmc.lattice.orders import Lattice, no_lattice, scan_arc
+from mcmcdag.mcmc.lattice.sums import UNLINKED, RankedSets, rank_sets
 from mcmcdag.mcmc.moves.redraw import toggle_families
 from mcmcdag.mcmc.state import Graph, Proposal, Reach, reach_descendants, toggle_family
 from mcmcdag.mcmc.sums import avoids
 from mcmcdag.streams import accepts, uniform
 
+# The last node is followed by none, so it is never discounted.
+_EVERY_NODE = np.int64(-1)
+
 
 class GraphLaw(NamedTuple):
-    """The law that graphs are proposed from.
+    """The law that graphs are proposed from."""
 
-    A graph with few edges fits many orders, and would be proposed too often. `tilts`, child by
-    parent, makes up for that: it is added to the log weights that `ranked` and `lattice` hold.
-    """
-
-    tilts: np.ndarray
     ranked: RankedSets
     lattice: Lattice
 
@@ -45,80 +43,120 @@ class Paths(NamedTuple):
     ----------
     families, children : numpy.ndarray
         By node of the lattice: the family in question, and the children as a bit set.
-    covers : numpy.ndarray
-        By set of the lattice: the sum over the paths that lead down to it. Zero between sums.
     queue : numpy.ndarray
         The sets reached, larger ones first.
+    latest : numpy.ndarray
+        By set: the last arrival at it, counted from 1. Zero between sums.
+    earlier, parents, covers : numpy.ndarray
+        By arrival along an arc: the one before it at the same set, the parents of the arc's node,
+        and the sum over the paths that lead down through the arc.
     """
 
     families: np.ndarray
     children: np.ndarray
-    covers: np.ndarray
     queue: np.ndarray
+    latest: np.ndarray
+    earlier: np.ndarray
+    parents: np.ndarray
+    covers: np.ndarray
 
 
 def no_law() -> GraphLaw:
     """Return the law of a run that makes no lattice moves."""
     one_node = Families(np.arange(2), np.full((1, 1), -1, np.int16))
-    return GraphLaw(np.zeros((1, 1)), rank_sets(one_node, np.zeros(1), np.arange(1)), no_lattice())
+    return GraphLaw(rank_sets(one_node, np.zeros(1), np.arange(1)), no_lattice())
 
 
 def new_paths(law: GraphLaw) -> Paths:
     """Allocate what a move works in."""
-    nodes, sets = len(law.tilts), len(law.lattice.sets)
+    nodes, sets, arrivals = len(law.ranked.nodes), len(law.lattice.sets), len(law.lattice.nodes) + 2
     by_node = np.empty(nodes, np.int32), np.empty(nodes, np.int64)
-    return Paths(*by_node, np.zeros(sets), np.empty(sets, np.int32))
+    by_arrival = np.empty(arrivals, np.int32), np.empty(arrivals, np.int64), np.empty(arrivals)
+    return Paths(*by_node, np.empty(sets, np.int32), np.zeros(sets, np.int32), *by_arrival)
+
+
+@kernel(inline=True)
+def _factor(parents: int, before: int) -> float:
+    """Return what a node with these `parents` counts for, if it comes just after `before`."""
+    return UNLINKED + (1 - UNLINKED) * (parents >> before & 1)
 
 
 @kernel(allocates=False)
 def propose_graph(law: GraphLaw, families: np.ndarray, stream: np.ndarray) -> None:
     """Draw a graph into `families`."""
-    lattice = law.lattice
-    place = len(lattice.sets) - 1
+    ranked, lattice = law
+    place, parents = len(lattice.sets) - 1, _EVERY_NODE
     while place:
-        level, drawn = uniform(stream), -1
-        for arc in range(lattice.starts[place], lattice.starts[place + 1]):
+        arcs, total = range(lattice.starts[place], lattice.starts[place + 1]), 0.0
+        for arc in arcs:
+            total += lattice.chances[arc] * _factor(parents, lattice.nodes[arc])
+        level, drawn = uniform(stream) * total, -1
+        for arc in arcs:
             if level >= 0 and lattice.chances[arc] > 0:
-                drawn, level = arc, level - lattice.chances[arc]
-        node, place = np.int64(lattice.nodes[drawn]), int(lattice.rests[drawn])
+                drawn = arc
+                level -= lattice.chances[arc] * _factor(parents, lattice.nodes[arc])
         level = lattice.log_sums[drawn] + math.log(uniform(stream))
-        families[node] = scan_sets(law.ranked, node, lattice.sets[place], level)[2]
+        families[lattice.nodes[drawn]] = family = scan_arc(ranked, lattice, drawn, level)[2]
+        place, parents = int(lattice.rests[drawn]), ranked.masks[family]
+
+
+@kernel(inline=True)
+def _cover_above(paths: Paths, place: int, node: int) -> float:
+    """Sum over the paths that lead down to a set, for the `node` that would be taken from it."""
+    cover, arrival = 0.0, unsigned(paths.latest[unsigned(place)])
+    while arrival:
+        cover += paths.covers[arrival] * _factor(paths.parents[arrival], node)
+        arrival = unsigned(paths.earlier[arrival])
+    return cover
 
 
 @kernel(allocates=False)
 def find_cover(law: GraphLaw, families: np.ndarray, paths: Paths) -> tuple[float, int]:
     """Return the log of a graph's cover, and the number of arcs that were tried for it."""
-    (tilts, ranked, lattice), (_, children, covers, queue) = law, paths
-    tilt, arcs = 0.0, 0
+    (ranked, lattice), (_, children, queue, latest, earlier, parents, covers) = law, paths
     for node in range(len(families)):
         children[node] = 0
     for node in range(len(families)):
-        parents = ranked.masks[families[node]]
-        while parents:
-            children[lowest_bit(parents)] |= 1 << node
-            tilt += tilts[node, lowest_bit(parents)]
-            parents &= parents - 1
-    queue[0], covers[-1], done, reached = len(covers) - 1, 1.0, 0, 1
+        members = ranked.masks[families[node]]
+        while members:
+            children[lowest_bit(members)] |= 1 << node
+            members &= members - 1
+    queue[0], latest[-1], earlier[1], parents[1], covers[1] = (
+        len(latest) - 1,
+        1,
+        0,
+        _EVERY_NODE,
+        1.0,
+    )
+    done, reached, arrivals, arcs = 0, 1, 1, 0
     while done < reached:
-        place = unsigned(queue[done])
-        members, cover = lattice.sets[place], covers[place]
-        first, stop = lattice.starts[place], lattice.starts[queue[done] + 1]
+        place = queue[done]
+        members, first, stop = lattice.sets[place], lattice.starts[place], lattice.starts[place + 1]
         arcs += stop - first
         for each in range(first, stop):
             arc = unsigned(each)
-            node = unsigned(lattice.nodes[arc])
-            if children[node] & members or ranked.own_weights[families[node]] < lattice.floors[arc]:
+            node = np.int64(lattice.nodes[arc])
+            family = unsigned(families[unsigned(node)])
+            if (
+                children[unsigned(node)] & members
+                or ranked.own_weights[family] < lattice.floors[arc]
+            ):
                 continue
-            rest = unsigned(lattice.rests[arc])
-            if covers[rest] == 0:
+            rest, arrivals = unsigned(lattice.rests[arc]), arrivals + 1
+            if latest[rest] == 0:
                 queue[unsigned(reached)] = rest
                 reached += 1
-            covers[rest] += cover * lattice.shares[arc]
+            covers[arrivals], parents[arrivals] = (
+                _cover_above(paths, place, node),
+                ranked.masks[family],
+            )
+            earlier[arrivals], latest[rest] = latest[rest], arrivals
         done += 1
-    log_cover = tilt + math.log(covers[0]) if covers[0] else -math.inf
+    # The first node has no parents, so it counts as unlinked whichever node is named.
+    cover = _cover_above(paths, np.int64(0), np.int64(0))
     for done in range(reached):
-        covers[unsigned(queue[done])] = 0.0
-    return log_cover, arcs
+        latest[unsigned(queue[done])] = 0
+    return math.log(cover) if cover else -math.inf, arcs
 
 
 @kernel(allocates=False)
