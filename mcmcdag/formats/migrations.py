@@ -5,7 +5,7 @@ from typing import Any
 
 from mcmcdag.errors import InputError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 def has_digest(version: int) -> bool:
@@ -73,4 +73,10 @@ def _from_version_2(kind: str, metadata: dict[str, Any]) -> None:
         metadata |= {"tries": 0.0, "searches": 0, "aimed": False}
 
 
-_STEPS = {1: _from_version_1, 2: _from_version_2}
+def _from_version_3(kind: str, metadata: dict[str, Any]) -> None:
+    if kind == "checkpoint":
+        # A lattice keeps its sets. Its "tilts" only adjusted the proposal, and go unread.
+        metadata["confined_steps"] = 0
+
+
+_STEPS = {1: _from_version_1, 2: _from_version_2, 3: _from_version_3}

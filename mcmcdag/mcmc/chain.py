@@ -13,7 +13,7 @@ from mcmcdag.jit import kernel
 from mcmcdag.linking import NO_LINK, call_linked, link
 from mcmcdag.mcmc.moves.block import Links, plan_block
 from mcmcdag.mcmc.moves.covered import reverse_covered
-from mcmcdag.mcmc.moves.lattice import GraphLaw, Paths, new_paths, try_lattice
+from mcmcdag.mcmc.moves.lattice import UNCOVERED, GraphLaw, Paths, new_paths, try_lattice
 from mcmcdag.mcmc.moves.mbr import plan_mbr
 from mcmcdag.mcmc.moves.mc3 import MEMO_SLOTS, Memo, try_mc3
 from mcmcdag.mcmc.moves.redraw import FORWARD, redraw
@@ -69,12 +69,15 @@ class Segment(NamedTuple):
         The rungs' powers.
     shares : numpy.ndarray
         The cumulative probabilities of `MOVES`: a row for the first rung, and one for the rest.
+        Lattice moves take their share at even intervals, which halves the variance of their yield.
     links : Links
         What blocks grow along.
     max_reorder : int
         The most nodes in a reorder move, from `USUAL_MAX_REORDER` to `LANES`.
     law, tries : GraphLaw, float
         What lattice moves draw from, and the graphs that each proposes on average.
+    confined_steps : int
+        The REV steps that such a move makes instead, among the graphs that it cannot propose.
     """
 
     start: int
@@ -90,6 +93,7 @@ class Segment(NamedTuple):
     max_reorder: int
     law: GraphLaw
     tries: float
+    confined_steps: int
 
 
 class SegmentResult(NamedTuple):
@@ -154,7 +158,9 @@ def open_segment(target: Target, chain: Chain, segment: Segment) -> tuple[Worksp
     )
     if segment.tries:
         graph = Graph(chain.families[0], workspace.children[0], workspace.edges[0])
-        arguments = _lattice_arguments(target, segment, workspace, graph, chain.stream)
+        arguments = _lattice_arguments(
+            target, segment, workspace, graph, segment.tries, chain.stream
+        )
         workspace = workspace._replace(try_lattice=link(try_lattice, *arguments))
     noted = segment.stop // segment.thin - segment.start // segment.thin
     result = SegmentResult(chain, np.empty((noted, nodes), np.int32), np.empty(noted, np.int8))
@@ -180,10 +186,31 @@ def power_at(step: int, interval: int, cooling: int, initial_power: float, final
 
 @kernel(inline=True)
 def _lattice_arguments(
-    target: Target, segment: Segment, workspace: Workspace, graph: Graph, stream: np.ndarray
+    target: Target,
+    segment: Segment,
+    workspace: Workspace,
+    graph: Graph,
+    tries: float,
+    stream: np.ndarray,
 ) -> tuple[Any, ...]:
     proposal, paths, reach = workspace.proposal, workspace.paths, workspace.reach
-    return segment.law, segment.tries, graph, target.parents, proposal, paths, reach, stream
+    return segment.law, tries, graph, target.parents, proposal, paths, reach, stream
+
+
+@kernel(inline=True)
+def _is_due(step: int, share: float) -> bool:
+    """Pick out a `share` of the steps, evenly spaced."""
+    return int((step + 1) * share) > int(step * share)
+
+
+@kernel(inline=True)
+def _exchange_families(graph: Graph, parents: np.ndarray, proposal: Proposal, size: int) -> None:
+    """Give `graph` the first `size` families of `proposal`, which gets the old ones."""
+    for turn in range(size):
+        node = proposal.order[FORWARD, turn]
+        old = graph.families[node]
+        set_family(graph, parents, node, proposal.families[node])
+        proposal.families[node] = old
 
 
 @kernel(merged=True)
@@ -193,21 +220,27 @@ def _take_steps(
     workspace: Workspace,
     chain: Chain,
     rung: int,
+    start: int,
     steps: int,
     power: float,
 ) -> None:
     graph = Graph(chain.families[rung], workspace.children[rung], workspace.edges[rung])
     proposal, stream, shares = workspace.proposal, chain.stream, segment.shares[min(rung, 1)]
-    for _ in range(steps):
-        chance, turned = uniform(stream), False
-        if chance < shares[MC3]:
-            move = MC3
-            size = try_mc3(target, graph, proposal, power, workspace.reach, workspace.memo, stream)
-        elif chance >= shares[COVERED]:
+    step, stop, confined, changed = start, start + steps, 0, False
+    while step < stop:
+        # The chances of REV begin where those of MC3 end.
+        chance = shares[MC3] if confined else uniform(stream) * shares[COVERED]
+        turned = False
+        if not confined and _is_due(step, 1 - shares[COVERED]):
             move, size = LATTICE, 0
             if segment.tries:
-                arguments = _lattice_arguments(target, segment, workspace, graph, stream)
+                arguments = _lattice_arguments(
+                    target, segment, workspace, graph, segment.tries, stream
+                )
                 size = call_linked(workspace.try_lattice, arguments)
+        elif chance < shares[MC3]:
+            move = MC3
+            size = try_mc3(target, graph, proposal, power, workspace.reach, workspace.memo, stream)
         elif chance >= shares[REORDER]:
             move, size, turned = COVERED, 0, reverse_covered(target, graph, power, stream)
         else:
@@ -253,14 +286,23 @@ def _take_steps(
                 )
             if not accepts(stream, log_ratio):
                 size = 0
-        for turn in range(size):
-            node = proposal.order[FORWARD, turn]
-            set_family(graph, target.parents, node, proposal.families[node])
-        if rung == 0:
-            chain.moves[0, move] += 1
-            if size or turned:
-                chain.moves[1, move] += 1
-                chain.jump[0] = move
+        _exchange_families(graph, target.parents, proposal, size)
+        if confined:
+            move, confined = LATTICE, confined - 1
+            arguments = _lattice_arguments(target, segment, workspace, graph, 0.0, stream)
+            if size and call_linked(workspace.try_lattice, arguments) != UNCOVERED:
+                _exchange_families(graph, target.parents, proposal, size)
+                size = 0
+        elif size == UNCOVERED:
+            confined = segment.confined_steps
+        changed |= size > 0 or turned
+        if not confined:
+            if rung == 0:
+                chain.moves[0, move] += 1
+                if changed:
+                    chain.moves[1, move] += 1
+                    chain.jump[0] = move
+            step, changed = step + 1, False
 
 
 @kernel(allocates=False)
@@ -297,6 +339,7 @@ def advance(target: Target, segment: Segment, workspace: Workspace, result: Segm
                 workspace,
                 chain,
                 rung,
+                step,
                 segment.hot_steps if rung else steps,
                 power,
             )

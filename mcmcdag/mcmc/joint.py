@@ -288,6 +288,7 @@ def _advance_unnoted(
         segment.max_reorder,
         segment.law,
         segment.tries,
+        segment.confined_steps,
     )
     call_linked(linked, (target, part, workspace, result))
 

@@ -24,7 +24,7 @@ from mcmcdag.sampling.run_state import RunState, Trace
 _COUNTERS = {
     name: name
     for name in ("stage", "step", "stop", "thin", "burn_in", "rounds", "tries", "searches")
-} | {"restart_after": "patience", "max_reorder": "largest"}
+} | {"confined_steps": "confined_steps", "restart_after": "patience", "max_reorder": "largest"}
 _AXES = {
     "chain_families": ("chain", "rung", "node"),
     "chain_stream": ("chain", "stream_word"),

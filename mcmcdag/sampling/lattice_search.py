@@ -17,7 +17,7 @@ from mcmcdag.mcmc.lattice.annealing import anneal
 from mcmcdag.mcmc.lattice.orders import WeighedLattice, build_lattice, draw_orders
 from mcmcdag.mcmc.lattice.sums import RankedSets, rank_sets
 from mcmcdag.mcmc.moves.lattice import GraphLaw, find_cover, new_paths
-from mcmcdag.sampling.lattice_trial import plan_moves, ranked_sets
+from mcmcdag.sampling.lattice_trial import Plan, plan_moves, ranked_sets
 from mcmcdag.sampling.problem import Problem
 
 logger = logging.getLogger(__name__)
@@ -52,15 +52,15 @@ def search_lattice(
     graphs: np.ndarray,
     work: float,
     rng: np.random.Generator,
-) -> tuple[GraphLaw, float] | None:
-    """Build on the law of `segment` and on the chains' `graphs`. Also return the tries of a move.
+) -> tuple[GraphLaw, Plan] | None:
+    """Build on the law of `segment` and on the chains' `graphs`. Also return how moves would fare.
 
     Returns None if the moves would need more than `work`, or if there is no end of new modes.
     """
     ranked, known = ranked_sets(problem, nodes), segment.law.lattice.sets
     if len(nodes) <= FEW_NODES:
         law = GraphLaw(ranked, build_lattice(ranked, np.arange(2 ** len(nodes))).lattice)
-        return law, plan_moves(problem, segment, law, rng).tries
+        return law, plan_moves(problem, segment, law, rng)
     seeds = [problem.optimum[None, nodes], *_seeds(segment, graphs.take(nodes, axis=2))]
     exits = _sets_around(ranked, seeds, rng)
     weighed = build_lattice(ranked, _union(known, exits))
@@ -95,9 +95,11 @@ def search_lattice(
             weighed = _grown(ranked, weighed, effort)
         weighed = build_lattice(ranked, _union(_likeliest(weighed, _MOST_SETS), exits))
     law = GraphLaw(ranked, weighed.lattice)
-    tries = plan_moves(problem, segment, law, rng).tries
-    logger.info("The lattice has %d sets, and a move makes %.1f tries.", len(weighed.visits), tries)
-    return law, tries
+    plan = plan_moves(problem, segment, law, rng)
+    logger.info(
+        "The lattice has %d sets, and a move makes %.1f tries.", len(weighed.visits), plan.tries
+    )
+    return law, plan
 
 
 def _seeds(segment: Segment, graphs: np.ndarray) -> list[np.ndarray]:

@@ -18,18 +18,30 @@ _PROPOSALS_A_CALL = 100
 # A lattice that chains soon wander out of misses most of the posterior.
 _LEAST_COVERED = 0.15
 # Tries get about as much work as the other moves, within these bounds on the jumps of a sweep.
-_FEWEST_JUMPS, _MOST_JUMPS = 1.5, 4.0
+_FEWEST_JUMPS, _MOST_JUMPS = 1.5, 3.0
 # However dear the tries, they get at most so many times that work.
 _MOST_WORK = 12
+# The confined steps of a mean move. Lesser modes leave some graphs without cover, though unseen.
+_MEAN_CONFINED, _UNSEEN_SHARE = 60, 0.015
+_MOST_LOOKED_AT = 50
 # Work is reckoned, not timed, so that a seed settles the run. The unit is about a microsecond.
 _STEP_WORK, _FAMILY_WORK, _NODE_WORK, _ARC_WORK = 0.6, 0.002, 0.4, 0.006
 _SEARCH_WORK, _USUAL_TRIES, _MOST_ARCS = 3e5, 10, 100_000
 
 
 class Plan(NamedTuple):
-    """The mean tries of a lattice move, the work of one, and that of a chain relying on them."""
+    """How lattice moves would fare.
+
+    Attributes
+    ----------
+    tries, covered : float
+        The mean tries of a move, and the share of graphs that it can start from.
+    try_work, work : float
+        The work of one try, and that of a chain which relies on them.
+    """
 
     tries: float
+    covered: float
     try_work: float
     work: float
 
@@ -69,7 +81,7 @@ def plan_moves(problem: Problem, segment: Segment, law: GraphLaw, rng: np.random
     graphs, log_covers, arcs = _propose(law, _PROPOSALS, rng)
     weights = np.exp(log_covers.min() - log_covers)
     acceptance = np.minimum(weights[:, None], weights).mean() / weights.mean()
-    covered = _covered_share(problem, segment, law, graphs[:_CHAINS], rng)
+    covered = _share_still_covered(problem, segment, law, graphs[:_CHAINS], rng)
     rung_work, moves = ladder_work(problem, 1, 1), problem.sweep * problem.options.moves["lattice"]
     try_work = _try_work(len(law.ranked.nodes), arcs.mean())
     a_jump = 1 / max(acceptance * covered, 1e-9)
@@ -77,22 +89,34 @@ def plan_moves(problem: Problem, segment: Segment, law: GraphLaw, rng: np.random
     tries = min(wanted, _MOST_WORK * rung_work / try_work)
     sweeps = FEWEST_SWEEPS * max(_FEWEST_JUMPS * a_jump / tries, 1)
     work = sweeps * (rung_work + tries * try_work) if covered >= _LEAST_COVERED else np.inf
-    return Plan(float(tries / moves), try_work, work)
+    return Plan(float(tries / moves), covered, try_work, work)
 
 
-def _covered_share(
+def confined_steps(problem: Problem, covered: float) -> int:
+    """Return the steps that a move makes without cover, if this share of graphs has some."""
+    return round(_MEAN_CONFINED / (1 - covered + _UNSEEN_SHARE)) * ("rev" in problem.options.moves)
+
+
+def covered_shares(law: GraphLaw, graphs: np.ndarray) -> np.ndarray:
+    """Return the share of each chain's `graphs` that a lattice move could propose."""
+    paths = new_paths(law)
+    graphs = graphs[:, :: graphs.shape[1] // _MOST_LOOKED_AT + 1].take(law.ranked.nodes, axis=2)
+    covers = [[find_cover(law, graph, paths)[0] for graph in own] for own in graphs]
+    return np.isfinite(covers).mean(axis=1)
+
+
+def _share_still_covered(
     problem: Problem, segment: Segment, law: GraphLaw, starts: np.ndarray, rng: np.random.Generator
 ) -> float:
-    stop, paths, covered = _SWEEPS * problem.sweep, new_paths(law), []
+    stop, graphs = _SWEEPS * problem.sweep, []
     segment = segment._replace(start=0, stop=stop, thin=problem.sweep, cooling=0, tries=0.0)
     nodes = law.ranked.nodes
     for start in starts:
         # No edge of this graph leads from the lattice's nodes to the others, so there is no cycle.
         chain = new_chain(problem.sparsest[None], rng.bit_generator.random_raw(1))
         chain.families[0, nodes] = start
-        graphs = run_segment(problem.target, chain, segment).graphs[_SWEEPS // 2 :].take(nodes, 1)
-        covered += [find_cover(law, graph, paths)[0] > -np.inf for graph in graphs]
-    return float(np.mean(covered))
+        graphs.append(run_segment(problem.target, chain, segment).graphs[_SWEEPS // 2 :])
+    return float(covered_shares(law, np.array(graphs)).mean())
 
 
 def _propose(law: GraphLaw, count: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:

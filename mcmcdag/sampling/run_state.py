@@ -47,8 +47,10 @@ class RunState:
         The graphs whose edges blocks grow along.
     focus, partners : numpy.ndarray
         For blocks that aim at slow nodes: how often they begin at each, and what they grow to.
-    law, tries, searches : GraphLaw, float, int
-        What lattice moves draw from, the graphs that each proposes, and the searches made for it.
+    law, tries, confined_steps : GraphLaw, float, int
+        What lattice moves draw from, and how much each does, as in `Segment`.
+    searches : int
+        The searches that have been made for a lattice.
     graphs, jumps : tuple of numpy.ndarray
         What was noted in this stage, in pieces that are each chain by draw.
     trace : Trace
@@ -72,6 +74,7 @@ class RunState:
     partners: np.ndarray
     law: GraphLaw
     tries: float
+    confined_steps: int
     searches: int
     graphs: tuple[np.ndarray, ...]
     jumps: tuple[np.ndarray, ...]

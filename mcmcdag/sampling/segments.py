@@ -11,8 +11,8 @@ from mcmcdag.sampling.stopping import FEWEST_SWEEPS
 
 # The cool-down begins at the power where a node's log weight still varies by this much.
 _COOLING_RANGE = 30.0
-# By how much a slow run raises the weight of a move.
-_REV_FACTOR, _REORDER_FACTOR = 12, 4
+# By how much a slow run without a lattice raises the weight of reorder moves.
+_REORDER_FACTOR = 4
 
 
 def next_segment(problem: Problem, state: RunState, steps: int) -> Segment:
@@ -36,22 +36,16 @@ def next_segment(problem: Problem, state: RunState, steps: int) -> Segment:
         max_reorder=state.max_reorder,
         law=state.law,
         tries=state.tries,
+        confined_steps=state.confined_steps if len(state.ladder) == 1 else 0,
     )
 
 
 def _shares(problem: Problem, state: RunState) -> np.ndarray:
     """After a restart, shift the default mix toward the move that helps most for its cost."""
     options, moves = problem.options, dict(problem.options.moves)
-    if (
-        options.has_default_moves
-        and len(problem.nodes) > FEW_NODES
-        and has_restarted(problem, state)
-    ):
-        if not state.tries:
-            moves["reorder"] *= _REORDER_FACTOR
-        elif len(state.ladder) == 1:
-            # Jumps then come less often. What is slow is the way back from a mode that they lack.
-            moves["rev"] *= _REV_FACTOR
+    slow = has_restarted(problem, state) and not state.tries
+    if slow and options.has_default_moves and len(problem.nodes) > FEW_NODES:
+        moves["reorder"] *= _REORDER_FACTOR
     return _cumulative_shares(moves)
 
 

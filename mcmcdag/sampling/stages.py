@@ -80,6 +80,7 @@ def initial_state(problem: Problem) -> RunState:
         partners=np.empty((len(problem.nodes), 0), np.int64),
         law=no_law(),
         tries=0.0,
+        confined_steps=0,
         searches=0,
         graphs=(np.empty((options.chains, 0, len(problem.nodes)), np.int32),),
         jumps=(nothing,),

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from mcmcdag.deadline import check_time
-from mcmcdag.mcmc.chain import MOVES, new_chain, run_segment
+from mcmcdag.mcmc.chain import new_chain, run_segment
 from mcmcdag.mcmc.lattice.sums import MOST_NODES
 from mcmcdag.mcmc.moves.reorder import LANES
 from mcmcdag.mcmc.tempering import respace
 from mcmcdag.sampling.lattice_search import search_lattice
-from mcmcdag.sampling.lattice_trial import ladder_work, may_gain
+from mcmcdag.sampling.lattice_trial import confined_steps, covered_shares, ladder_work, may_gain
 from mcmcdag.sampling.parts import find_parts
 from mcmcdag.sampling.problem import Problem
 from mcmcdag.sampling.run_state import RunState
@@ -27,7 +27,7 @@ TUNING_SWEEPS = 150
 RUNG_RATIO = 0.33
 # The focus that a node has from the moves that are not aimed, and the partners of each node.
 _UNAIMED, _PARTNERS = 0.5, 32
-# A chain that makes under this share of another's jumps is stranded, and worth a few searches.
+# A chain that can jump so much less often than another is stranded, and worth a few searches.
 _STRANDED_SHARE, _MOST_RESCUES = 0.5, 4
 _MOST_FAILURES = 2
 _SLOW_SWEEPS = 1.5 * FEWEST_SWEEPS
@@ -71,8 +71,10 @@ def retuned_after_restart(problem: Problem, state: RunState, check: ConvergenceC
 
 
 def _has_stranded_chain(state: RunState) -> bool:
-    jumps = np.array([chain.moves[1, MOVES.index("lattice")] for chain in state.chains])
-    return state.tries > 0 and jumps.min() <= _STRANDED_SHARE * jumps.max()
+    if not state.tries:
+        return False
+    shares = covered_shares(state.law, state.graphs[0])
+    return shares.min() <= _STRANDED_SHARE * shares.max()
 
 
 def with_lattice(problem: Problem, state: RunState, check: ConvergenceCheck | None) -> RunState:
@@ -101,7 +103,14 @@ def with_lattice(problem: Problem, state: RunState, check: ConvergenceCheck | No
     # Hot rungs are of no more use if the jumps reach every node that could meet a barrier.
     if others_are_loose and not options.temperatures:
         state = _with_rungs(state, state.ladder[:1])
-    return replace(state, law=found[0], tries=found[1])
+    law, plan = found
+    covered = plan.covered
+    if state.tries and state.graphs[0].size:
+        # Confined steps are dear, so they are few if a chain that could jump is still stranded.
+        covered = min(covered, covered_shares(law, state.graphs[0]).mean())
+    return replace(
+        state, law=law, tries=plan.tries, confined_steps=confined_steps(problem, covered)
+    )
 
 
 def _check_of_ladders(problem: Problem, state: RunState) -> ConvergenceCheck:

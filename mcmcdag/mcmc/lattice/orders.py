@@ -6,9 +6,9 @@ and those vary in number by thousands of times. But two neighbours in an order c
 only if no edge joins them. So an order counts for `UNLINKED` to the power of such neighbours, and
 the orders of any likely DAG then add up to much the same.
 
-With ``H(S)`` the weight of the orders of S and their DAGs, those that end in v weigh ``H(S - v) A``.
-Here A sums v's parent sets inside ``S - v``, each times its mean factor over the nodes that may end
-``S - v``. Only the sets that the posterior is likely to pass through are kept.
+Let ``H(S)`` be the weight of the orders of S with their DAGs. Those that end in v weigh
+``H(S - v) A``, where A sums v's parent sets inside ``S - v``, each times its mean factor over the
+nodes that may end ``S - v``. Only the sets that the posterior is likely to pass through are kept.
 `mcmcdag.mcmc.moves.lattice` corrects for that, and for the counts that still differ.
 """
 

@@ -4,8 +4,12 @@ Go down through `mcmcdag.mcmc.lattice.orders`, and draw in turn the last node le
 Along an order, the normalisers of these draws cancel against the chances of the arcs. That leaves
 the graph's weight, times `UNLINKED` for each node that lacks the one just before it as a parent. So
 a graph is proposed in proportion to its weight times its *cover*: that factor, summed over the
-orders that could have led to it. The ratio is the old graph's cover over the new one's. A graph
-without cover stays as it is.
+orders that could have led to it. The ratio is the old graph's cover over the new one's.
+
+A graph without cover cannot jump, and may lie in a lesser mode that takes thousands of sweeps to
+leave. So the move then makes many REV steps instead, and refuses any that leads to a graph with
+cover. Those keep the posterior among the graphs without cover, and carry a chain from deep modes
+to the rim of the lattice, where an ordinary step takes it in. Only a stranded chain pays for them.
 
 A lattice may span only some of the nodes. The others then keep their parents, and the outcome of a
 step is refused if it closes a cycle through them.
@@ -25,6 +29,7 @@ from mcmcdag.mcmc.state import Graph, Proposal, Reach, reach_descendants, toggle
 from mcmcdag.mcmc.sums import avoids
 from mcmcdag.streams import accepts, uniform
 
+UNCOVERED = -1
 # The last node is followed by none, so it is never discounted.
 _EVERY_NODE = np.int64(-1)
 
@@ -170,13 +175,20 @@ def try_lattice(
     reach: Reach,
     stream: np.ndarray,
 ) -> int:
-    """Propose and decide, again and again. Return how many nodes of `proposal` are to change."""
+    """Propose and decide, again and again. Return how many nodes of `proposal` are to change.
+
+    Returns `UNCOVERED` if `graph` has no cover. A `mean_tries` of 0 asks only that.
+    """
     nodes, tries, size = law.ranked.nodes, int(mean_tries + uniform(stream)), 0
+    if mean_tries and not tries:
+        return 0
     families = graph.families
     for place in range(len(nodes)):
         paths.families[place] = families[nodes[place]]
-    log_cover = find_cover(law, paths.families, paths)[0] if tries else -math.inf
-    for _ in range(tries if log_cover > -math.inf else 0):
+    log_cover = find_cover(law, paths.families, paths)[0]
+    if log_cover == -math.inf:
+        return UNCOVERED
+    for _ in range(tries):
         propose_graph(law, paths.families, stream)
         offered = find_cover(law, paths.families, paths)[0]
         if accepts(stream, log_cover - offered):
