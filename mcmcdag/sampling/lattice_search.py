@@ -7,8 +7,8 @@ likeliest sets. It ends when fresh orders keep coming to the best known, or noth
 new for long. Without such an end there is no lattice, and the chains stay independent.
 """
 
-import itertools
 import logging
+import math
 
 import numpy as np
 
@@ -34,15 +34,19 @@ _FRESH_HEAT, _REHEAT, _NOTED = 5.0, (2.0, 6.0), 3
 # So many fresh orders must have ended within so many nats of the best. Or else the latter half of
 # the rounds, and at least so many, must have found no new mode.
 _HITS, _NEAR, _QUIET_ROUNDS = 50, 3.0, 8
-# A round has found a new mode if it so changes the log total, and adds a set this likely.
+# A round has found a new mode if it so changes the log of the total weight, and adds a set this likely.
 _CHANGE, _NEW_VISITS = 0.02, 0.005
-# After this round, a lattice whose moves would not pay is given up.
-_TRIAL_ROUND = 1
-# The lesser modes are many, so the lattice is then widened with these efforts. Where graphs fit
-# many orders, that would only make dear tries dearer.
-_WIDENING, _CHEAP_TRY = (8, 16, 32, 64), 100
+# After so many rounds, a lattice whose moves would not pay is given up.
+_TRIAL_ROUNDS = 2
+# Lesser modes are many, and each looks light until it has been grown. So all sets that annealing
+# met are then widened, in rounds that each expand up to so many sets that are this likely.
+_WIDENING, _LEAST_EXPANDED = (12_000, 24_000, 24_000), 2e-7
+# That ends once a round gains little. Where graphs fit many orders, it would make dear tries dearer.
+_LEAST_GAIN, _CHEAP_TRY = 0.004, 100
+# While sets are only compared, their sums may be this shallow.
+_SEARCH_DEPTH = 6.0
 _OLDER_SHARE, _MOST_LOOKED_AT, _SEEDS_A_CHAIN = 0.8, 1000, 100
-_MOST_SETS, _NEGLIGIBLE = 100_000, 1e-9
+_MOST_SETS, _NEGLIGIBLE = 150_000, 1e-9
 
 
 def search_lattice(
@@ -58,47 +62,35 @@ def search_lattice(
     Returns None if the moves would need more than `work`, or if there is no end of new modes.
     """
     ranked, known = ranked_sets(problem, nodes), segment.law.lattice.sets
-    if len(nodes) <= FEW_NODES:
-        law = GraphLaw(ranked, build_lattice(ranked, np.arange(2 ** len(nodes))).lattice)
+
+    def tried(sets: np.ndarray) -> tuple[GraphLaw, Plan]:
+        law = GraphLaw(ranked, build_lattice(ranked, sets).lattice)
         return law, plan_moves(problem, segment, law, rng)
+
+    if len(nodes) <= FEW_NODES:
+        return tried(np.arange(2 ** len(nodes)))
+    shallow = ranked._replace(depth=_SEARCH_DEPTH)
     seeds = [problem.optimum[None, nodes], *_seeds(segment, graphs.take(nodes, axis=2))]
-    exits = _sets_around(ranked, seeds, rng)
-    weighed = build_lattice(ranked, _union(known, exits))
+    exits = _sets_around(shallow, seeds, rng)
+    weighed = build_lattice(shallow, _union(known, exits))
+    sets = weighed.lattice.sets
     if _has_news(weighed, known):
-        annealer, last_news, changed = _Annealer(problem, nodes, rng), 0, True
+        search = _ModeSearch(shallow, weighed, _Annealer(problem, nodes, rng), len(known) > 0)
+        search.run(_TRIAL_ROUNDS)
+        _, plan = tried(search.weighed.lattice.sets)
+        if plan.work > work:
+            logger.info("Lattice moves would not pay.")
+            return None
         # Chains that have jumped are no longer independent, so then the search cannot give up.
-        for number in itertools.count() if len(known) else range(_MOST_ROUNDS):
-            effort, before = _MOST_EFFORT if len(known) else min(2**number, _MOST_EFFORT), weighed
-            sets = _union(_likeliest(before, _KEPT * effort), annealer.explore(before, effort))
-            weighed = build_lattice(ranked, sets)
-            # After a quiet round, only a set that has just been found can have new neighbours.
-            likeliest = _likeliest(weighed, _EXPANDED * effort)
-            if changed or not np.isin(likeliest, before.lattice.sets).all():
-                weighed = _grown(ranked, weighed, effort)
-            if number == _TRIAL_ROUND:
-                plan = plan_moves(problem, segment, GraphLaw(ranked, weighed.lattice), rng)
-                if plan.work > work:
-                    logger.info("Lattice moves would not pay.")
-                    return None
-            logger.debug("Round %d: log total %.2f.", number, weighed.log_total)
-            # The estimate can fall too, as orders that were counted twice come to share sets.
-            changed = abs(weighed.log_total - before.log_total) > _CHANGE
-            if changed and _has_news(weighed, before.lattice.sets):
-                last_news = number
-            patience = 1 if annealer.hits >= _HITS else max(last_news, _QUIET_ROUNDS)
-            if number >= last_news + patience:
-                break
-        else:
+        if not search.run(math.inf if len(known) else _MOST_ROUNDS):
             logger.info("The search for a lattice keeps finding new modes, and is given up.")
             return None
-        for effort in _WIDENING if plan.try_work < _CHEAP_TRY else ():
-            weighed = _grown(ranked, weighed, effort)
-        weighed = build_lattice(ranked, _union(_likeliest(weighed, _MOST_SETS), exits))
-    law = GraphLaw(ranked, weighed.lattice)
-    plan = plan_moves(problem, segment, law, rng)
-    logger.info(
-        "The lattice has %d sets, and a move makes %.1f tries.", len(weighed.visits), plan.tries
-    )
+        weighed = search.weighed
+        if plan.try_work < _CHEAP_TRY:
+            weighed = _widened(shallow, _union(sets, weighed.lattice.sets, *search.met))
+        sets = _union(_likeliest(weighed, _MOST_SETS), exits)
+    law, plan = tried(sets)
+    logger.info("The lattice has %d sets, and a move makes %.1f tries.", len(sets), plan.tries)
     return law, plan
 
 
@@ -159,12 +151,67 @@ class _Annealer:
         return _prefixes(orders.reshape(-1, starts.shape[1]))
 
 
+class _ModeSearch:
+    """Rounds of annealing and growth. `met` holds the sets that each round's orders ended among."""
+
+    def __init__(
+        self, ranked: RankedSets, weighed: WeighedLattice, annealer: _Annealer, resumed: bool
+    ) -> None:
+        self.weighed, self.met = weighed, list[np.ndarray]()
+        self._ranked, self._annealer, self._resumed = ranked, annealer, resumed
+        self._last_news, self._changed = 0, True
+
+    def run(self, most_rounds: float) -> bool:
+        """Go on up to `most_rounds` in all, and say whether new modes have stopped coming."""
+        while not self._is_settled() and len(self.met) < most_rounds:
+            self._take_round(len(self.met))
+        return self._is_settled()
+
+    def _is_settled(self) -> bool:
+        patience = 1 if self._annealer.hits >= _HITS else max(self._last_news, _QUIET_ROUNDS)
+        return len(self.met) > self._last_news + patience
+
+    def _take_round(self, number: int) -> None:
+        before = self.weighed
+        effort = _MOST_EFFORT if self._resumed else min(2**number, _MOST_EFFORT)
+        self.met.append(self._annealer.explore(before, effort))
+        after = build_lattice(
+            self._ranked, _union(_likeliest(before, _KEPT * effort), self.met[-1])
+        )
+        # After a quiet round, only a set that has just been found can have new neighbours.
+        likeliest = _likeliest(after, _EXPANDED * effort)
+        if self._changed or not np.isin(likeliest, before.lattice.sets).all():
+            after = _grown(self._ranked, after, effort)
+        logger.debug("Round %d: log total %.2f.", number, after.log_total)
+        self.weighed, self._changed = after, abs(after.log_total - before.log_total) > _CHANGE
+        if self._changed and _has_news(after, before.lattice.sets):
+            self._last_news = number
+
+
+def _widened(ranked: RankedSets, sets: np.ndarray) -> WeighedLattice:
+    """Add neighbours to the likeliest of the sets that have had none added yet, again and again."""
+    weighed, expanded = build_lattice(ranked, sets), sets[:0]
+    for most in _WIDENING:
+        before, (lattice, visits, _) = weighed.log_total, weighed
+        waiting = np.flatnonzero((visits > _LEAST_EXPANDED) & ~np.isin(lattice.sets, expanded))
+        chosen = lattice.sets[waiting[np.argsort(-visits[waiting], kind="stable")[:most]]]
+        expanded = np.append(expanded, chosen)
+        sets = _union(_likeliest(weighed, _MOST_SETS), _neighbours(ranked, chosen))
+        weighed = build_lattice(ranked, sets)
+        logger.debug("Widened to %d sets: log total %.3f.", len(sets), weighed.log_total)
+        if weighed.log_total < before + _LEAST_GAIN:
+            break
+    return weighed
+
+
+def _neighbours(ranked: RankedSets, sets: np.ndarray) -> np.ndarray:
+    return (sets[:, None] ^ (1 << np.arange(len(ranked.nodes)))).ravel()
+
+
 def _grown(ranked: RankedSets, weighed: WeighedLattice, effort: int) -> WeighedLattice:
     """Drop the unlikely sets, and add all that differ by one node from the likeliest."""
-    likeliest = _likeliest(weighed, _EXPANDED * effort)
-    neighbours = likeliest[:, None] ^ (1 << np.arange(len(ranked.nodes)))
-    known = _likeliest(weighed, _KEPT * effort)
-    return build_lattice(ranked, _union(known, neighbours.ravel()))
+    neighbours = _neighbours(ranked, _likeliest(weighed, _EXPANDED * effort))
+    return build_lattice(ranked, _union(_likeliest(weighed, _KEPT * effort), neighbours))
 
 
 def _likeliest(weighed: WeighedLattice, most: int) -> np.ndarray:
@@ -179,7 +226,9 @@ def _likeliest(weighed: WeighedLattice, most: int) -> np.ndarray:
 
 
 def _union(*sets: np.ndarray) -> np.ndarray:
-    return np.unique(np.concatenate(sets))
+    # Sorting is several times faster than the hashing that `np.unique` may choose.
+    joined = np.sort(np.concatenate(sets))
+    return joined[np.diff(joined, prepend=-1) > 0]
 
 
 def _prefixes(orders: np.ndarray) -> np.ndarray:

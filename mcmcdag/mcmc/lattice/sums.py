@@ -16,8 +16,7 @@ from mcmcdag.jit import kernel, lowest_bit, unsigned
 from mcmcdag.mcmc.masks import WORDS, unfilled_words
 
 MOST_NODES = 63
-# Sets that lie this far below the heaviest one allowed, in log weight, are not counted. A dense
-# table has so many light sets that a depth of 10 would leave one graph in 60 without cover.
+# A dense table has so many light sets that a depth of 10 leaves one graph in 60 without cover.
 _DEPTH = 15.0
 # What an order counts for, each time that a node lacks the one just before it as a parent.
 UNLINKED = 0.25
@@ -40,6 +39,8 @@ class RankedSets(NamedTuple):
         By word: the log weight of its first set.
     masks, own_weights : numpy.ndarray
         By family row: the parents as a bit set, and the log weight.
+    depth : float
+        Sets that lie this far below the heaviest one allowed, in log weight, are not counted.
     """
 
     nodes: np.ndarray
@@ -52,6 +53,7 @@ class RankedSets(NamedTuple):
     leaders: np.ndarray
     masks: np.ndarray
     own_weights: np.ndarray
+    depth: float = _DEPTH
 
 
 def rank_sets(families: Families, log_weights: np.ndarray, nodes: np.ndarray) -> RankedSets:
@@ -128,7 +130,7 @@ def scan_sets(
                 if weight < floor or weight == -math.inf:
                     break
                 if row < 0:
-                    top, floor = weight, weight - _DEPTH
+                    top, floor = weight, weight - sets.depth
                     enough = math.exp(min(level - weight, 50.0))
                 members, linked = sets.members[word, bit], 0.0
                 for last in range(len(last_nodes)):
