@@ -69,7 +69,7 @@ class Segment(NamedTuple):
         The rungs' powers.
     shares : numpy.ndarray
         The cumulative probabilities of `MOVES`: a row for the first rung, and one for the rest.
-        Lattice moves take their share at even intervals, which halves the variance of their yield.
+        Lattice moves take their share at even intervals, since random ones would leave long gaps.
     links : Links
         What blocks grow along.
     max_reorder : int
@@ -198,9 +198,15 @@ def _lattice_arguments(
 
 
 @kernel(inline=True)
-def _is_due(step: int, share: float) -> bool:
-    """Pick out a `share` of the steps, evenly spaced."""
-    return int((step + 1) * share) > int(step * share)
+def _choose_move(shares: np.ndarray, step: int, stream: np.ndarray) -> int:
+    """Choose a lattice move at even intervals, and otherwise a move at random."""
+    local = shares[COVERED]
+    if int((step + 1) * (1 - local)) > int(step * (1 - local)):
+        return LATTICE
+    chance, move = uniform(stream) * local, 0
+    for passed in range(COVERED):
+        move += chance >= shares[passed]
+    return move
 
 
 @kernel(inline=True)
@@ -214,6 +220,38 @@ def _exchange_families(graph: Graph, parents: np.ndarray, proposal: Proposal, si
 
 
 @kernel(merged=True)
+def _try_redraw(
+    target: Target,
+    segment: Segment,
+    workspace: Workspace,
+    graph: Graph,
+    move: int,
+    power: float,
+    stream: np.ndarray,
+) -> int:
+    """Propose and decide a move that redraws parent sets. Return how many nodes are to change."""
+    proposal, tables, hub, log_ratio = workspace.proposal, workspace.tables, -1, 0.0
+    if move == REV:
+        size = plan_rev(target.parents, graph, proposal, stream)
+    elif move == MBR:
+        size = plan_mbr(graph, proposal, stream)
+        hub = proposal.order[FORWARD, 0]
+    elif move == BLOCK:
+        size = plan_block(segment.links, proposal, stream)
+    else:
+        links, most = segment.links, segment.max_reorder
+        size = plan_reorder(target, graph, links, most, workspace.reach, tables, stream)
+        log_ratio = draw_orders(target.parents, graph, proposal, size, power, tables, stream)
+    reach, scan, ordered = workspace.reach, workspace.scan, move == REORDER
+    log_ratio += redraw(target, graph, proposal, size, hub, ordered, power, reach, scan, stream)
+    if move == REV and log_ratio > -math.inf:
+        log_ratio += log_edge_ratio(target.parents, graph, proposal)
+    if move == REORDER and log_ratio > -math.inf:
+        log_ratio += log_way_back(target.parents, proposal, size, power, tables, stream)
+    return size if accepts(stream, log_ratio) else 0
+
+
+@kernel(merged=True)
 def _take_steps(
     target: Target,
     segment: Segment,
@@ -224,68 +262,21 @@ def _take_steps(
     steps: int,
     power: float,
 ) -> None:
+    """Take steps on one rung. The confined steps of a lattice move all count as that one."""
     graph = Graph(chain.families[rung], workspace.children[rung], workspace.edges[rung])
     proposal, stream, shares = workspace.proposal, chain.stream, segment.shares[min(rung, 1)]
-    step, stop, confined, changed = start, start + steps, 0, False
-    while step < stop:
-        # The chances of REV begin where those of MC3 end.
-        chance = shares[MC3] if confined else uniform(stream) * shares[COVERED]
-        turned = False
-        if not confined and _is_due(step, 1 - shares[COVERED]):
-            move, size = LATTICE, 0
-            if segment.tries:
-                arguments = _lattice_arguments(
-                    target, segment, workspace, graph, segment.tries, stream
-                )
-                size = call_linked(workspace.try_lattice, arguments)
-        elif chance < shares[MC3]:
-            move = MC3
+    step, confined, changed = start, 0, False
+    while step < start + steps:
+        move, size = REV if confined else _choose_move(shares, step, stream), 0
+        if move == MC3:
             size = try_mc3(target, graph, proposal, power, workspace.reach, workspace.memo, stream)
-        elif chance >= shares[REORDER]:
-            move, size, turned = COVERED, 0, reverse_covered(target, graph, power, stream)
-        else:
-            hub, log_ratio = -1, 0.0
-            if chance < shares[REV]:
-                move, size = REV, plan_rev(target.parents, graph, proposal, stream)
-            elif chance < shares[MBR]:
-                move, size = MBR, plan_mbr(graph, proposal, stream)
-                hub = proposal.order[FORWARD, 0]
-            elif chance < shares[BLOCK]:
-                move, size = BLOCK, plan_block(segment.links, proposal, stream)
-            else:
-                move = REORDER
-                size = plan_reorder(
-                    target,
-                    graph,
-                    segment.links,
-                    segment.max_reorder,
-                    workspace.reach,
-                    workspace.tables,
-                    stream,
-                )
-                log_ratio = draw_orders(
-                    target.parents, graph, proposal, size, power, workspace.tables, stream
-                )
-            log_ratio += redraw(
-                target,
-                graph,
-                proposal,
-                size,
-                hub,
-                move == REORDER,
-                power,
-                workspace.reach,
-                workspace.scan,
-                stream,
-            )
-            if move == REV and log_ratio > -math.inf:
-                log_ratio += log_edge_ratio(target.parents, graph, proposal)
-            if move == REORDER and log_ratio > -math.inf:
-                log_ratio += log_way_back(
-                    target.parents, proposal, size, power, workspace.tables, stream
-                )
-            if not accepts(stream, log_ratio):
-                size = 0
+        elif move == COVERED:
+            changed = reverse_covered(target, graph, power, stream)
+        elif move != LATTICE:
+            size = _try_redraw(target, segment, workspace, graph, move, power, stream)
+        elif segment.tries:
+            arguments = _lattice_arguments(target, segment, workspace, graph, segment.tries, stream)
+            size = call_linked(workspace.try_lattice, arguments)
         _exchange_families(graph, target.parents, proposal, size)
         if confined:
             move, confined = LATTICE, confined - 1
@@ -295,14 +286,15 @@ def _take_steps(
                 size = 0
         elif size == UNCOVERED:
             confined = segment.confined_steps
-        changed |= size > 0 or turned
-        if not confined:
-            if rung == 0:
-                chain.moves[0, move] += 1
-                if changed:
-                    chain.moves[1, move] += 1
-                    chain.jump[0] = move
-            step, changed = step + 1, False
+        changed |= size > 0
+        if confined:
+            continue
+        if rung == 0:
+            chain.moves[0, move] += 1
+            if changed:
+                chain.moves[1, move] += 1
+                chain.jump[0] = move
+        step, changed = step + 1, False
 
 
 @kernel(allocates=False)

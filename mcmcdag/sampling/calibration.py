@@ -4,9 +4,11 @@ A pooled score favours whatever the pilot imputed under. Between rivals that exp
 off by ten nats. The joint chain makes up for that, but it leaves a graph that is seldom proposed
 just as seldom, and it never sees one that is not proposed at all. So, before the run:
 
-1. A short chain on flattened weights lists the changes of graph that could matter.
-2. Those whose score varies most between imputations are measured, with the blanks summed out.
-3. A ridge regression explains the errors by terms that each belong to a set of nodes. A family has
+1. The mean over a few imputations is noisy, which adds up over a jump that changes many families.
+   Where it is cheap, every family is scored on the mean statistics of many fresh imputations.
+2. A short chain on flattened weights lists the changes of graph that could matter.
+3. Those whose score varies most between imputations are measured, with the blanks summed out.
+4. A ridge regression explains the errors by terms that each belong to a set of nodes. A family has
    the terms of the sets within it that hold its child, so equivalent graphs stay equal.
 
 What is added to a family's weight is taken from its excess, so the joint target stays as it was.

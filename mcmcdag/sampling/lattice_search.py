@@ -34,14 +34,14 @@ _FRESH_HEAT, _REHEAT, _NOTED = 5.0, (2.0, 6.0), 3
 # So many fresh orders must have ended within so many nats of the best. Or else the latter half of
 # the rounds, and at least so many, must have found no new mode.
 _HITS, _NEAR, _QUIET_ROUNDS = 50, 3.0, 8
-# A round has found a new mode if it so changes the log of the total weight, and adds a set this likely.
+# A round has found a new mode if it so changes the log total, and adds a set this likely.
 _CHANGE, _NEW_VISITS = 0.02, 0.005
 # After so many rounds, a lattice whose moves would not pay is given up.
 _TRIAL_ROUNDS = 2
 # Lesser modes are many, and each looks light until it has been grown. So all sets that annealing
 # met are then widened, in rounds that each expand up to so many sets that are this likely.
 _WIDENING, _LEAST_EXPANDED = (12_000, 24_000, 24_000), 2e-7
-# That ends once a round gains little. Where graphs fit many orders, it would make dear tries dearer.
+# That ends once a round gains little. Where graphs fit many orders, dear tries would get dearer.
 _LEAST_GAIN, _CHEAP_TRY = 0.004, 100
 # While sets are only compared, their sums may be this shallow.
 _SEARCH_DEPTH = 6.0

@@ -11,7 +11,7 @@ from mcmcdag.sampling.stopping import FEWEST_SWEEPS
 
 # The cool-down begins at the power where a node's log weight still varies by this much.
 _COOLING_RANGE = 30.0
-# By how much a slow run without a lattice raises the weight of reorder moves.
+# A slow run multiplies the weight of reorder moves by this, and a run that jumps divides it.
 _REORDER_FACTOR = 4
 
 
@@ -41,11 +41,15 @@ def next_segment(problem: Problem, state: RunState, steps: int) -> Segment:
 
 
 def _shares(problem: Problem, state: RunState) -> np.ndarray:
-    """After a restart, shift the default mix toward the move that helps most for its cost."""
+    """Shift the default mix toward the moves that help this run most for their cost."""
     options, moves = problem.options, dict(problem.options.moves)
-    slow = has_restarted(problem, state) and not state.tries
-    if slow and options.has_default_moves and len(problem.nodes) > FEW_NODES:
-        moves["reorder"] *= _REORDER_FACTOR
+    if options.has_default_moves and len(problem.nodes) > FEW_NODES:
+        if not state.tries and has_restarted(problem, state):
+            moves["reorder"] *= _REORDER_FACTOR
+        elif state.tries and len(state.ladder) == 1:
+            # Jumps cross the barriers now, and REV soonest brings a chain to where it can jump.
+            moves["rev"] += moves["reorder"] * (1 - 1 / _REORDER_FACTOR)
+            moves["reorder"] /= _REORDER_FACTOR
     return _cumulative_shares(moves)
 
 

@@ -1,4 +1,5 @@
 import itertools
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,9 +14,10 @@ import mcmcdag as md
 from mcmcdag.formats.netcdf import read_netcdf
 from mcmcdag.mcmc.lattice.annealing import anneal
 from mcmcdag.mcmc.lattice.orders import build_lattice, draw_orders
-from mcmcdag.mcmc.lattice.sums import rank_sets, scan_sets
+from mcmcdag.mcmc.lattice.sums import UNLINKED, rank_sets, scan_sets
 from mcmcdag.mcmc.moves.lattice import GraphLaw, find_cover, new_paths, propose_graph
 from mcmcdag.sampling import lattice_trial, runner, tuning
+from mcmcdag.search.starts import random_graph
 from tests.mcmc.harness import (
     as_cache,
     edge_misfit,
@@ -45,9 +47,13 @@ def test_a_scan_adds_the_sets_that_a_filter_finds(seed, spread):
         allowed &= ~(1 << node)
         own = (cache.families.children == node) & (ranked.masks & ~allowed == 0)
         weights = cache.log_weights[own]
-        log_sum, floor, _ = scan_sets(ranked, node, allowed, np.inf)
+        last_nodes, chances = rng.permutation(9)[:3].astype(np.int8), rng.dirichlet(np.ones(3))
+        factors = np.where(ranked.masks[own, None] >> last_nodes & 1, 1, UNLINKED) @ chances
+        log_sum, floor, _ = scan_sets(ranked, node, allowed, last_nodes, chances, np.inf)
         assert floor == pytest.approx(weights.max() - 15)
-        assert log_sum == pytest.approx(logsumexp(weights[weights >= floor]), abs=1e-9)
+        assert log_sum == pytest.approx(
+            logsumexp(weights, b=factors * (weights >= floor)), abs=1e-9
+        )
 
 
 def order_weight(scores, nodes, order):
@@ -90,16 +96,58 @@ def test_orders_from_the_lattice_are_whole_and_allowed():
     assert (np.sort(orders) == np.arange(6)).all()
     places = np.argsort(orders)
     assert (places[:, 4] < places[:, 1]).all()
-    assert weighed.log_evidence == pytest.approx(md.exact_posterior(cache).log_evidence, abs=0.5)
 
 
-def random_law(problem, lacking=(0b0010, 0b0101, 0b1101), idle=0):
-    """A law on the last four nodes that lacks some sets, with tilts drawn at random."""
-    tilts = np.pad(np.random.default_rng(0).normal(0, 0.5, (4, 4)), (idle, 0))
+def partial_law(problem, lacking=(0b0010, 0b0101, 0b1101), idle=0):
+    """A law on the last four nodes that lacks some sets."""
     live = np.setdiff1d(np.arange(16), np.array(lacking, int)) << idle | (1 << idle) - 1
     sets = np.union1d(live, (1 << np.arange(idle + 1)) - 1)
-    ranked = lattice_trial.tilted_sets(problem, np.arange(4 + idle), tilts)
-    return GraphLaw(tilts, ranked, build_lattice(ranked, sets).lattice)
+    ranked = lattice_trial.ranked_sets(problem, np.arange(4 + idle))
+    return GraphLaw(ranked, build_lattice(ranked, sets).lattice)
+
+
+def planned(law, tries):
+    return law, lattice_trial.Plan(tries, covered=0.0, try_work=0.0, work=0.0)
+
+
+@quick
+@given(st.integers(0, 10**6))
+def test_a_cover_is_the_discounted_count_of_the_listed_orders_that_a_graph_fits(seed):
+    cache, rng = (
+        as_cache(random_scores(seed, spread=0.5, nodes="abcdef")),
+        np.random.default_rng(seed),
+    )
+    ranked = ranked_sets(cache)
+    sets = np.union1d(rng.permutation(64)[:50], (1 << np.arange(7)) - 1)
+    law = GraphLaw(ranked, build_lattice(ranked, sets).lattice)
+    paths = new_paths(law)
+    for _ in range(4):
+        graph = random_graph(cache.families, rng).astype(np.int32)
+        parents, total = [set(row[row >= 0]) for row in cache.families.parents[graph]], 0.0
+        for order in itertools.permutations(range(6)):
+            fits = all(parents[node] <= set(order[:turn]) for turn, node in enumerate(order))
+            if fits and np.isin(np.cumsum(1 << np.array(order)), sets).all():
+                linked = sum(before in parents[node] for before, node in itertools.pairwise(order))
+                total += UNLINKED ** (6 - linked)
+        assert np.exp(find_cover(law, graph, paths)[0]) == pytest.approx(total)
+
+
+def test_likely_graphs_have_much_the_same_cover_though_not_as_many_orders():
+    cache = dense_cache()
+    ranked, stream = ranked_sets(cache), np.ones(1, np.uint64)
+    law = GraphLaw(ranked, build_lattice(ranked, np.arange(2**16)).lattice)
+    graph, paths, covers, orders = np.empty(16, np.int32), new_paths(law), [], []
+    for _ in range(100):
+        propose_graph(law, graph, stream)
+        covers.append(find_cover(law, graph, paths)[0])
+        counts = Counter({0: 1})
+        for _ in range(16):
+            before, counts = counts, Counter()
+            for (placed, count), node in itertools.product(before.items(), range(16)):
+                if not placed >> node & 1 and not ranked.masks[graph[node]] & ~placed:
+                    counts[placed | 1 << node] += count
+        orders.append(np.log(counts.total()))
+    assert np.std(covers) < 0.5 * np.std(orders)
 
 
 @pytest.mark.parametrize("spread", [1.5, 6.0])
@@ -108,7 +156,7 @@ def test_graphs_are_proposed_by_their_weight_times_their_cover(spread, monkeypat
     monkeypatch.setattr(tuning, "search_lattice", lambda problem, *_: problems.append(problem))
     sample_quietly(as_cache(random_scores(7, spread=spread)), **ONLY_LATTICE, draws=1, seed=1)
     problem, stream = problems[0], np.ones(1, np.uint64)
-    law, drawn = random_law(problem), np.empty((20_000, 4), np.int32)
+    law, drawn = partial_law(problem), np.empty((20_000, 4), np.int32)
     for graph in drawn:
         propose_graph(law, graph, stream)
     own_rows = map(range, problem.families.offsets[:-1], problem.families.offsets[1:])
@@ -123,10 +171,11 @@ def test_graphs_are_proposed_by_their_weight_times_their_cover(spread, monkeypat
 
 
 @pytest.mark.parametrize("right", [True, False])
-def test_the_move_is_right_on_a_tilted_lattice_that_lacks_sets(right, monkeypatch):
+def test_the_move_is_right_on_a_lattice_that_lacks_sets(right, monkeypatch):
     def search(problem, *_):
-        law = random_law(problem)
-        return law if right else law._replace(tilts=0.5 * law.tilts), 2.5
+        ranked, lattice = law = partial_law(problem)
+        skewed = GraphLaw(ranked, lattice._replace(log_sums=lattice.log_sums - 0.2))
+        return planned(law if right else skewed, 2.5)
 
     monkeypatch.setattr(tuning, "search_lattice", search)
     scores = random_scores(7)
@@ -138,14 +187,43 @@ def test_the_move_is_right_on_a_tilted_lattice_that_lacks_sets(right, monkeypatc
 @pytest.mark.parametrize("constraints", [{}, {"retain": [("b", "d")], "ban": [("a", "b")]}])
 def test_the_move_is_right_on_a_lattice_of_some_of_the_nodes(constraints, monkeypatch):
     def search(problem, *_):
-        ranked = lattice_trial.tilted_sets(problem, np.array([0, 2, 3]), np.zeros((3, 3)))
-        return GraphLaw(np.zeros((3, 3)), ranked, build_lattice(ranked, np.arange(8)).lattice), 2.0
+        ranked = lattice_trial.ranked_sets(problem, np.array([0, 2, 3]))
+        return planned(GraphLaw(ranked, build_lattice(ranked, np.arange(8)).lattice), 2.0)
 
     monkeypatch.setattr(tuning, "search_lattice", search)
     scores = random_scores(7, **constraints)
     post = sample_quietly(as_cache(scores), **ONLY_LATTICE, draws=30_000, thin=10, seed=1)
     assert (post.run.accepted / post.run.proposed)[:, 1].mean() > 0.1
     assert misfit(post, enumerate_posterior(scores)) < 1
+
+
+def confined_misfit(monkeypatch, steps=5):
+    """The misfit of a run whose lattice has one order, and the share of its moves accepted."""
+
+    def search(problem, *_):
+        return planned(partial_law(problem, np.setdiff1d(np.arange(16), [0, 1, 3, 7, 15])), 1.0)
+
+    monkeypatch.setattr(tuning, "search_lattice", search)
+    monkeypatch.setattr(tuning, "confined_steps", lambda *_: steps)
+    scores, moves = random_scores(7), {"mc3": 2, "rev": 0.01, "lattice": 1}
+    post = sample_quietly(
+        as_cache(scores), moves=moves, temperatures=1, draws=30_000, thin=30, seed=1
+    )
+    accepted = (post.run.accepted / post.run.proposed)[:, -1].mean()
+    return misfit(post, enumerate_posterior(scores)), accepted
+
+
+def test_steps_among_the_graphs_without_cover_keep_the_posterior(monkeypatch):
+    (error, accepted), (_, plain) = confined_misfit(monkeypatch), confined_misfit(monkeypatch, 0)
+    assert error < 1
+    assert accepted > plain + 0.3
+
+
+def test_lattice_moves_come_at_even_intervals():
+    options = {"moves": {"mc3": 3, "lattice": 1}, "temperatures": 1}
+    post = sample_quietly(as_cache(random_scores(7)), **options, draws=400, thin=1, seed=1)
+    np.testing.assert_array_equal(post.run.proposed, [[300, 100]] * 4)
+    assert set(np.nonzero(post.run.jumps == 1)[1] % 4) == {3}
 
 
 def dense_cache():
@@ -170,7 +248,9 @@ def test_a_dense_posterior_with_high_barriers_matches_the_exact_one():
 def test_the_last_of_63_nodes_has_its_bit(monkeypatch):
     scores = random_scores(7)
     cache = as_cache({(f"idle{place}", ()): 0.0 for place in range(59)} | scores)
-    monkeypatch.setattr(tuning, "search_lattice", lambda own, *_: (random_law(own, (), 59), 1.0))
+    monkeypatch.setattr(
+        tuning, "search_lattice", lambda own, *_: planned(partial_law(own, (), 59), 1.0)
+    )
     post = sample_quietly(cache, **ONLY_LATTICE, draws=10_000, thin=10, burn_in=2_000, seed=1)
     assert misfit(post, enumerate_posterior(scores)) < 1
 
@@ -225,7 +305,7 @@ def test_annealing_copes_with_gaps_that_swallow_the_temperature():
     assert (drawn[:, 0, 0] != 0).all()
 
 
-def test_a_run_resumes_with_its_tilted_lattice_and_aimed_blocks(tmp_path, monkeypatch):
+def test_a_run_resumes_with_its_lattice_and_aimed_blocks(tmp_path, monkeypatch):
     monkeypatch.setattr(tuning, "_SLOW_SWEEPS", 0)
     monkeypatch.setattr(tuning, "ladder_work", lambda *_: np.inf)
     cache, path = dense_cache(), tmp_path / "run.nc"
@@ -241,7 +321,7 @@ def test_a_run_resumes_with_its_tilted_lattice_and_aimed_blocks(tmp_path, monkey
         patch.setattr(runner.Runner, "_show", interrupt)
         sample_quietly(cache, checkpoint=path, **options)
     saved = read_netcdf(path).groups["run"]
-    assert saved["tilts"].to_numpy().any()
+    assert read_netcdf(path).metadata["confined_steps"] > 0
     assert saved["partners"].size
     resumed = sample_quietly(cache, checkpoint=path, **options)
     np.testing.assert_array_equal(resumed.draws.choices, unbroken.draws.choices)

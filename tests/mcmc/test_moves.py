@@ -130,16 +130,16 @@ def test_moves_are_right_when_live_parents_have_no_bit_in_the_masks(sampler):
 
 def test_planted_faults_fail_the_checks(tmp_path):
     """One copy of the package holds them all, and each check can meet only its own."""
-    decision = "            if not accepts(stream, log_ratio):"
-    no_normalisers = "            log_ratio *= 1e-300 if move != REV and small else 1.0\n"
-    small = "            small = len(graph.families) == 4\n"
+    decision = "    return size if accepts(stream, log_ratio) else 0"
+    no_normalisers = "    log_ratio *= 1e-300 if move != REV and small else 1.0\n"
+    small = "    small = len(graph.families) == 4\n"
     faults = {
         "moves/rev.py": ("math.log(graph.edges[0] / edges)", "0.0"),
         "chain.py": (decision, small + no_normalisers + decision),
         "tempering.py": ("log_ratio += gap *", "log_ratio += 0.25 * gap *"),
         "moves/covered.py": ("power * gain + penalty", "power * gain + 0.5 * penalty"),
         # Counts one order of a graph, and not all.
-        "moves/lattice.py": ("covers[rest] += cover", "covers[rest] = cover"),
+        "moves/lattice.py": ("cover += paths.covers[arrival]", "cover = paths.covers[arrival]"),
         # Overlooks the paths that leave a block.
         "moves/reorder.py": ("[64 * word + lowest_bit(reached)] |=", "[tables.block[place]] |="),
         # Reads the parents that have no bit from the wrong entry.
@@ -147,14 +147,18 @@ def test_planted_faults_fail_the_checks(tmp_path):
     }
     copy = tmp_path / "mcmcdag"
     shutil.copytree(Path(md.__file__).parent, copy)
-    for name, (right, wrong) in faults.items():
+    # Lets a confined step out, where there is a way. The other runs make none.
+    leak = "chain.py", ("arguments) != UNCOVERED", "arguments) < UNCOVERED")
+    for name, (right, wrong) in [*faults.items(), leak]:
         source = (copy / "mcmc" / name).read_text(encoding="utf-8")
         assert source.count(right) == 1
         (copy / "mcmc" / name).write_text(source.replace(right, wrong), encoding="utf-8")
     program = (
         "from tests.mcmc.test_moves import SAMPLERS, harness, partial_blocks, unmarked_parents\n"
         "print(*(harness(name, 'uniform') for name in SAMPLERS if name != 'default'))\n"
-        "print(partial_blocks(), unmarked_parents('block'))"
+        "print(partial_blocks(), unmarked_parents('block'))\n"
+        "import pytest\nfrom tests.mcmc.test_lattice import confined_misfit\n"
+        "print(confined_misfit(pytest.MonkeyPatch())[0])"
     )
     path = os.pathsep.join([str(tmp_path), str(Path(__file__).parents[2])])
     printed = subprocess.check_output(

@@ -41,10 +41,9 @@ def test_a_restart_shifts_the_default_mix_alone_and_keeps_the_posterior(monkeypa
     assert made_shares(chosen)["reorder"] == pytest.approx(0.5, abs=0.01)
 
 
-def test_a_restart_beside_a_lattice_leans_on_rev_moves(monkeypatch):
-    monkeypatch.setattr(segments, "has_restarted", lambda _, state: state.tries > 0)
+def test_a_run_that_jumps_gives_most_reorder_moves_to_rev():
     cache = dense_cache()
     post = sample_quietly(cache, seed=1, draws=1000, thin=30)
     np.testing.assert_array_equal(post.run.ladder, [1])
-    assert made_shares(post)["rev"] == pytest.approx(2.4 / 3.2, abs=0.01)
+    assert made_shares(post)["rev"] == pytest.approx(0.275, abs=0.01)
     assert edge_misfit(post, md.exact_posterior(cache).edge_probabilities()) < 1

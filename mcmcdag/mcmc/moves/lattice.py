@@ -140,7 +140,7 @@ def find_cover(law: GraphLaw, families: np.ndarray, paths: Paths) -> tuple[float
         arcs += stop - first
         for each in range(first, stop):
             arc = unsigned(each)
-            node = np.int64(lattice.nodes[arc])
+            node = int(lattice.nodes[arc])
             family = unsigned(families[unsigned(node)])
             if (
                 children[unsigned(node)] & members
