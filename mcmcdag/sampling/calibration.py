@@ -4,10 +4,10 @@ A pooled score favours whatever the pilot imputed under. Between rivals that exp
 off by ten nats. The joint chain makes up for that, but it leaves a graph that is seldom proposed
 just as seldom, and it never sees one that is not proposed at all. So, before the run:
 
-1. The mean over a few imputations is noisy, which adds up over a jump that changes many families.
-   Where it is cheap, every family is scored on the mean statistics of many fresh imputations.
-2. A short chain on flattened weights lists the changes of graph that could matter.
-3. Those whose score varies most between imputations are measured, with the blanks summed out.
+1. A short chain on flattened weights lists the changes of graph that could matter.
+2. The mean over a few imputations is noisy, which adds up over a jump that changes many families.
+   If that is cheap, each is scored on the mean statistics of many, drawn along that chain.
+3. The changes that vary most between imputations are measured, with the blanks summed out.
 4. A ridge regression explains the errors by terms that each belong to a set of nodes. A family has
    the terms of the sets within it that hold its child, so equivalent graphs stay equal.
 
@@ -42,13 +42,12 @@ _MOST_CHANGED = 4
 # The changes that a round screens and measures, for each node. The cells read bound the latter.
 _SCREENED, _MEASURED, _MOST_CELLS = 60, 8, 2 * 10**7
 # A change whose score varies less than this between imputations is pooled well enough.
-# Once their noise is gone, what is left is a bias of up to half the variance.
-_LEAST_SPREAD, _LEAST_BIASED_SPREAD = 0.4, 1.0
+_LEAST_SPREAD = 0.4
 _FEWEST_IMPUTATIONS, _TRIPS = 3, 3
 # The variance of a measurement that went smoothly, and the least term that is worth adding.
 _LEAST_VARIANCE, _LEAST_TERM = 0.1, 0.05
-# Fresh imputations: how many, the power and sweeps between their graphs, and the most cells in all.
-_FRESH, _FRESH_POWER, _FRESH_SWEEPS, _MOST_FRESH_CELLS = 60, 0.6, 4, 4 * 10**6
+# The most fresh imputations, and the most cells of them all.
+_FRESH, _MOST_FRESH_CELLS = 60, 4 * 10**6
 # Every table is counted over all of them, so there must be few nodes that have one.
 _MOST_TABLED = 6
 
@@ -77,14 +76,16 @@ def _corrected(problem: Problem, blanks: JointTarget, augmentation: Augmentation
     heated = problem.options.heating * problem.log_weights
     found = _Changes(np.empty((0, 2, len(problem.nodes)), np.int32), np.empty(0), np.empty(0))
     state = initial_state(problem)
-    powers = blanks.powers[families.children]
-    errors = noise = _imputation_noise(problem, augmentation, state, generator)
-    denoised = blanks._replace(baselines=blanks.baselines + noise)
-    least_spread = _LEAST_BIASED_SPREAD if noise.any() else _LEAST_SPREAD
+    powers, errors = blanks.powers[families.children], np.zeros(len(heated))
     for power in _POWERS:
         flat = _target(problem, power * (heated + powers * errors))
-        graphs, counts = _common_changes(problem, flat, state, found.graphs, generator)
-        graphs, calm = _doubtful(augmentation, blanks, families, graphs, counts, least_spread)
+        visited = _wander(problem, flat, state, generator)
+        if power == _POWERS[0]:
+            # Imputing under the likeliest graphs alone would push their rivals further down.
+            errors = noise = _imputation_noise(augmentation, families, visited, generator)
+            denoised = blanks._replace(baselines=blanks.baselines + noise)
+        graphs, counts = _common_changes(families, visited, found.graphs, generator)
+        graphs, calm = _doubtful(augmentation, blanks, families, graphs, counts)
         if not len(graphs):
             break
         latest = _measure(augmentation, denoised, families, graphs, generator)
@@ -101,20 +102,22 @@ def _corrected(problem: Problem, blanks: JointTarget, augmentation: Augmentation
 
 
 def _imputation_noise(
-    problem: Problem, augmentation: Augmentation, state: RunState, generator: np.random.Generator
+    augmentation: Augmentation,
+    families: Families,
+    graphs: np.ndarray,
+    generator: np.random.Generator,
 ) -> np.ndarray:
-    """Return what each family gains if many fresh imputations replace the few that were pooled."""
-    table, families = augmentation.table, problem.families
+    """Return what each family gains if many imputations under `graphs` replace the few pooled."""
+    table = augmentation.table
     cells = len(np.unique(table.model.blank_rows)) * sum(map(len, table.base))
     count = min(_FRESH, _MOST_FRESH_CELLS // cells)
     tabled = (table.model.drawn_as == LEVEL).sum()
     if count < 3 * len(augmentation.imputations) or tabled > _MOST_TABLED:
         return np.zeros(len(families.children))
-    thin, stream = _FRESH_SWEEPS * problem.sweep, generator.bit_generator.random_raw(1)
-    graphs = _wander(problem, problem.target, state, _FRESH_POWER, count * thin, thin, generator)
+    stream = generator.bit_generator.random_raw(1)
     completion = table.completion(augmentation.imputations[0])
     scratch, fresh = new_scratch(table.model, families.parents.shape[1]), []
-    for graph in graphs:
+    for graph in graphs[np.arange(count) * len(graphs) // count]:
         check_time("Preparing the chains")
         draw_blanks(table.model, completion, scratch, families.parents[graph], stream)
         fresh.append(table.fills(completion))
@@ -126,19 +129,14 @@ def _imputation_noise(
 
 
 def _wander(
-    problem: Problem,
-    target: Target,
-    state: RunState,
-    power: float,
-    steps: int,
-    thin: int,
-    generator: np.random.Generator,
+    problem: Problem, target: Target, state: RunState, generator: np.random.Generator
 ) -> np.ndarray:
-    """Return the graphs of a short chain from the optimum."""
+    """Return the graph after each step of a short chain on `target`."""
+    steps = min(_SWEEPS * problem.sweep, _MOST_NOTED_CELLS // len(problem.nodes))
     segment = next_segment(problem, state, steps)
     # Flat weights need no ladder, and the cheap moves of a hot rung will do.
-    segment = segment._replace(ladder=np.full(1, power), shares=segment.shares[[-1, -1]])
-    segment = segment._replace(thin=thin, cooling=0, swap_interval=problem.sweep)
+    shares = segment.shares[[-1, -1]]
+    segment = segment._replace(thin=1, cooling=0, swap_interval=problem.sweep, shares=shares)
     chain = new_chain(problem.optimum[None], generator.bit_generator.random_raw(1))
     return run_segment(target, chain, segment).graphs
 
@@ -164,26 +162,19 @@ def _keys(codes: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarra
 
 
 def _common_changes(
-    problem: Problem,
-    target: Target,
-    state: RunState,
-    known: np.ndarray,
-    generator: np.random.Generator,
+    families: Families, graphs: np.ndarray, known: np.ndarray, generator: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return one of each change that a chain on `target` often makes, and how often it does.
+    """Return one of each change that is often made along `graphs`, and how often it is.
 
     Changes that are `known` already are left out.
     """
-    nodes = len(problem.nodes)
-    steps = min(_SWEEPS * problem.sweep, _MOST_NOTED_CELLS // nodes)
-    graphs = _wander(problem, target, state, 1.0, steps, 1, generator)
     sizes = (graphs[1:] != graphs[:-1]).sum(axis=1)
     moved = np.flatnonzero((sizes > 0) & (sizes <= _MOST_CHANGED))
-    codes = _family_codes(problem.families, generator)
+    codes = _family_codes(families, generator)
     keys = _keys(codes, graphs[moved], graphs[moved + 1])
     new = (keys != 0) & ~np.isin(keys, _keys(codes, known[:, 0], known[:, 1]))
     _, firsts, counts = np.unique(keys[new], return_index=True, return_counts=True)
-    common = np.argsort(-counts, kind="stable")[: _SCREENED * nodes]
+    common = np.argsort(-counts, kind="stable")[: _SCREENED * graphs.shape[1]]
     return graphs[moved[new][firsts[common], None] + np.arange(2)], counts[common]
 
 
@@ -199,7 +190,6 @@ def _doubtful(
     families: Families,
     graphs: np.ndarray,
     counts: np.ndarray,
-    least_spread: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Choose the changes that are worth measuring, and the commonest of those that need none."""
     owners, pairs = _changed(graphs)
@@ -212,9 +202,8 @@ def _doubtful(
     spreads = np.std([np.bincount(owners, own, len(graphs)) for own in gains], axis=0, ddof=1)
     order = np.argsort(-np.sqrt(counts) * spreads, kind="stable")
     most = min(_MEASURED * graphs.shape[2], _MOST_CELLS // blanks.table.base.codes.size + 1)
-    return graphs[order[spreads[order] > least_spread][:most]], graphs[spreads <= least_spread][
-        :most
-    ]
+    doubtful, calm = order[spreads[order] > _LEAST_SPREAD], spreads <= _LEAST_SPREAD
+    return graphs[doubtful[:most]], graphs[calm][:most]
 
 
 def _measure(

@@ -258,7 +258,7 @@ def test_numbers_that_are_drawn_jointly_match_quadrature(monkeypatch):
         assert np.diff(cache.augmentation.table.model.patterns.node_starts).max() == 2
         post = sample_quietly(cache, seed=1, draws=20_000, thin=5)
         assert misfit(post, true) < 1 < misfit(post, wrong)
-    planted = sample_quietly(without_proposal_densities(cache), seed=1, draws=5000, thin=5)
+    planted = sample_quietly(without_proposal_densities(cache), seed=1, draws=20_000, thin=5)
     assert misfit(planted, true) > 1
 
 

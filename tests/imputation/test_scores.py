@@ -78,7 +78,7 @@ def test_stacked_imputations_score_as_their_rows_would_at_a_share_of_the_weight(
 
 
 def test_fresh_imputations_bring_the_proposals_nearer_to_the_posterior(monkeypatch):
-    monkeypatch.setattr(calibration, "_POWERS", ())
+    monkeypatch.setattr(calibration, "_LEAST_SPREAD", np.inf)
     problems, start = [], sample_module.initial_state
     monkeypatch.setattr(
         sample_module, "initial_state", lambda own: problems.append(own) or start(own)
@@ -86,7 +86,7 @@ def test_fresh_imputations_bring_the_proposals_nearer_to_the_posterior(monkeypat
     before = after = 0.0
     for seed in range(6):
         cache = md.score_cache(linked_numbers(seed), score="bge")
-        post = md.sample(cache, seed=1, precision=0.004)
+        post = md.sample(cache, seed=1, precision=0.007)
         corrected = problems[-1]
         weights = corrected.target.log_weights() - corrected.log_weights
         scores = cache.scores[corrected.kept] + weights
