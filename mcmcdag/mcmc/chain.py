@@ -23,7 +23,7 @@ from mcmcdag.mcmc.state import Graph, Proposal, Reach, set_family, toggle_family
 from mcmcdag.mcmc.sums import Scan
 from mcmcdag.mcmc.target import Target
 from mcmcdag.mcmc.tempering import Tarjan, swap_components
-from mcmcdag.streams import accepts, uniform
+from mcmcdag.streams import uniform
 
 MOVES = ("mc3", "rev", "mbr", "block", "reorder", "covered", "lattice")
 MC3, REV, MBR, BLOCK, REORDER, COVERED, LATTICE = range(len(MOVES))
@@ -243,12 +243,17 @@ def _try_redraw(
         size = plan_reorder(target, graph, links, most, workspace.reach, tables, stream)
         log_ratio = draw_orders(target.parents, graph, proposal, size, power, tables, stream)
     reach, scan, ordered = workspace.reach, workspace.scan, move == REORDER
-    log_ratio += redraw(target, graph, proposal, size, hub, ordered, power, reach, scan, stream)
+    needed = math.log(1 - uniform(stream))
+    # Of the terms that follow the redraw, only REV's can be positive, and it is under log(edges).
+    least = needed - log_ratio - (math.log(1 + graph.edges[0]) if move == REV else 0.0)
+    log_ratio += redraw(
+        target, graph, proposal, size, hub, ordered, power, least, reach, scan, stream
+    )
     if move == REV and log_ratio > -math.inf:
         log_ratio += log_edge_ratio(target.parents, graph, proposal)
     if move == REORDER and log_ratio > -math.inf:
         log_ratio += log_way_back(target.parents, proposal, size, power, tables, stream)
-    return size if accepts(stream, log_ratio) else 0
+    return size if log_ratio >= needed else 0
 
 
 @kernel(merged=True)

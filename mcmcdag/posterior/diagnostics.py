@@ -38,9 +38,11 @@ def diagnose(series: np.ndarray) -> Diagnostics:
     half = draws // 2
     halves = np.concatenate([series[..., :half], series[..., -half:]], axis=1, dtype=float)
     # Measured from its first draw, a half that never moves has a variance of exactly zero.
-    covariance = _autocovariance(halves - halves[..., :1])
+    firsts = halves[..., 0].copy()
+    halves -= firsts[..., None]
+    covariance = _autocovariance(halves)
     within = covariance[:, 0] * half / (half - 1)
-    between = (halves - halves[:, :1, :1]).mean(axis=2).var(axis=1, ddof=1)
+    between = (halves.mean(axis=2) + (firsts - firsts[:, :1])).var(axis=1, ddof=1)
     pooled = covariance[:, 0] + between
     varying, ess = pooled > 0, np.full(count, float(chains * draws))
     correlation = 1 - (within[:, None] - covariance)[varying] / pooled[varying, None]
@@ -66,7 +68,9 @@ def _autocovariance(series: np.ndarray) -> np.ndarray:
     draws = series.shape[-1]
     padded = 1 << (2 * draws - 1).bit_length()
     spectrum = np.fft.rfft(series - series.mean(axis=-1, keepdims=True), padded)
-    power = (spectrum.real**2 + spectrum.imag**2).mean(axis=1)
+    parts = spectrum.view(float)
+    squares = np.einsum("scf,scf->sf", parts, parts)
+    power = (squares[:, ::2] + squares[:, 1::2]) / series.shape[1]
     return np.fft.irfft(power, padded)[:, :draws] / draws
 
 

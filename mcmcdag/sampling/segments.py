@@ -6,7 +6,7 @@ from mcmcdag.mcmc.chain import MOVES, Segment
 from mcmcdag.mcmc.moves.block import link_nodes
 from mcmcdag.sampling.lattice_search import FEW_NODES
 from mcmcdag.sampling.problem import Problem
-from mcmcdag.sampling.run_state import COOLING, SAMPLING, RunState
+from mcmcdag.sampling.run_state import COOLING, RunState
 from mcmcdag.sampling.stopping import FEWEST_SWEEPS
 
 # The cool-down begins at the power where a node's log weight still varies by this much.
@@ -20,8 +20,8 @@ def next_segment(problem: Problem, state: RunState, steps: int) -> Segment:
     cooling = state.stop if state.stage == COOLING else 0
     # The power changes once a sweep, and should rise smoothly.
     interval = min(problem.sweep, state.thin) if cooling else problem.sweep
-    # Hot rungs keep half the pace once draws are kept, unless slow mixing has forced a restart.
-    untroubled = state.stage == SAMPLING and not has_restarted(problem, state)
+    # Hot rungs keep half the pace, unless slow mixing has forced a restart.
+    untroubled = not has_restarted(problem, state)
     return Segment(
         start=state.step,
         stop=state.step + steps,

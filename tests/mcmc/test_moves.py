@@ -130,7 +130,7 @@ def test_moves_are_right_when_live_parents_have_no_bit_in_the_masks(sampler):
 
 def test_planted_faults_fail_the_checks(tmp_path):
     """One copy of the package holds them all, and each check can meet only its own."""
-    decision = "    return size if accepts(stream, log_ratio) else 0"
+    decision = "    return size if log_ratio >= needed else 0"
     no_normalisers = "    log_ratio *= 1e-300 if move != REV and small else 1.0\n"
     small = "    small = len(graph.families) == 4\n"
     faults = {

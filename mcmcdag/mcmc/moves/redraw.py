@@ -2,7 +2,8 @@
 
 Each node draws from the sets that close no cycle in the graph built so far, with normaliser
 ``F``. The way back strips the same nodes and restores their old sets, with normalisers ``B``.
-The families' own weights cancel, which leaves the ratio ``prod(F) / prod(B)``.
+The families' own weights cancel, which leaves the ratio ``prod(F) / prod(B)``. Each ``B`` is at least
+the weight of the old set, so a poor proposal can be refused without finding the way back.
 """
 
 import math
@@ -35,6 +36,7 @@ def redraw(
     hub: int,
     ordered: bool,
     power: float,
+    least: float,
     reach: Reach,
     scan: Scan,
     stream: np.ndarray,
@@ -42,12 +44,12 @@ def redraw(
     """Fill ``proposal.families`` for the first `size` nodes, and return the log ratio.
 
     Edges from `hub`, unless it is -1, are not stripped. If `ordered`, no node may rest on one
-    redrawn before it. The graph is left as it was. A proposal that fails or changes nothing gives
-    minus infinity.
+    redrawn before it. The graph is left as it was. A proposal that fails, changes nothing, or
+    is sure to have a log ratio under `least` gives minus infinity.
     """
     parents, nodes = target.parents, proposal.order[FORWARD]
     toggle_families(graph, parents, nodes, size, graph.families, hub)
-    log_ratio, product, changed = 0.0, 1.0, False
+    log_ratio, product, old_weight, changed = 0.0, 1.0, 0.0, False
     for direction in range(2):
         done = 0
         while done < size:
@@ -56,6 +58,7 @@ def redraw(
             found = envelope(target.lists, node, required, reach.reached, power, scan)
             family = graph.families[node]
             if direction == FORWARD:
+                old_weight += power * target.gains[family] + target.penalties[family]
                 if found.read == 0:
                     break
                 family = draw_family(
@@ -76,7 +79,7 @@ def redraw(
             if done == size and not changed:
                 return -math.inf
             toggle_families(graph, parents, nodes, done, proposal.families, hub)
-            if done < size:
+            if done < size or log_ratio + math.log(product) < least + old_weight:
                 toggle_families(graph, parents, nodes, size, graph.families, hub)
                 return -math.inf
     return log_ratio + math.log(product)
