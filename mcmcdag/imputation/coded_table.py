@@ -38,7 +38,9 @@ class CodedTable:
         """Return a table without blanks, whose counts and products are the means over these."""
         model, holed = self.model, np.unique(self.model.blank_rows)
         parts = [self.base]
-        parts += [Completion(*(own[:, holed] for own in self.completion(f))) for f in imputations]
+        for fills in imputations:
+            check_time("Preparing the chains")
+            parts.append(Completion(*(own[:, holed] for own in self.completion(fills))))
         shares = np.tile(model.row_weights[:, holed] / len(imputations), len(imputations))
         weights = np.hstack([model.row_weights, shares])
         weights[:, holed] = 0

@@ -6,7 +6,7 @@ just as seldom, and it never sees one that is not proposed at all. So, before th
 
 1. A short chain on flattened weights lists the changes of graph that could matter.
 2. The mean over a few imputations is noisy, which adds up over a jump that changes many families.
-   If that is cheap, each is scored on the mean statistics of many, drawn along that chain.
+   If blanks are few, each is scored on the mean statistics of many, drawn along that chain.
 3. The changes that vary most between imputations are measured, with the blanks summed out.
 4. A ridge regression explains the errors by terms that each belong to a set of nodes. A family has
    the terms of the sets within it that hold its child, so equivalent graphs stay equal.
@@ -25,7 +25,7 @@ from mcmcdag.cache.pruning import find_cores
 from mcmcdag.deadline import OutOfTimeError, check_time
 from mcmcdag.imputation.augmentation import Augmentation
 from mcmcdag.imputation.gibbs import draw_blanks
-from mcmcdag.imputation.model import LEVEL, new_scratch
+from mcmcdag.imputation.model import LEVEL, RowModel, new_scratch
 from mcmcdag.imputation.redraw import measure_change, new_redraw
 from mcmcdag.mcmc.chain import new_chain, run_segment
 from mcmcdag.mcmc.joint import JointTarget
@@ -48,8 +48,9 @@ _FEWEST_IMPUTATIONS, _TRIPS = 3, 3
 _LEAST_VARIANCE, _LEAST_TERM = 0.1, 0.05
 # The most fresh imputations, and the most cells of them all.
 _FRESH, _MOST_FRESH_CELLS = 60, 4 * 10**6
-# Every table is counted over all of them, so there must be few nodes that have one.
-_MOST_TABLED = 6
+# Mean statistics score as the imputations do only if tables are well filled. And where blanks are
+# many, in the table or in a column, imputations would favour the graphs that they were drawn under.
+_ROWS_A_CELL, _FEW_IN_TABLE, _FEW_IN_COLUMN = 50, 0.025, 0.2
 
 
 class _Changes(NamedTuple):
@@ -108,24 +109,32 @@ def _imputation_noise(
     generator: np.random.Generator,
 ) -> np.ndarray:
     """Return what each family gains if many imputations under `graphs` replace the few pooled."""
-    table = augmentation.table
-    cells = len(np.unique(table.model.blank_rows)) * sum(map(len, table.base))
-    count = min(_FRESH, _MOST_FRESH_CELLS // cells)
-    tabled = (table.model.drawn_as == LEVEL).sum()
-    if count < 3 * len(augmentation.imputations) or tabled > _MOST_TABLED:
+    table, model = augmentation.table, augmentation.table.model
+    count = min(
+        _FRESH, _MOST_FRESH_CELLS // (len(np.unique(model.blank_rows)) * sum(map(len, table.base)))
+    )
+    if count < 3 * len(augmentation.imputations) or not _is_nearly_complete(model):
         return np.zeros(len(families.children))
     stream = generator.bit_generator.random_raw(1)
     completion = table.completion(augmentation.imputations[0])
-    scratch, fresh = new_scratch(table.model, families.parents.shape[1]), []
+    scratch, fresh = new_scratch(model, families.parents.shape[1]), []
     for graph in graphs[np.arange(count) * len(graphs) // count]:
         check_time("Preparing the chains")
-        draw_blanks(table.model, completion, scratch, families.parents[graph], stream)
+        draw_blanks(model, completion, scratch, families.parents[graph], stream)
         fresh.append(table.fills(completion))
     many, few = (
         next(table.stacked(own).scores(np.empty((1, 0)), families.children, families.parents))
         for own in (np.array(fresh), augmentation.imputations)
     )
     return many - few
+
+
+def _is_nearly_complete(model: RowModel) -> bool:
+    rows = model.row_weights.shape[1]
+    shares = np.diff(model.blank_starts) / rows
+    largest_table = model.levels[model.drawn_as == LEVEL].prod(dtype=float)
+    few = shares.mean() <= _FEW_IN_TABLE and shares.max() <= _FEW_IN_COLUMN
+    return few and _ROWS_A_CELL * largest_table <= rows
 
 
 def _wander(

@@ -79,6 +79,8 @@ def test_stacked_imputations_score_as_their_rows_would_at_a_share_of_the_weight(
 
 def test_fresh_imputations_bring_the_proposals_nearer_to_the_posterior(monkeypatch):
     monkeypatch.setattr(calibration, "_LEAST_SPREAD", np.inf)
+    # With more blanks than are allowed, the gain stands out from the Monte Carlo error.
+    monkeypatch.setattr(calibration, "_FEW_IN_TABLE", 0.1)
     problems, start = [], sample_module.initial_state
     monkeypatch.setattr(
         sample_module, "initial_state", lambda own: problems.append(own) or start(own)
