@@ -35,8 +35,9 @@ from mcmcdag.sampling.run_state import RunState
 from mcmcdag.sampling.segments import next_segment
 from mcmcdag.sampling.stages import initial_state
 
-# The power of the weights in each round. The first looks far, and the last at what is now likely.
-_POWERS = (0.35, 0.6)
+# The power of the weights in each round. The last looks at what is now likely. The first looks so
+# far that it finds a large table which the pilot missed, and is spared where blanks are few.
+_POWERS = (0.1, 0.35, 0.6)
 _SWEEPS, _MOST_NOTED_CELLS = 1500, 1 << 24
 _MOST_CHANGED = 4
 # The changes that a round screens and measures, for each node. The cells read bound the latter.
@@ -78,17 +79,18 @@ def _corrected(problem: Problem, blanks: JointTarget, augmentation: Augmentation
     found = _Changes(np.empty((0, 2, len(problem.nodes)), np.int32), np.empty(0), np.empty(0))
     state = initial_state(problem)
     powers, errors = blanks.powers[families.children], np.zeros(len(heated))
-    for power in _POWERS:
+    nearly_complete, noise = _is_nearly_complete(blanks.table.model), np.zeros(len(heated))
+    for turn, power in enumerate(_POWERS[1:] if nearly_complete else _POWERS):
         flat = _target(problem, power * (heated + powers * errors))
         visited = _wander(problem, flat, state, generator)
-        if power == _POWERS[0]:
+        if nearly_complete and not turn:
             # Imputing under the likeliest graphs alone would push their rivals further down.
             errors = noise = _imputation_noise(augmentation, families, visited, generator)
-            denoised = blanks._replace(baselines=blanks.baselines + noise)
         graphs, counts = _common_changes(families, visited, found.graphs, generator)
         graphs, calm = _doubtful(augmentation, blanks, families, graphs, counts)
         if not len(graphs):
-            break
+            continue
+        denoised = blanks._replace(baselines=blanks.baselines + noise)
         latest = _measure(augmentation, denoised, families, graphs, generator)
         # Without these, a term would spill over into changes that were pooled well.
         right = _Changes(calm, np.zeros(len(calm)), np.full(len(calm), _LEAST_SPREAD**2))
@@ -113,7 +115,7 @@ def _imputation_noise(
     count = min(
         _FRESH, _MOST_FRESH_CELLS // (len(np.unique(model.blank_rows)) * sum(map(len, table.base)))
     )
-    if count < 3 * len(augmentation.imputations) or not _is_nearly_complete(model):
+    if count < 3 * len(augmentation.imputations):
         return np.zeros(len(families.children))
     stream = generator.bit_generator.random_raw(1)
     completion = table.completion(augmentation.imputations[0])
@@ -134,7 +136,7 @@ def _is_nearly_complete(model: RowModel) -> bool:
     shares = np.diff(model.blank_starts) / rows
     largest_table = model.levels[model.drawn_as == LEVEL].prod(dtype=float)
     few = shares.mean() <= _FEW_IN_TABLE and shares.max() <= _FEW_IN_COLUMN
-    return few and _ROWS_A_CELL * largest_table <= rows
+    return bool(few and _ROWS_A_CELL * largest_table <= rows)
 
 
 def _wander(

@@ -159,7 +159,7 @@ class _ModeSearch:
     ) -> None:
         self.weighed, self.met = weighed, list[np.ndarray]()
         self._ranked, self._annealer, self._resumed = ranked, annealer, resumed
-        self._last_news, self._changed = 0, True
+        self._last_news, self._changed, self._expanded = 0, True, np.empty(0, np.int64)
 
     def run(self, most_rounds: float) -> bool:
         """Go on up to `most_rounds` in all, and say whether new modes have stopped coming."""
@@ -178,9 +178,10 @@ class _ModeSearch:
         after = build_lattice(
             self._ranked, _union(_likeliest(before, _KEPT * effort), self.met[-1])
         )
-        # After a quiet round, only a set that has just been found can have new neighbours.
+        # After a quiet round, growth matters only if a likely set has not been grown before.
         likeliest = _likeliest(after, _EXPANDED * effort)
-        if self._changed or not np.isin(likeliest, before.lattice.sets).all():
+        if self._changed or not np.isin(likeliest, self._expanded).all():
+            self._expanded = _union(self._expanded, likeliest)
             after = _grown(self._ranked, after, effort)
         logger.debug("Round %d: log total %.2f.", number, after.log_total)
         self.weighed, self._changed = after, abs(after.log_total - before.log_total) > _CHANGE

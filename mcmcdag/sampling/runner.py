@@ -24,6 +24,8 @@ from mcmcdag.workers import Workers
 # Ctrl-C waits for a segment to end. A remote segment must outlast the cost of sending it.
 _LOCAL_SEGMENT_SECONDS = 0.25
 _REMOTE_SEGMENT_SECONDS = 2.0
+# A segment may take so many times longer if the chains get stranded, at this time a confined step.
+_MOST_DELAY, _CONFINED_SECONDS = 12, 2e-6
 _CHECKPOINT_SECONDS = 2.0
 # The time left for judging the draws: a share of the limit, and some for each draw and its nodes.
 _JUDGING_SHARE, _MOST_SHARED_SECONDS = 0.02, 12.0
@@ -146,8 +148,17 @@ class Runner:
 
     def _after_segment(self, state: RunState, seconds_left: float) -> RunState:
         seconds = _REMOTE_SEGMENT_SECONDS if self.workers.remote else _LOCAL_SEGMENT_SECONDS
-        steps = max(int(self._steps_a_second * min(seconds, seconds_left)), 1)
-        segment = next_segment(self.problem, state, min(steps, state.stop - state.step))
+        steps = self._steps_a_second * min(seconds, seconds_left)
+        if state.confined_steps:
+            confined = (
+                len(state.chains) * self.problem.options.moves["lattice"] * state.confined_steps
+            )
+            steps = min(
+                steps, min(_MOST_DELAY * seconds, seconds_left) / (confined * _CONFINED_SECONDS)
+            )
+        segment = next_segment(
+            self.problem, state, min(max(int(steps), 1), state.stop - state.step)
+        )
         if _large_law(state):
             segment = segment._replace(law=_NO_LAW)
         began = clock()

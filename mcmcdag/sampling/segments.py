@@ -36,7 +36,7 @@ def next_segment(problem: Problem, state: RunState, steps: int) -> Segment:
         max_reorder=state.max_reorder,
         law=state.law,
         tries=state.tries,
-        confined_steps=state.confined_steps if len(state.ladder) == 1 else 0,
+        confined_steps=state.confined_steps,
     )
 
 

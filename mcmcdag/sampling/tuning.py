@@ -108,9 +108,9 @@ def with_lattice(problem: Problem, state: RunState, check: ConvergenceCheck | No
     if state.tries and state.graphs[0].size:
         # Confined steps are dear, so they are few if a chain that could jump is still stranded.
         covered = min(covered, covered_shares(law, state.graphs[0]).mean())
-    return replace(
-        state, law=law, tries=plan.tries, confined_steps=confined_steps(problem, covered)
-    )
+    # Hot rungs do their work, if there are any.
+    steps = confined_steps(problem, covered) if len(state.ladder) == 1 else 0
+    return replace(state, law=law, tries=plan.tries, confined_steps=steps)
 
 
 def _check_of_ladders(problem: Problem, state: RunState) -> ConvergenceCheck:
@@ -146,7 +146,7 @@ def _with_rungs(state: RunState, ladder: np.ndarray) -> RunState:
     logger.info("Ladder changed to %s.", ladder.round(4))
     rungs = np.minimum(np.arange(len(ladder)), len(state.ladder) - 1)
     chains = tuple(new_chain(chain.families[rungs], chain.stream) for chain in state.chains)
-    return replace(state, ladder=ladder, chains=chains)
+    return replace(state, ladder=ladder, chains=chains, confined_steps=0)
 
 
 def lowest_power(problem: Problem) -> float:
