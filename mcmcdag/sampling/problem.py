@@ -22,6 +22,9 @@ from mcmcdag.search.optimum import best_known
 from mcmcdag.search.starts import random_graph, sparsest_graph
 
 _FINE_PRECISION = 0.005
+# Pooled scores can be far off, so a set must be so many times as far behind to be dropped: by the
+# first figure if that still leaves few families, and otherwise by the second.
+_POOLED_MARGINS, _FEW_FAMILIES = (10, 2), 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,8 +140,7 @@ def prepare(cache: ScoreCache, options: Options) -> Problem:
     _check_time_left(cache, 0.4)
     # With single-edge steps a chain may need a light set as a stepping stone, so all stay.
     bound = min(options.precision, 0.01) / 10 if options.redraws_freely else 0.0
-    # Pooled scores are only near the truth, so a set must be twice as far behind to be dropped.
-    kept = prune(cache.families, heated / 2 if cache.augmentation else heated, cores, bound)
+    kept = _kept_rows(cache, heated, cores, bound)
     kept = np.union1d(kept, optimum if start is None else [optimum, start])
     families = cache.families.select(kept)
     cores, whole = np.searchsorted(kept, cores[kept]), np.arange(len(kept))
@@ -175,6 +177,15 @@ def prepare(cache: ScoreCache, options: Options) -> Problem:
         blanks=blanks,
         imputations=cache.augmentation.imputations if cache.augmentation else None,
     )
+
+
+def _kept_rows(
+    cache: ScoreCache, weights: np.ndarray, cores: np.ndarray, bound: float
+) -> np.ndarray:
+    if not cache.augmentation:
+        return prune(cache.families, weights, cores, bound)
+    ample, least = (prune(cache.families, weights / own, cores, bound) for own in _POOLED_MARGINS)
+    return ample if len(ample) <= _FEW_FAMILIES else least
 
 
 def _check_time_left(cache: ScoreCache, share: float) -> None:

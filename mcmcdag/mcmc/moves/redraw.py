@@ -2,8 +2,8 @@
 
 Each node draws from the sets that close no cycle in the graph built so far, with normaliser
 ``F``. The way back strips the same nodes and restores their old sets, with normalisers ``B``.
-The families' own weights cancel, which leaves the ratio ``prod(F) / prod(B)``. Each ``B`` is at least
-the weight of the old set, so a poor proposal can be refused without finding the way back.
+The families' own weights cancel, which leaves the ratio ``prod(F) / prod(B)``. Each ``B`` is at
+least the old set's weight, so a poor proposal can be refused without finding the way back.
 """
 
 import math
