@@ -14,6 +14,7 @@ just as seldom, and it never sees one that is not proposed at all. So, before th
 What is added to a family's weight is taken from its excess, so the joint target stays as it was.
 """
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -35,9 +36,9 @@ from mcmcdag.sampling.run_state import RunState
 from mcmcdag.sampling.segments import next_segment
 from mcmcdag.sampling.stages import initial_state
 
-# The power of the weights in each round. The last looks at what is now likely. The first looks so
-# far that it finds a large table which the pilot missed, and is spared where blanks are few.
-_POWERS = (0.1, 0.35, 0.6)
+# The power of the weights in each round. The first looks far, and the last at what is now likely.
+# The pilot can miss a sparse table altogether, so then the rounds look much farther.
+_POWERS, _POWERS_IF_SPARSE = (0.35, 0.6), (0.1, 0.35, 0.6)
 _SWEEPS, _MOST_NOTED_CELLS = 1500, 1 << 24
 _MOST_CHANGED = 4
 # The changes that a round screens and measures, for each node. The cells read bound the latter.
@@ -79,11 +80,11 @@ def _corrected(problem: Problem, blanks: JointTarget, augmentation: Augmentation
     found = _Changes(np.empty((0, 2, len(problem.nodes)), np.int32), np.empty(0), np.empty(0))
     state = initial_state(problem)
     powers, errors = blanks.powers[families.children], np.zeros(len(heated))
-    nearly_complete, noise = _is_nearly_complete(blanks.table.model), np.zeros(len(heated))
-    for turn, power in enumerate(_POWERS[1:] if nearly_complete else _POWERS):
+    sparse, noise = _has_sparse_tables(blanks.table.model), np.zeros(len(heated))
+    for turn, power in enumerate(_POWERS_IF_SPARSE if sparse else _POWERS):
         flat = _target(problem, power * (heated + powers * errors))
         visited = _wander(problem, flat, state, generator)
-        if nearly_complete and not turn:
+        if turn == 0 and not sparse:
             # Imputing under the likeliest graphs alone would push their rivals further down.
             errors = noise = _imputation_noise(augmentation, families, visited, generator)
         graphs, counts = _common_changes(families, visited, found.graphs, generator)
@@ -115,7 +116,9 @@ def _imputation_noise(
     count = min(
         _FRESH, _MOST_FRESH_CELLS // (len(np.unique(model.blank_rows)) * sum(map(len, table.base)))
     )
-    if count < 3 * len(augmentation.imputations):
+    shares = np.diff(model.blank_starts) / model.row_weights.shape[1]
+    few = shares.mean() <= _FEW_IN_TABLE and shares.max() <= _FEW_IN_COLUMN
+    if not few or count < 3 * len(augmentation.imputations):
         return np.zeros(len(families.children))
     stream = generator.bit_generator.random_raw(1)
     completion = table.completion(augmentation.imputations[0])
@@ -131,12 +134,10 @@ def _imputation_noise(
     return many - few
 
 
-def _is_nearly_complete(model: RowModel) -> bool:
-    rows = model.row_weights.shape[1]
-    shares = np.diff(model.blank_starts) / rows
-    largest_table = model.levels[model.drawn_as == LEVEL].prod(dtype=float)
-    few = shares.mean() <= _FEW_IN_TABLE and shares.max() <= _FEW_IN_COLUMN
-    return bool(few and _ROWS_A_CELL * largest_table <= rows)
+def _has_sparse_tables(model: RowModel) -> bool:
+    levels = model.levels[model.drawn_as == LEVEL]
+    cells = math.prod(levels.tolist())
+    return len(levels) > 1 and _ROWS_A_CELL * cells > model.row_weights.shape[1]
 
 
 def _wander(

@@ -94,14 +94,17 @@ def test_files_of_version_2_give_the_answers_of_the_release_that_saved_them():
     assert firm == [("response", "ill"), ("response", "dose"), ("response", "pain")]
 
 
-def test_a_posterior_of_version_3_gives_the_answers_of_the_release_that_saved_it():
-    post = md.load(SAVED / "posterior_v3.nc")
-    assert post.edge_probabilities().to_numpy().sum() == pytest.approx(3.14)
-    assert post.scores.mean() == pytest.approx(298.19956994)
+@pytest.mark.parametrize(
+    ("version", "edges", "score"), [(3, 3.14, 298.19956994), (4, 3.08, 298.44305935)]
+)
+def test_a_later_posterior_gives_the_answers_of_the_release_that_saved_it(version, edges, score):
+    post = md.load(SAVED / f"posterior_v{version}.nc")
+    assert post.edge_probabilities().to_numpy().sum() == pytest.approx(edges)
+    assert post.scores.mean() == pytest.approx(score)
 
 
 @pytest.mark.filterwarnings("ignore::mcmcdag.ConvergenceWarning")
-@pytest.mark.parametrize(("version", "listed"), [(2, "layer_bounds"), (3, "sets")])
+@pytest.mark.parametrize(("version", "listed"), [(2, "layer_bounds"), (3, "sets"), (4, "sets")])
 def test_a_checkpoint_with_blanks_resumes(version, listed, tmp_path):
     path = shutil.copy(SAVED / f"checkpoint_v{version}.nc", tmp_path)
     cache = md.load(SAVED / "cache_v2.nc")

@@ -269,7 +269,29 @@ def test_graphs_that_the_pooled_scores_underrate_are_found(monkeypatch):
     misled = replace(cache, scores=cache.scores - 7 * both_parents)
     options = {"seed": 1, "draws": 2500, "thin": 2, "burn_in": 1000, "precision": 0.02}
     post = sample_quietly(misled, **options)
-    monkeypatch.setattr(calibration, "_POWERS", ())
+    monkeypatch.setattr(calibration, "_FEWEST_IMPUTATIONS", np.inf)
     assert post.converged
     assert misfit(post, true) < 1
     assert not sample_quietly(misled, **options).converged
+
+
+def sparse_interactions(seed, levels, rows):
+    """Noisy lookups of earlier columns, two of them in tables with few rows a cell."""
+    rng = np.random.default_rng(seed)
+    columns = [rng.integers(levels, size=rows) for _ in range(2)]
+    for parents in ([0, 1], [2], [3, 0]):
+        lookup = rng.integers(levels, size=(levels,) * len(parents))
+        noisy, noise = rng.random(rows) < 0.3, rng.integers(levels, size=rows)
+        columns.append(np.where(noisy, noise, lookup[tuple(columns[p] for p in parents)]))
+    table = pd.DataFrame(np.transpose(columns)).map("l{}".format).add_prefix("v")
+    return table.mask(rng.random(table.shape) < 0.2)
+
+
+@pytest.mark.parametrize("shape", [(2, 5, 200), (3, 7, 400)])
+def test_an_interaction_that_the_pilot_missed_is_found(shape):
+    """With the blanks summed out by annealing, the link v3 - v4 gains 16 and 73 nats."""
+    cache = md.score_cache(sparse_interactions(*shape))
+    pooled, post = md.exact_posterior(cache), md.sample(cache, seed=1)
+    before, after = (own.edge_probabilities() for own in (pooled, post))
+    assert before.at["v3", "v4"] + before.at["v4", "v3"] < 0.01
+    assert after.at["v3", "v4"] + after.at["v4", "v3"] > 0.99
