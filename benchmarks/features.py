@@ -297,7 +297,7 @@ def add_files_and_commands():
 
     def undirected(network):
         markov = md.MarkovNetwork([network.cpd(node).to_factor() for node in network.nodes])
-        markov.separated("v0", "v9", given=markov.markov_blanket("v5"))
+        markov.separated("v0", "v9", given=sorted(set(markov.markov_blanket("v5")) - {"v0", "v9"}))
         each_of(network.to_markov(), "marginals", "partition_function", "to_bayesian")()
 
     def by_hand(network):
