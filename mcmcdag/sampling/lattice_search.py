@@ -43,6 +43,8 @@ _TRIAL_ROUNDS = 2
 _WIDENING, _LEAST_EXPANDED = (12_000, 24_000, 24_000), 2e-7
 # That ends once a round gains little. Where graphs fit many orders, dear tries would get dearer.
 _LEAST_GAIN, _CHEAP_TRY = 0.004, 100
+# Such a lattice also turns out dearer than its trial suggests, so it must promise this gain.
+_DEAR_MARGIN = 15
 # While sets are only compared, their sums may be this shallow.
 _SEARCH_DEPTH = 6.0
 _OLDER_SHARE, _MOST_LOOKED_AT, _SEEDS_A_CHAIN = 0.8, 1000, 100
@@ -78,7 +80,7 @@ def search_lattice(
         search = _ModeSearch(shallow, weighed, _Annealer(problem, nodes, rng), len(known) > 0)
         search.run(_TRIAL_ROUNDS)
         _, plan = tried(search.weighed.lattice.sets)
-        if plan.work > work:
+        if plan.work * (1 if plan.try_work < _CHEAP_TRY else _DEAR_MARGIN) > work:
             logger.info("Lattice moves would not pay.")
             return None
         # Chains that have jumped are no longer independent, so then the search cannot give up.
