@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from mcmcdag.deadline import check_time
-from mcmcdag.mcmc.chain import new_chain, run_segment
+from mcmcdag.mcmc.chain import LATTICE, new_chain, run_segment
 from mcmcdag.mcmc.lattice.sums import MOST_NODES
+from mcmcdag.mcmc.moves.lattice import no_law
 from mcmcdag.mcmc.moves.reorder import LANES
 from mcmcdag.mcmc.tempering import respace
 from mcmcdag.sampling.lattice_search import search_lattice
@@ -30,6 +31,8 @@ _UNAIMED, _PARTNERS = 0.5, 32
 # A chain that can jump so much less often than another is stranded, and worth a few searches.
 _STRANDED_SHARE, _MOST_RESCUES = 0.5, 4
 _MOST_FAILURES = 2
+# A lattice is of no use if a smaller share of its moves is accepted.
+_FEWEST_ACCEPTED = 0.03
 _SLOW_SWEEPS = 1.5 * FEWEST_SWEEPS
 
 
@@ -77,11 +80,23 @@ def _has_stranded_chain(state: RunState) -> bool:
     return shares.min() <= _STRANDED_SHARE * shares.max()
 
 
+def _lacks_nodes(problem: Problem, state: RunState) -> bool:
+    """Say whether no chain jumps on a lattice of some nodes, where one of all could be tried."""
+    if not state.tries or not len(state.law.ranked.nodes) < len(problem.nodes) <= MOST_NODES:
+        return False
+    made, accepted = np.transpose([chain.moves[:, LATTICE] for chain in state.chains])
+    return bool((accepted < _FEWEST_ACCEPTED * made).all())
+
+
 def with_lattice(problem: Problem, state: RunState, check: ConvergenceCheck | None) -> RunState:
     """Search for a law of graphs. After a `check`, only if that may speed the run up."""
     options, work = problem.options, math.inf
     if "lattice" not in options.moves or (not state.tries and state.searches >= _MOST_FAILURES):
         return state
+    too_narrow = bool(check) and _lacks_nodes(problem, state)
+    if too_narrow:
+        logger.info("Jumps fail on the nodes that the lattice lacks, so it is dropped.")
+        state = replace(state, law=no_law(), tries=0.0, confined_steps=0)
     if check and not state.tries:
         # Jumps cross the barriers of the cache's weights, and not those that blanks put up.
         check = _check_of_ladders(problem, state) if problem.blanks else check
@@ -89,7 +104,8 @@ def with_lattice(problem: Problem, state: RunState, check: ConvergenceCheck | No
     nodes, others_are_loose = state.law.ranked.nodes, False
     if not state.tries:
         nodes = np.arange(len(problem.nodes))
-        if check:
+        others_are_loose = too_narrow
+        if check and not too_narrow:
             nodes, others_are_loose = find_parts(problem, check)
     if len(nodes) > MOST_NODES or not may_gain(problem, nodes, state.chains[0].families[0], work):
         return state

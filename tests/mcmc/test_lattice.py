@@ -282,6 +282,20 @@ def test_hot_rungs_stay_for_a_block_that_the_lattice_leaves_out(monkeypatch):
         assert (len(post.run.ladder) > 1) == hot
 
 
+def test_a_lattice_whose_jumps_fail_on_the_other_nodes_gives_way_to_one_of_all(monkeypatch):
+    monkeypatch.setattr(tuning, "find_parts", lambda *_: (np.arange(12), False))
+    monkeypatch.setattr(tuning, "_SLOW_SWEEPS", 0)
+    monkeypatch.setattr(tuning, "ladder_work", lambda *_: np.inf)
+    monkeypatch.setattr(tuning, "_has_stranded_chain", lambda state: state.searches == 1)
+    cache = dense_cache()
+    post = sample_quietly(cache, draws=1000, thin=10, seed=1)
+    assert post.run.accepted[:, -1].sum() > 0.5 * post.run.proposed[:, -1].sum()
+    assert edge_misfit(post, md.exact_posterior(cache).edge_probabilities()) < 1
+    monkeypatch.setattr(tuning, "_FEWEST_ACCEPTED", 0)
+    narrow = sample_quietly(cache, draws=100, thin=10, seed=1)
+    assert narrow.run.accepted[:, -1].sum() < 0.03 * narrow.run.proposed[:, -1].sum()
+
+
 def test_a_node_with_many_rival_parents_is_in_the_lattice():
     """r causes six nodes, and u is a child of any one. r gains from u, which closes a cycle."""
     six = [f"a{place}" for place in range(6)]
