@@ -68,7 +68,7 @@ def _autocovariance(series: np.ndarray) -> np.ndarray:
     draws = series.shape[-1]
     padded = 1 << (2 * draws - 1).bit_length()
     spectrum = np.fft.rfft(series - series.mean(axis=-1, keepdims=True), padded)
-    parts = spectrum.view(float)
+    parts = np.ascontiguousarray(spectrum).view(float)
     squares = np.einsum("scf,scf->sf", parts, parts)
     power = (squares[:, ::2] + squares[:, 1::2]) / series.shape[1]
     return np.fft.irfft(power, padded)[:, :draws] / draws

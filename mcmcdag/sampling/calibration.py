@@ -127,11 +127,11 @@ def _imputation_noise(
         check_time("Preparing the chains")
         draw_blanks(model, completion, scratch, families.parents[graph], stream)
         fresh.append(table.fills(completion))
-    many, few = (
+    on_fresh, on_pooled = (
         next(table.stacked(own).scores(np.empty((1, 0)), families.children, families.parents))
         for own in (np.array(fresh), augmentation.imputations)
     )
-    return many - few
+    return on_fresh - on_pooled
 
 
 def _has_sparse_tables(model: RowModel) -> bool:

@@ -90,22 +90,31 @@ def _lacks_nodes(problem: Problem, state: RunState) -> bool:
 
 def with_lattice(problem: Problem, state: RunState, check: ConvergenceCheck | None) -> RunState:
     """Search for a law of graphs. After a `check`, only if that may speed the run up."""
-    options, work = problem.options, math.inf
+    options = problem.options
     if "lattice" not in options.moves or (not state.tries and state.searches >= _MOST_FAILURES):
         return state
-    too_narrow = bool(check) and _lacks_nodes(problem, state)
-    if too_narrow:
-        logger.info("Jumps fail on the nodes that the lattice lacks, so it is dropped.")
-        state = replace(state, law=no_law(), tries=0.0, confined_steps=0)
+    if check and state.searches <= _MOST_RESCUES and _lacks_nodes(problem, state):
+        logger.info("Jumps fail on the nodes that the lattice lacks, so one of all is sought.")
+        bare = replace(state, law=no_law(), tries=0.0, confined_steps=0)
+        whole = _after_search(problem, bare, check, every_node=True)
+        if whole.tries:
+            return whole
+        state = replace(state, searches=whole.searches)
+    return _after_search(problem, state, check, every_node=False)
+
+
+def _after_search(
+    problem: Problem, state: RunState, check: ConvergenceCheck | None, every_node: bool
+) -> RunState:
+    options, work = problem.options, math.inf
     if check and not state.tries:
         # Jumps cross the barriers of the cache's weights, and not those that blanks put up.
         check = _check_of_ladders(problem, state) if problem.blanks else check
         work = ladder_work(problem, len(state.ladder), check.sweeps_needed)
-    nodes, others_are_loose = state.law.ranked.nodes, False
+    nodes, others_are_loose = state.law.ranked.nodes, every_node
     if not state.tries:
         nodes = np.arange(len(problem.nodes))
-        others_are_loose = too_narrow
-        if check and not too_narrow:
+        if check and not every_node:
             nodes, others_are_loose = find_parts(problem, check)
     if len(nodes) > MOST_NODES or not may_gain(problem, nodes, state.chains[0].families[0], work):
         return state

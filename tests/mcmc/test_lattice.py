@@ -291,8 +291,11 @@ def test_a_lattice_whose_jumps_fail_on_the_other_nodes_gives_way_to_one_of_all(m
     post = sample_quietly(cache, draws=1000, thin=10, seed=1)
     assert post.run.accepted[:, -1].sum() > 0.5 * post.run.proposed[:, -1].sum()
     assert edge_misfit(post, md.exact_posterior(cache).edge_probabilities()) < 1
-    monkeypatch.setattr(tuning, "_FEWEST_ACCEPTED", 0)
+    monkeypatch.setattr(tuning, "may_gain", lambda _, nodes, *others: len(nodes) < 16)
+    left, show = [], runner.Runner._show
+    monkeypatch.setattr(runner.Runner, "_show", lambda own: left.append(own.state) or show(own))
     narrow = sample_quietly(cache, draws=100, thin=10, seed=1)
+    assert len(left[-1].law.ranked.nodes) == 12
     assert narrow.run.accepted[:, -1].sum() < 0.03 * narrow.run.proposed[:, -1].sum()
 
 

@@ -111,3 +111,8 @@ def test_autocorrelations_match_the_direct_sum():
     direct = [centred[lag:] @ centred[: 60 - lag] / (centred @ centred) for lag in range(11)]
     assert np.allclose(autocorrelations(scores, 10)[0], direct, atol=1e-5)
     assert autocorrelations(np.full((1, 3), -5.0), 10).tolist() == [[1, 1, 1]]
+
+
+def test_the_layout_of_the_draws_in_memory_changes_nothing():
+    series = np.random.default_rng(0).normal(size=(2, 4, 100))
+    np.testing.assert_allclose(diagnose(np.asfortranarray(series)), diagnose(series))
