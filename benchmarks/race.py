@@ -101,5 +101,5 @@ def plot(curves):
         axes.axhline(TOLERANCE, color="0.3", ls=":", lw=1)
         axes.set(title=name, xlabel="CPU seconds from the table")
     panels[0].set_ylabel("Largest edge error")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper", frameon=False)
+    panels[0].legend(frameon=False, loc="lower left")
     return figure
