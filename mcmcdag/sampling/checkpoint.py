@@ -23,8 +23,18 @@ from mcmcdag.sampling.run_state import RunState, Trace
 # The saved name of each number in a `RunState`.
 _COUNTERS = {
     name: name
-    for name in ("stage", "step", "stop", "thin", "burn_in", "rounds", "tries", "searches")
-} | {"confined_steps": "confined_steps", "restart_after": "patience", "max_reorder": "largest"}
+    for name in (
+        "stage",
+        "step",
+        "stop",
+        "thin",
+        "burn_in",
+        "rounds",
+        "tries",
+        "confined_steps",
+        "searches",
+    )
+} | {"restart_after": "patience", "max_reorder": "largest"}
 _AXES = {
     "chain_families": ("chain", "rung", "node"),
     "chain_stream": ("chain", "stream_word"),

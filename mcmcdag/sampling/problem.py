@@ -24,7 +24,7 @@ from mcmcdag.search.starts import random_graph, sparsest_graph
 _FINE_PRECISION = 0.005
 # Pooled scores can be far off, so a set must be so many times as far behind to be dropped: by the
 # first figure if that still leaves few families, and otherwise by the second.
-_POOLED_MARGINS, _FEW_FAMILIES = (10, 2), 20_000
+_WIDE_MARGIN, _NARROW_MARGIN, _FEW_FAMILIES = 10, 2, 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,8 +184,10 @@ def _kept_rows(
 ) -> np.ndarray:
     if not cache.augmentation:
         return prune(cache.families, weights, cores, bound)
-    ample, least = (prune(cache.families, weights / own, cores, bound) for own in _POOLED_MARGINS)
-    return ample if len(ample) <= _FEW_FAMILIES else least
+    kept = prune(cache.families, weights / _WIDE_MARGIN, cores, bound)
+    if len(kept) <= _FEW_FAMILIES:
+        return kept
+    return prune(cache.families, weights / _NARROW_MARGIN, cores, bound)
 
 
 def _check_time_left(cache: ScoreCache, share: float) -> None:
