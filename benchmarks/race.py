@@ -90,7 +90,7 @@ def race(name, gibby, seeds, budget):
 
 def plot(curves):
     """Error against time for every seed, with a panel for each table."""
-    figure = Figure(figsize=(3.4 * len(curves), 3.1), layout="constrained")
+    figure = Figure(figsize=(3.4 * len(curves), 3.4), layout="constrained")
     panels = figure.subplots(1, len(curves), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (name, programs) in zip(panels, curves.items(), strict=True):
         for colour, (program, runs) in zip(("#0072B2", "#D55E00"), programs.items(), strict=False):
@@ -101,5 +101,6 @@ def plot(curves):
         axes.axhline(TOLERANCE, color="0.3", ls=":", lw=1)
         axes.set(title=name, xlabel="CPU seconds from the table")
     panels[0].set_ylabel("Largest edge error")
-    panels[0].legend(frameon=False, loc="lower left")
+    lines, names = panels[0].get_legend_handles_labels()
+    figure.legend(lines, names, loc="outside lower center", ncols=len(names), frameon=False)
     return figure
