@@ -5,7 +5,6 @@ Distances on the page follow those in the graph (Kamada and Kawai 1989). Lengths
 
 from collections.abc import Sequence
 
-import networkx as nx
 import numpy as np
 
 # Short names make small boxes, but their edges need as much room.
@@ -18,15 +17,20 @@ _STEPS = np.linspace(0, 1, 201)[:, None]
 
 def free_places(boxes: np.ndarray, edges: Sequence[tuple[int, int]], labelled: bool) -> np.ndarray:
     """Return the centre of each box that has an edge, and zeros for the others."""
-    graph = nx.Graph(list(edges))
-    nodes = list(graph)
+    nodes = list(dict.fromkeys(node for edge in edges for node in edge))
     crowding = min(len(edges) / len(nodes), 3) + 0.4 * labelled
     length = max(np.sqrt(boxes[nodes].prod(axis=1).mean()), _LEAST_SIDE) * (1 + 1.7 * crowding)
+    first, last = np.array([[nodes.index(node) for node in edge] for edge in edges]).T
+    joined = np.zeros((len(nodes), len(nodes)), bool)
+    joined[first, last] = joined[last, first] = True
     # Edges whose ends share neighbours are shorter, so that clusters draw apart.
-    shared = np.array([share for *_, share in nx.jaccard_coefficient(graph, edges)])
+    shared = (joined[first] & joined[last]).sum(axis=1) / (joined[first] | joined[last]).sum(axis=1)
     stretches = np.clip(np.exp((shared.mean() - shared) / (0.8 if labelled else 0.22)), 0.45, 1.5)
-    nx.set_edge_attributes(graph, dict(zip(edges, stretches, strict=True)), "weight")
-    distances = nx.floyd_warshall_numpy(graph, nodes)
+    distances = np.where(np.eye(len(nodes)), 0, np.inf)
+    distances[first, last] = distances[last, first] = stretches
+    # Floyd and Warshall's shortest paths. To import them would take longer than the whole figure.
+    for via in range(len(nodes)):
+        distances = np.minimum(distances, distances[:, via, None] + distances[via])
     distances[np.isinf(distances)] = distances[np.isfinite(distances)].max()
     points = _apart(_least_stress(length * distances), boxes[nodes])
     centres = np.zeros_like(boxes)
@@ -40,7 +44,9 @@ def free_course(centres: np.ndarray, boxes: np.ndarray, edge: tuple[int, int]) -
     middles = (start + end) / 2 + 2 * _BENDS[:, None] * (end - start)[::-1] * (1, -1)
     curves = (1 - _STEPS) ** 2 * start + _STEPS**2 * end
     curves = curves + 2 * _STEPS * (1 - _STEPS) * middles[:, None]
-    gaps = (np.abs(curves[:, :, None] - centres) - boxes / 2).max(axis=3)
+    gaps = np.maximum(
+        *(np.abs(curves[..., way, None] - centres[:, way]) - boxes[:, way] / 2 for way in (0, 1))
+    )
     best = np.argmax(gaps[:, :, others].min(axis=(1, 2), initial=_CLEARANCE))
     outside = curves[best][gaps[best][:, list(edge)].min(axis=1) >= 0]
     tip = outside[-1]

@@ -11,7 +11,6 @@ import numpy as np
 from matplotlib.bezier import BezierSegment
 
 from mcmcdag.plots.free import free_course, free_places
-from mcmcdag.plots.layers import layered
 
 # Ranks show direction best, but grow too wide for more nodes than this.
 _MOST_RANKED = 80
@@ -165,6 +164,8 @@ def _run_own(
     labelled: bool,
     rows: Sequence[Sequence[int]],
 ) -> tuple[np.ndarray, list[Route]]:
+    from mcmcdag.plots.layers import layered
+
     if direction == "TB":
         centres, courses = layered(boxes, edges, labelled, rows)
     else:
