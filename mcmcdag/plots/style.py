@@ -31,6 +31,8 @@ CHAIN_COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY, RED)
 INK, GREY = "#222222", "#8C8C8C"
 WIDTH = 7.2
 NAME_SIZE = 8
+# At our resolution hinting gains nothing, and it takes nearly a tenth of a figure's time.
+UNHINTED: Any = {"text.hinting": "none"}
 
 _FONT = "DejaVu Sans"
 _LONGEST_NAME = 48
@@ -77,7 +79,7 @@ class Sheet(Figure):
 @contextlib.contextmanager
 def styled() -> Iterator[None]:
     """Apply the style while a figure is built, then restore the user's settings."""
-    with matplotlib.style.context(["default", _STYLE]), _any_script():
+    with matplotlib.style.context(["default", _STYLE, UNHINTED]), _any_script():
         yield
 
 

@@ -82,6 +82,7 @@ def render_page(
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        optimized=False,  # It is filled only once.
     )
     environment.filters |= {"significant": significant, "chance": written_probability}
     post = findings.post

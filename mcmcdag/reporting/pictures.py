@@ -31,22 +31,36 @@ class Picture:
     def content(self, kind: str) -> bytes:
         """Return a png, svg or pdf file."""
         if kind not in self._rendered:
-            if engine := self._figure.get_layout_engine():
-                from mcmcdag.plots.style import styled
-
-                # Left to savefig, the layout would cost a whole extra drawing each time.
-                with styled():
-                    engine.execute(self._figure)
-                    self._figure.set_layout_engine(None)
-            image = io.BytesIO()
-            self._figure.savefig(image, format=kind, dpi=self._figure.dpi)
-            self._rendered[kind] = image.getvalue()
+            self._settle()
+            self._rendered[kind] = self._render(kind)
         return self._rendered[kind]
 
     def source(self, kind: str) -> str:
         """Return a png or svg file as a data URL."""
         media = "svg+xml" if kind == "svg" else kind
         return f"data:image/{media};base64,{base64.b64encode(self.content(kind)).decode()}"
+
+    def _settle(self) -> None:
+        """Fix the places that matplotlib would otherwise measure again at each drawing."""
+        from mcmcdag.plots.style import styled
+
+        for axes in self._figure.axes:
+            for axis in (axes.xaxis, axes.yaxis):
+                if not axis.get_label_text():
+                    axis.set_label_coords(0.5, 0.5)
+        if engine := self._figure.get_layout_engine():
+            with styled():
+                engine.execute(self._figure)
+                self._figure.set_layout_engine(None)
+
+    def _render(self, kind: str) -> bytes:
+        from mcmcdag.plots.png import as_png
+
+        if kind == "png":
+            return as_png(self._figure)
+        image = io.BytesIO()
+        self._figure.savefig(image, format=kind, dpi=self._figure.dpi)
+        return image.getvalue()
 
 
 def draw_figures(findings: Findings, exact: ExactPosterior | None) -> dict[str, Picture]:
