@@ -17,7 +17,7 @@ from mcmcdag.errors import ConvergenceWarning, InputError
 from mcmcdag.interrupts import handling
 
 INPUT_FAULT, UNTRUSTED, INTERRUPTED = 2, 3, 130
-_UNCOLLECTED_SECONDS = 5.0
+_UNCOLLECTED_SECONDS, _POLL_SECONDS = 5.0, 0.25
 
 
 class UntrustedResultError(Exception):
@@ -76,10 +76,16 @@ class Program(click.Group):
 
 def _put_off_garbage_collection() -> None:
     """Spare the searches among imported modules, which take a quarter of a small command's time."""
+
+    def resume() -> None:
+        # In CPU time, or a busy machine would be given more work.
+        while time.process_time() < _UNCOLLECTED_SECONDS:
+            time.sleep(_POLL_SECONDS)
+        gc.enable()
+
     gc.disable()
-    timer = threading.Timer(_UNCOLLECTED_SECONDS, gc.enable)
-    timer.daemon = True
-    timer.start()
+    gc.freeze()
+    threading.Thread(target=resume, daemon=True).start()
     atexit.register(gc.freeze)
 
 
