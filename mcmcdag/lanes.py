@@ -28,9 +28,19 @@ def ones(like: np.ndarray) -> np.ndarray:
     return np.ones_like(like)
 
 
+def repeated(like: np.ndarray, number: Any) -> np.ndarray:
+    """Return `number` in as many lanes as `like` has."""
+    return np.full_like(like, number)
+
+
 def load(like: np.ndarray, array: np.ndarray, index: tuple[int, ...]) -> np.ndarray:
     """Read along the last axis of a C-ordered `array`, which is as long as `like`."""
     return array[index].reshape(like.shape).copy()
+
+
+def load_from(like: np.ndarray, array: np.ndarray, index: tuple[int, ...]) -> np.ndarray:
+    """Read on from the cell at `index`, along a last axis that has room for all lanes of `like`."""
+    return array[index[:-1]][index[-1] : index[-1] + len(like)].copy()
 
 
 def store(value: np.ndarray, array: np.ndarray, index: tuple[int, ...]) -> None:
@@ -66,6 +76,21 @@ def total(value: np.ndarray) -> float:
 def shared_bits(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Keep the bits that are set in both, word by word."""
     return left & right
+
+
+def bits_without(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Keep the bits of `left` that are clear in `right`, word by word."""
+    return left & ~right
+
+
+def add_bit_counts(counts: np.ndarray, words: np.ndarray) -> np.ndarray:
+    """Add to each count the number of bits that are set in its word."""
+    return counts + np.bitwise_count(words.view(np.uint64))
+
+
+def packed_totals(low: np.ndarray, high: np.ndarray) -> int:
+    """Add up two sets of counts in one pass. The total of `high` is put 32 bits higher."""
+    return int((low + (high << 32)).sum())
 
 
 def filled_lanes(words: np.ndarray) -> int:
@@ -109,12 +134,14 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     offset = places[0]
     for axis, place in enumerate(places[1:], 1):
         offset = builder.add(builder.mul(offset, builder.extract_value(array.shape, axis)), place)
-    first = builder.gep(array.data, [builder.mul(offset, offset.type(value.type.count))])
-    return builder.bitcast(first, value.type.as_pointer())
+    if len(places) < array_type.ndim:
+        offset = builder.mul(offset, offset.type(value.type.count))
+    return builder.bitcast(builder.gep(array.data, [offset]), value.type.as_pointer())
 
 
-def _call(builder: Any, name: str, value: Any) -> Any:
-    shape, name = ir.FunctionType(value.type, [value.type]), f"{name}.v{value.type.count}f64"
+def _call(builder: Any, name: str, value: Any, returns: Any = None) -> Any:
+    shape = ir.FunctionType(returns or value.type, [value.type])
+    name += f".v{value.type.count}{value.type.element.intrinsic_name}"
     return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), [value])
 
 
@@ -131,7 +158,17 @@ def _ones(_context: Any, _builder: Any, _signature: Any, arguments: Any) -> Any:
     return ir.Constant(arguments[0].type, [1.0] * arguments[0].type.count)
 
 
+@_compiles(repeated)
+def _repeated(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    (lanes, kind), (value, number) = signature.args, arguments
+    number = context.cast(builder, number, kind, lanes.dtype)
+    for lane in range(lanes.count):
+        value = builder.insert_element(value, number, _PLACE(lane))
+    return value
+
+
 @_compiles(load)
+@_compiles(load_from)
 def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.load(_address(context, builder, signature, arguments), align=8)
 
@@ -166,6 +203,23 @@ def _reciprocal_root(context: Any, builder: Any, signature: Any, arguments: Any)
 @_compiles(shared_bits)
 def _shared_bits(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
     return builder.and_(*arguments)
+
+
+@_compiles(bits_without)
+def _bits_without(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+    return builder.and_(arguments[0], builder.not_(arguments[1]))
+
+
+@_compiles(add_bit_counts)
+def _add_bit_counts(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+    return builder.add(arguments[0], _call(builder, "llvm.ctpop", arguments[1]))
+
+
+@_compiles(packed_totals, types.int64)
+def _packed_totals(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+    low, high = arguments
+    packed = builder.add(low, builder.shl(high, ir.Constant(high.type, [32] * high.type.count)))
+    return _call(builder, "llvm.vector.reduce.add", packed, packed.type.element)
 
 
 @_compiles(filled_lanes, types.int64)

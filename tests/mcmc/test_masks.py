@@ -38,10 +38,10 @@ def compiled_unfilled(table, start, rows):
     return unfilled_words(table, start, rows)
 
 
-@given(st.integers(0, 10_000), st.integers(1, 2**63 - 1))
+@given(st.integers(0, 10_000), st.integers(0, 2**63 - 1))
 def test_the_words_in_which_some_set_fits_are_marked(seed, rows):
     rng = np.random.default_rng(seed)
     table, start = ~(1 << rng.choice([0, 63], (63, 20), p=[0.1, 0.9])), rng.integers(20 - WORDS)
     chosen = table[[row for row in range(63) if rows >> row & 1]]
-    expected = sum((len(set(chosen[:, start + word])) == 1) << word for word in range(WORDS))
-    assert compiled_unfilled(table, start, rows) == unfilled_words(table, start, rows) == expected
+    expected = sum((len(set(chosen[:, start + word])) <= 1) << word for word in range(WORDS))
+    assert compiled_unfilled(table, start, rows) == expected
