@@ -15,7 +15,7 @@ from mcmcdag.mcmc.chain import MOVES, Chain
 from mcmcdag.mcmc.joint import JointState
 from mcmcdag.mcmc.lattice.orders import build_lattice
 from mcmcdag.mcmc.moves.lattice import GraphLaw, no_law
-from mcmcdag.sampling.lattice_trial import ranked_sets
+from mcmcdag.sampling.lattice.trial import ranked_sets
 from mcmcdag.sampling.options import Options
 from mcmcdag.sampling.problem import Problem
 from mcmcdag.sampling.run_state import RunState, Trace

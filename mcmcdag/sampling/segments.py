@@ -4,7 +4,7 @@ import numpy as np
 
 from mcmcdag.mcmc.chain import MOVES, Segment
 from mcmcdag.mcmc.moves.block import link_nodes
-from mcmcdag.sampling.lattice_search import FEW_NODES
+from mcmcdag.sampling.lattice.search import FEW_NODES
 from mcmcdag.sampling.problem import Problem
 from mcmcdag.sampling.run_state import COOLING, RunState
 from mcmcdag.sampling.stopping import FEWEST_SWEEPS

@@ -14,7 +14,7 @@ from mcmcdag.mcmc.chain import new_chain, power_at
 from mcmcdag.mcmc.joint import JointState
 from mcmcdag.mcmc.moves.lattice import no_law
 from mcmcdag.mcmc.moves.reorder import USUAL_MAX_REORDER
-from mcmcdag.sampling.lattice_search import FEW_NODES
+from mcmcdag.sampling.lattice.search import FEW_NODES
 from mcmcdag.sampling.problem import Problem
 from mcmcdag.sampling.run_state import COOLING, FINISHED, SAMPLING, TUNING, RunState, Trace
 from mcmcdag.sampling.segments import next_segment

@@ -12,8 +12,8 @@ from mcmcdag.mcmc.lattice.sums import MOST_NODES
 from mcmcdag.mcmc.moves.lattice import no_law
 from mcmcdag.mcmc.moves.reorder import LANES
 from mcmcdag.mcmc.tempering import respace
-from mcmcdag.sampling.lattice_search import search_lattice
-from mcmcdag.sampling.lattice_trial import confined_steps, covered_shares, ladder_work, may_gain
+from mcmcdag.sampling.lattice.search import search_lattice
+from mcmcdag.sampling.lattice.trial import confined_steps, covered_shares, ladder_work, may_gain
 from mcmcdag.sampling.parts import find_parts
 from mcmcdag.sampling.problem import Problem
 from mcmcdag.sampling.run_state import RunState

@@ -16,7 +16,8 @@ from mcmcdag.mcmc.lattice.annealing import anneal
 from mcmcdag.mcmc.lattice.orders import build_lattice, draw_orders
 from mcmcdag.mcmc.lattice.sums import UNLINKED, rank_sets, scan_sets
 from mcmcdag.mcmc.moves.lattice import GraphLaw, find_cover, new_paths, propose_graph
-from mcmcdag.sampling import lattice_trial, runner, tuning
+from mcmcdag.sampling import runner, tuning
+from mcmcdag.sampling.lattice import trial
 from mcmcdag.search.starts import random_graph
 from tests.mcmc.harness import (
     as_cache,
@@ -102,12 +103,12 @@ def partial_law(problem, lacking=(0b0010, 0b0101, 0b1101), idle=0):
     """A law on the last four nodes that lacks some sets."""
     live = np.setdiff1d(np.arange(16), np.array(lacking, int)) << idle | (1 << idle) - 1
     sets = np.union1d(live, (1 << np.arange(idle + 1)) - 1)
-    ranked = lattice_trial.ranked_sets(problem, np.arange(4 + idle))
+    ranked = trial.ranked_sets(problem, np.arange(4 + idle))
     return GraphLaw(ranked, build_lattice(ranked, sets).lattice)
 
 
 def planned(law, tries):
-    return law, lattice_trial.Plan(tries, covered=0.0, try_work=0.0, work=0.0)
+    return law, trial.Plan(tries, covered=0.0, try_work=0.0, work=0.0)
 
 
 @quick
@@ -187,7 +188,7 @@ def test_the_move_is_right_on_a_lattice_that_lacks_sets(right, monkeypatch):
 @pytest.mark.parametrize("constraints", [{}, {"retain": [("b", "d")], "ban": [("a", "b")]}])
 def test_the_move_is_right_on_a_lattice_of_some_of_the_nodes(constraints, monkeypatch):
     def search(problem, *_):
-        ranked = lattice_trial.ranked_sets(problem, np.array([0, 2, 3]))
+        ranked = trial.ranked_sets(problem, np.array([0, 2, 3]))
         return planned(GraphLaw(ranked, build_lattice(ranked, np.arange(8)).lattice), 2.0)
 
     monkeypatch.setattr(tuning, "search_lattice", search)

@@ -97,12 +97,16 @@ def confined_steps(problem: Problem, covered: float) -> int:
     return round(_MEAN_CONFINED / (1 - covered + _UNSEEN_SHARE)) * ("rev" in problem.options.moves)
 
 
+def are_covered(law: GraphLaw, graphs: np.ndarray) -> np.ndarray:
+    """Say which of `graphs`, each over the lattice's nodes, a lattice move could propose."""
+    paths = new_paths(law)
+    return np.isfinite([find_cover(law, graph, paths)[0] for graph in graphs])
+
+
 def covered_shares(law: GraphLaw, graphs: np.ndarray) -> np.ndarray:
     """Return the share of each chain's `graphs` that a lattice move could propose."""
-    paths = new_paths(law)
     graphs = graphs[:, :: graphs.shape[1] // _MOST_LOOKED_AT + 1].take(law.ranked.nodes, axis=2)
-    covers = [[find_cover(law, graph, paths)[0] for graph in own] for own in graphs]
-    return np.isfinite(covers).mean(axis=1)
+    return np.array([are_covered(law, own).mean() for own in graphs])
 
 
 def _share_still_covered(
