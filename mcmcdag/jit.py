@@ -1,7 +1,7 @@
 """The one numba decorator, with a compile cache that never goes stale or stops a run.
 
-Numba does not promise to keep `_nrt`, `_cache`, `FunctionCache` or `trailing_zeros`, so
-pyproject.toml bounds its version from above.
+Numba does not promise to keep `_nrt`, `_cache`, `_get_impl`, `trailing_zeros` or what is imported
+from its core, so pyproject.toml bounds its version from above.
 """
 
 import contextlib
@@ -17,16 +17,16 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import event, types
 from numba.core.caching import FunctionCache
+from numba.core.compiler import Flags
+from numba.core.targetconfig import ConfigStack
+from numba.core.typing.templates import infer_global, make_overload_template
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import overload
 
 _PACKAGE = __name__.partition(".")[0]
 _IMPORT = re.compile(rf"^from ({_PACKAGE}\.[\w.]+) import", re.MULTILINE)
 
-# For a function that is written as an overload, and pasted into kernels.
-INLINE_OPTIONS: Any = {"forceinline": True, "_nrt": False}
 # For kernels. An unsigned index spares numba's test for a negative one, and lets loops vectorise.
 unsigned: Any = numba.uint64
 lowest_bit: Any = trailing_zeros
@@ -41,6 +41,7 @@ def kernel(
     inline: bool = False,
     inner: bool = False,
     merged: bool = False,
+    linked: bool = False,
     allocates: bool = True,
 ) -> Any:
     """Compile a function to machine code that releases the GIL and is cached on disk.
@@ -56,6 +57,9 @@ def kernel(
         The same without the pasting, for a larger helper that only kernels call.
     merged : bool
         Paste its source instead. A large function with one caller is then optimised only once.
+    linked : bool
+        Leave out the costly code that lets Python call it, so that such a call would crash. For a
+        kernel that other kernels call through `mcmcdag.linking`. It may not allocate.
     allocates : bool
         False drops reference counting, which otherwise dominates calls that pass tuples of
         arrays. Such a kernel may neither create nor return an array.
@@ -69,18 +73,16 @@ def kernel(
         # numba keys its cache on the function's own file, and would miss a changed callee.
         function.__qualname__ += "_" + _fingerprint(function.__module__)
         helper = inline or inner
-        options: dict[str, Any] = {"error_model": "numpy", "_nrt": allocates and not helper}
-        if helper:
-            # An overload is spared the costly code that lets Python call it.
-            inlined: Any = options | {"forceinline": inline}
-            register = overload(plain, inlined, strict=False)
-            register(lambda *arguments: function)
-            return plain
-        options |= {
-            "nogil": True,
+        options: dict[str, Any] = {
+            "error_model": "numpy",
+            "_nrt": allocates and not (helper or linked),
+            "no_cpython_wrapper": helper or linked,
             "no_cfunc_wrapper": True,
-            "inline": "always" if merged else "never",
         }
+        if helper:
+            _register_helper(plain, function, options | {"forceinline": inline})
+            return plain
+        options |= {"nogil": True, "inline": "always" if merged else "never"}
         compiled: Any = numba.njit(function, **options)
         # With no writable cache folder, each process compiles afresh.
         with contextlib.suppress(RuntimeError):
@@ -88,6 +90,19 @@ def kernel(
         return compiled
 
     return compile_lazily if function is None else compile_lazily(function)
+
+
+def _register_helper(plain: Any, function: Any, options: dict[str, Any]) -> None:
+    """Have kernels that call `plain` get `function`, compiled once for each set of types."""
+    overload: Any = make_overload_template(plain, lambda *_: function, options, False, "never")
+
+    class Helper(overload):
+        def _get_impl(self, *call: Any) -> Any:
+            # Numba would compile it again for each caller whose options differ.
+            with ConfigStack().enter(Flags()):
+                return super()._get_impl(*call)
+
+    infer_global(plain, types.Function(Helper))
 
 
 @functools.cache

@@ -4,9 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import pytest
+from numba.core import event
 
 import mcmcdag
+from mcmcdag.jit import kernel
 
 CALLEE = "from mcmcdag.jit import kernel\n@kernel\ndef inner():\n    return {}\n"
 CALLER = (
@@ -74,3 +77,15 @@ def test_a_full_disk_is_no_obstacle(package):
     (package / "__init__.py").write_text(limit)
     assert run(package) == (1, 1)
     assert not list(package.glob("__pycache__/*"))
+
+
+def test_a_helper_is_compiled_once_for_callers_with_different_options():
+    @kernel(inline=True)
+    def doubled(number):
+        return 2 * number
+
+    callers = [numba.njit(lambda number: doubled(number), nogil=nogil) for nogil in (False, True)]
+    with event.install_recorder("numba:compile") as recorder:
+        assert [caller(3) for caller in callers] == [6, 6]
+    begun = [each.data["dispatcher"].__name__ for _, each in recorder.buffer if each.is_start]
+    assert begun.count("doubled") == 1

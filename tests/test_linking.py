@@ -33,3 +33,10 @@ def test_a_link_for_other_types_is_refused():
     for linked in (NO_LINK, link(add_to_first, np.zeros(3, np.float32), (0, 0.0))):
         with pytest.raises(TypeError, match="other types"):
             caller(linked, np.zeros(3), (4, 2.5))
+
+
+def test_each_set_of_types_has_its_own_link():
+    double, single = np.zeros(3), np.zeros(3, np.float32)
+    for values in (double, single, double[::2], single):
+        caller(link(add_to_first, values, (0, 0.0)), values, (0, 1.0))
+    assert (double[0], single[0]) == (2, 2)

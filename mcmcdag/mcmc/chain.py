@@ -13,11 +13,11 @@ from mcmcdag.jit import kernel
 from mcmcdag.linking import NO_LINK, call_linked, link
 from mcmcdag.mcmc.moves.block import Links, plan_block
 from mcmcdag.mcmc.moves.covered import reverse_covered
-from mcmcdag.mcmc.moves.lattice import UNCOVERED, GraphLaw, Paths, new_paths, try_lattice
+from mcmcdag.mcmc.moves.lattice import UNCOVERED, GraphLaw, Paths, has_cover, new_paths, try_lattice
 from mcmcdag.mcmc.moves.mbr import plan_mbr
 from mcmcdag.mcmc.moves.mc3 import MEMO_SLOTS, Memo, try_mc3
-from mcmcdag.mcmc.moves.redraw import FORWARD, redraw
-from mcmcdag.mcmc.moves.reorder import LANES, Tables, draw_orders, log_way_back, plan_reorder
+from mcmcdag.mcmc.moves.redraw import FORWARD, reaches, redraw
+from mcmcdag.mcmc.moves.reorder import LANES, Tables, try_reorder
 from mcmcdag.mcmc.moves.rev import log_edge_ratio, plan_rev
 from mcmcdag.mcmc.state import Graph, Proposal, Reach, set_family, toggle_family
 from mcmcdag.mcmc.sums import Scan
@@ -104,8 +104,20 @@ class SegmentResult(NamedTuple):
     jumps: np.ndarray
 
 
+class Linked(NamedTuple):
+    """Links to the kernels that are compiled only for a segment that can call them.
+
+    The other moves and the swaps are quick. A call by address would slow them, and spare little.
+    """
+
+    try_reorder: Any = NO_LINK
+    reverse_covered: Any = NO_LINK
+    try_lattice: Any = NO_LINK
+    has_cover: Any = NO_LINK
+
+
 class Workspace(NamedTuple):
-    """The arrays that the moves work in, since kernels allocate none, and a link to one move."""
+    """The arrays that the moves work in, since kernels allocate none, and the links."""
 
     children: np.ndarray
     edges: np.ndarray
@@ -116,7 +128,7 @@ class Workspace(NamedTuple):
     tables: Tables
     memo: Memo
     paths: Paths
-    try_lattice: Any
+    linked: Linked
 
 
 def new_chain(families: np.ndarray, stream: np.ndarray) -> Chain:
@@ -147,31 +159,51 @@ def open_segment(target: Target, chain: Chain, segment: Segment) -> tuple[Worksp
         Tables(
             _unshared((LANES,)),
             _unshared((nodes,)),
-            np.empty(LANES << segment.max_reorder, np.float32),
+            _unshared((LANES << segment.max_reorder,), np.float32),
             np.empty(1 << segment.max_reorder, np.float32),
             _unshared((LANES,), float),
             _unshared((LANES,)),
         ),
         Memo(np.full(MEMO_SLOTS, -1), np.empty(MEMO_SLOTS, np.int32), np.empty((MEMO_SLOTS, 2))),
         new_paths(segment.law),
-        NO_LINK,
+        Linked(),
     )
-    if segment.tries:
-        graph = Graph(chain.families[0], workspace.children[0], workspace.edges[0])
-        arguments = _lattice_arguments(
-            target, segment, workspace, graph, segment.tries, chain.stream
-        )
-        workspace = workspace._replace(try_lattice=link(try_lattice, *arguments))
+    workspace = workspace._replace(linked=_link_needed(target, segment, workspace, chain))
     noted = segment.stop // segment.thin - segment.start // segment.thin
     result = SegmentResult(chain, np.empty((noted, nodes), np.int32), np.empty(noted, np.int8))
     return workspace, result
 
 
+def _link_needed(target: Target, segment: Segment, workspace: Workspace, chain: Chain) -> Linked:
+    """Link the kernels that this segment can call, with arguments like those that they will get."""
+    graph = Graph(chain.families[0], workspace.children[0], workspace.edges[0])
+    proposal, reach, paths = workspace.proposal, workspace.reach, workspace.paths
+    law, stream, power, linked = segment.law, chain.stream, 1.0, {}
+    shares = np.diff(segment.shares, prepend=0).max(axis=0)
+    if shares[REORDER]:
+        room = proposal, workspace.tables, reach, workspace.scan
+        reorder = target, graph, segment.links, segment.max_reorder, power, *room, stream
+        linked["try_reorder"] = link(try_reorder, *reorder)
+    if shares[COVERED]:
+        linked["reverse_covered"] = link(reverse_covered, target, graph, power, stream)
+    if segment.tries:
+        jump = law, segment.tries, graph, target.parents, proposal, paths, reach, stream
+        linked["try_lattice"] = link(try_lattice, *jump)
+    if segment.tries and segment.confined_steps:
+        linked["has_cover"] = link(has_cover, law, graph.families, paths)
+    return Linked(**linked)
+
+
 def _unshared(
     shape: tuple[int, ...], dtype: type | np.dtype = np.int64, fill: object = 0
 ) -> np.ndarray:
-    """Allocate an array on cache lines of its own, lest threads slow each other down."""
-    array = np.empty(math.prod(shape) + 256, dtype)[128:-128].reshape(shape)
+    """Allocate an array on cache lines of its own, lest threads slow each other down.
+
+    It begins where a line does, so that no vector of a table lies across two.
+    """
+    room = np.empty(math.prod(shape) + 256, dtype)
+    first = 128 - room.ctypes.data % 64 // room.itemsize
+    array = room[first : first - 256].reshape(shape)
     array[...] = fill
     return array
 
@@ -182,19 +214,6 @@ def power_at(step: int, interval: int, cooling: int, initial_power: float, final
     if step >= cooling or initial_power >= final:
         return final
     return initial_power * (final / initial_power) ** ((step - step % interval) / cooling)
-
-
-@kernel(inline=True)
-def _lattice_arguments(
-    target: Target,
-    segment: Segment,
-    workspace: Workspace,
-    graph: Graph,
-    tries: float,
-    stream: np.ndarray,
-) -> tuple[Any, ...]:
-    proposal, paths, reach = workspace.proposal, workspace.paths, workspace.reach
-    return segment.law, tries, graph, target.parents, proposal, paths, reach, stream
 
 
 @kernel(inline=True)
@@ -229,31 +248,25 @@ def _try_redraw(
     power: float,
     stream: np.ndarray,
 ) -> int:
-    """Propose and decide a move that redraws parent sets. Return how many nodes are to change."""
-    proposal, tables, hub, log_ratio = workspace.proposal, workspace.tables, -1, 0.0
+    """Propose and decide a REV, MBR or block move. Return how many nodes are to change."""
+    proposal, hub = workspace.proposal, -1
     if move == REV:
         size = plan_rev(target.parents, graph, proposal, stream)
     elif move == MBR:
         size = plan_mbr(graph, proposal, stream)
         hub = proposal.order[FORWARD, 0]
-    elif move == BLOCK:
-        size = plan_block(segment.links, proposal, stream)
     else:
-        links, most = segment.links, segment.max_reorder
-        size = plan_reorder(target, graph, links, most, workspace.reach, tables, stream)
-        log_ratio = draw_orders(target.parents, graph, proposal, size, power, tables, stream)
-    reach, scan, ordered = workspace.reach, workspace.scan, move == REORDER
-    needed = math.log(1 - uniform(stream))
+        size = plan_block(segment.links, proposal, stream)
+    reach, scan, ordered = workspace.reach, workspace.scan, np.bool_(0)
+    level = 1 - uniform(stream)
     # Of the terms that follow the redraw, only REV's can be positive, and it is under log(edges).
-    least = needed - log_ratio - (math.log(1 + graph.edges[0]) if move == REV else 0.0)
-    log_ratio += redraw(
-        target, graph, proposal, size, hub, ordered, power, least, reach, scan, stream
+    most_added = math.log(1 + graph.edges[0]) if move == REV else 0.0
+    log_ratio = redraw(
+        target, graph, proposal, size, hub, ordered, power, level, most_added, reach, scan, stream
     )
     if move == REV and log_ratio > -math.inf:
         log_ratio += log_edge_ratio(target.parents, graph, proposal)
-    if move == REORDER and log_ratio > -math.inf:
-        log_ratio += log_way_back(target.parents, proposal, size, power, tables, stream)
-    return size if log_ratio >= needed else 0
+    return size if reaches(log_ratio, level) else 0
 
 
 @kernel(merged=True)
@@ -270,23 +283,30 @@ def _take_steps(
     """Take steps on one rung. The confined steps of a lattice move all count as that one."""
     graph = Graph(chain.families[rung], workspace.children[rung], workspace.edges[rung])
     proposal, stream, shares = workspace.proposal, chain.stream, segment.shares[min(rung, 1)]
+    reach, scan, tables, paths = workspace.reach, workspace.scan, workspace.tables, workspace.paths
+    linked, law = workspace.linked, segment.law
     step, confined, changed = start, 0, False
     while step < start + steps:
         move, size = REV if confined else _choose_move(shares, step, stream), 0
         if move == MC3:
-            size = try_mc3(target, graph, proposal, power, workspace.reach, workspace.memo, stream)
+            size = try_mc3(target, graph, proposal, power, reach, workspace.memo, stream)
         elif move == COVERED:
-            changed = reverse_covered(target, graph, power, stream)
+            changed = call_linked(linked.reverse_covered, (target, graph, power, stream)) > 0
+        elif move == REORDER:
+            links, most = segment.links, segment.max_reorder
+            reorder = target, graph, links, most, power, proposal, tables, reach, scan, stream
+            size = call_linked(linked.try_reorder, reorder)
         elif move != LATTICE:
             size = _try_redraw(target, segment, workspace, graph, move, power, stream)
         elif segment.tries:
-            arguments = _lattice_arguments(target, segment, workspace, graph, segment.tries, stream)
-            size = call_linked(workspace.try_lattice, arguments)
+            jump = law, segment.tries, graph, target.parents, proposal, paths, reach, stream
+            size = call_linked(linked.try_lattice, jump)
         _exchange_families(graph, target.parents, proposal, size)
         if confined:
             move, confined = LATTICE, confined - 1
-            arguments = _lattice_arguments(target, segment, workspace, graph, 0.0, stream)
-            if size and call_linked(workspace.try_lattice, arguments) != UNCOVERED:
+            if size:
+                uniform(stream)  # Unused, but without it a seed would give other draws.
+            if size and call_linked(linked.has_cover, (law, graph.families, paths)):
                 _exchange_families(graph, target.parents, proposal, size)
                 size = 0
         elif size == UNCOVERED:

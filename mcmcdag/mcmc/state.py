@@ -85,7 +85,8 @@ def set_family(graph: Graph, parents: np.ndarray, node: int, family: int) -> Non
 @kernel(inline=True)
 def reach_descendants(graph: Graph, node: int, reach: Reach, extend: bool) -> None:
     """Set ``reach.reached`` to `node` and its descendants, or `extend` it with them."""
-    words = len(reach.reached)
+    # Taken from `children`, so that the compiler knows the length of its rows in the first case.
+    words = graph.children.shape[1]
     if words == 1:
         pending = _bit(node)
         reached = pending | (reach.reached[0] if extend else 0)

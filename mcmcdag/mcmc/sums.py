@@ -86,7 +86,7 @@ def envelope(
 ) -> Envelope:
     """Scan a node's sets that have the `required` parent (or -1), and none in `blocked`."""
     number = node * (len(lists.marked) + 1) + required + 1
-    entry, stop = lists.starts[number] - 1, lists.starts[number + 1]
+    entry, stop = lists.starts[unsigned(number)] - 1, lists.starts[unsigned(number + 1)]
     mask = blocked_mask(lists, node, blocked)
     top, gain, total, factor, read = 0.0, 0.0, 0.0, 1.0, 0
     while True:
@@ -114,11 +114,11 @@ def envelope(
 @kernel(inline=True)
 def _first_above(values: np.ndarray, sign: float, start: int, last: int, level: float) -> int:
     """Find the first place before `last` where ``sign * values`` passes `level`, or else `last`."""
-    if start < last and sign * values[start] > level:
+    if start < last and sign * values[unsigned(start)] > level:
         return start
     while start < last:
         middle = (start + last) >> 1
-        if sign * values[middle] > level:
+        if sign * values[unsigned(middle)] > level:
             last = middle
         else:
             start = middle + 1
@@ -144,7 +144,7 @@ def draw_family(
         entry = _first_above(lists.remaining, -1.0, found.tail + 1, found.stop, -level) - 1
         if not accepts(stream, power * (lists.gains[entry] - lists.gains[found.tail])):
             return -1
-    level = uniform(stream) * lists.masses[entry]
-    first, last = lists.bundles[entry], lists.bundles[entry + 1] - 1
-    family = lists.members[_first_above(lists.cumulative, 1.0, first, last, level)]
+    level = uniform(stream) * lists.masses[unsigned(entry)]
+    first, last = lists.bundles[unsigned(entry)], lists.bundles[unsigned(entry + 1)] - 1
+    family = lists.members[unsigned(_first_above(lists.cumulative, 1.0, first, last, level))]
     return family if avoids(parents, family, blocked) else -1

@@ -130,7 +130,7 @@ def test_moves_are_right_when_live_parents_have_no_bit_in_the_masks(sampler):
 
 def test_planted_faults_fail_the_checks(tmp_path):
     """One copy of the package holds them all, and each check can meet only its own."""
-    decision = "    return size if log_ratio >= needed else 0"
+    decision = "    return size if reaches(log_ratio, level) else 0"
     no_normalisers = "    log_ratio *= 1e-300 if move != REV and small else 1.0\n"
     small = "    small = len(graph.families) == 4\n"
     faults = {
@@ -148,8 +148,12 @@ def test_planted_faults_fail_the_checks(tmp_path):
     copy = tmp_path / "mcmcdag"
     shutil.copytree(Path(md.__file__).parent, copy)
     # Lets a confined step out, where there is a way. The other runs make none.
-    leak = "chain.py", ("arguments) != UNCOVERED", "arguments) < UNCOVERED")
-    for name, (right, wrong) in [*faults.items(), leak]:
+    leak = "chain.py", ("graph.families, paths)):", "graph.families, paths)) > 1:")
+    unweighed = (
+        "moves/reorder.py",
+        (decision, small + no_normalisers.replace("move != REV and ", "") + decision),
+    )
+    for name, (right, wrong) in [*faults.items(), leak, unweighed]:
         source = (copy / "mcmc" / name).read_text(encoding="utf-8")
         assert source.count(right) == 1
         (copy / "mcmc" / name).write_text(source.replace(right, wrong), encoding="utf-8")

@@ -1,5 +1,8 @@
 """Which moves a run makes, and which it has to compile."""
 
+import dis
+import inspect
+
 import numpy as np
 import pytest
 
@@ -17,6 +20,10 @@ def pairs(count):
     return as_cache(scores | {(f"v{at:02}", (f"v{at ^ 1:02}",)): at / 8 for at in range(count)})
 
 
+def is_ours(function):
+    return function.__module__.startswith("mcmcdag")
+
+
 def made_shares(post):
     made = post.run.proposed.sum(axis=0)
     return dict(zip(post.run.move_names, made / made.sum(), strict=True))
@@ -27,7 +34,38 @@ def test_lattice_moves_are_compiled_only_for_a_run_that_makes_them(nodes, jumps,
     linked, link = [], chain.link
     monkeypatch.setattr(chain, "link", lambda *given: linked.append(given[0]) or link(*given))
     post = md.sample(pairs(nodes), seed=1)
-    assert bool(linked) == bool(post.run.accepted[:, -1].any()) == jumps
+    assert (chain.try_lattice in linked) == bool(post.run.accepted[:, -1].any()) == jumps
+
+
+@pytest.mark.parametrize(
+    ("moves", "needed"),
+    [
+        ({"mc3": 90, "rev": 7, "mbr": 3}, set()),
+        ({"block": 1, "reorder": 0, "covered": 1}, {"reverse_covered"}),
+        ({"reorder": 1}, {"try_reorder"}),
+        ({"mc3": 1, "lattice": 1}, {"try_lattice"}),
+        ({"mc3": 1, "rev": 1, "lattice": 1}, {"try_lattice", "has_cover"}),
+    ],
+)
+def test_a_mix_compiles_only_the_linked_moves_that_it_can_make(moves, needed, monkeypatch):
+    linked, link = set(), chain.link
+    monkeypatch.setattr(chain, "link", lambda *given: linked.add(given[0].__name__) or link(*given))
+    post = sample_quietly(pairs(4), moves=moves, temperatures=1, draws=20, seed=1)
+    assert post.run.proposed.all()
+    assert linked == needed
+
+
+def test_the_loop_of_the_chain_holds_no_code_of_the_linked_moves():
+    """Numba compiles along with a kernel all the functions that its source calls."""
+    called, waiting = set(), [chain.advance]
+    while waiting:
+        function = inspect.unwrap(waiting.pop())
+        called.add(function.__name__)
+        steps = dis.get_instructions(function)
+        named = [function.__globals__.get(at.argval) for at in steps if at.opname == "LOAD_GLOBAL"]
+        waiting += [each for each in named if hasattr(each, "__wrapped__") and is_ours(each)]
+    assert {"try_mc3", "plan_rev", "envelope"} <= called
+    assert not called & {"_find_best_families", "reverse_covered", "find_cover"}
 
 
 def test_a_restart_shifts_the_default_mix_alone_and_keeps_the_posterior(monkeypatch):

@@ -17,10 +17,10 @@ from mcmcdag.streams import accepts, below
 _MOST_TRIES = 128
 
 
-@kernel(inline=True)
-def reverse_covered(target: Target, graph: Graph, power: float, stream: np.ndarray) -> bool:
-    """Make the tries of one step, and say whether any was accepted."""
-    families, lookup, changed = graph.families, target.lookup, False
+@kernel(linked=True)
+def reverse_covered(target: Target, graph: Graph, power: float, stream: np.ndarray) -> int:
+    """Make the tries of one step, and return how many were accepted."""
+    families, lookup, accepted = graph.families, target.lookup, 0
     for _ in range(min(len(families), _MOST_TRIES)):
         child = below(stream, len(families))
         old = unsigned(families[child])
@@ -40,6 +40,7 @@ def reverse_covered(target: Target, graph: Graph, power: float, stream: np.ndarr
                 if accepts(stream, power * gain + penalty):
                     toggle_edge(graph, parent, child)
                     toggle_edge(graph, child, parent)
-                    families[child], families[parent], changed = smaller, larger, True
+                    families[child], families[parent] = smaller, larger
+                    accepted += 1
             break
-    return changed
+    return accepted

@@ -164,7 +164,21 @@ def find_cover(law: GraphLaw, families: np.ndarray, paths: Paths) -> tuple[float
     return math.log(cover) if cover else -math.inf, arcs
 
 
-@kernel(allocates=False)
+@kernel(inline=True)
+def _take_spanned(nodes: np.ndarray, families: np.ndarray, paths: Paths) -> None:
+    """Copy the families of the lattice's `nodes` into `paths`."""
+    for place in range(len(nodes)):
+        paths.families[place] = families[nodes[place]]
+
+
+@kernel(linked=True)
+def has_cover(law: GraphLaw, families: np.ndarray, paths: Paths) -> int:
+    """Return 1 if the graph with these `families` has cover, and else 0."""
+    _take_spanned(law.ranked.nodes, families, paths)
+    return int(find_cover(law, paths.families, paths)[0] > -math.inf)
+
+
+@kernel(linked=True)
 def try_lattice(
     law: GraphLaw,
     mean_tries: float,
@@ -177,14 +191,13 @@ def try_lattice(
 ) -> int:
     """Propose and decide, again and again. Return how many nodes of `proposal` are to change.
 
-    Returns `UNCOVERED` if `graph` has no cover. A `mean_tries` of 0 asks only that.
+    Returns `UNCOVERED` if `graph` has no cover.
     """
     nodes, tries, size = law.ranked.nodes, int(mean_tries + uniform(stream)), 0
-    if mean_tries and not tries:
+    if not tries:
         return 0
     families = graph.families
-    for place in range(len(nodes)):
-        paths.families[place] = families[nodes[place]]
+    _take_spanned(nodes, families, paths)
     log_cover = find_cover(law, paths.families, paths)[0]
     if log_cover == -math.inf:
         return UNCOVERED

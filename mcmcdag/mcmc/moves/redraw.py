@@ -28,6 +28,12 @@ def toggle_families(
 
 
 @kernel(inline=True)
+def reaches(log_ratio: float, level: float) -> bool:
+    """Decide a move, whose ratio must reach a `level` that was drawn evenly from (0, 1]."""
+    return log_ratio > -math.inf and log_ratio >= math.log(level)
+
+
+@kernel(inline=True)
 def redraw(
     target: Target,
     graph: Graph,
@@ -36,7 +42,8 @@ def redraw(
     hub: int,
     ordered: bool,
     power: float,
-    least: float,
+    level: float,
+    most_added: float,
     reach: Reach,
     scan: Scan,
     stream: np.ndarray,
@@ -44,8 +51,9 @@ def redraw(
     """Fill ``proposal.families`` for the first `size` nodes, and return the log ratio.
 
     Edges from `hub`, unless it is -1, are not stripped. If `ordered`, no node may rest on one
-    redrawn before it. The graph is left as it was. A proposal that fails, changes nothing, or
-    is sure to have a log ratio under `least` gives minus infinity.
+    redrawn before it. The graph is left as it was. A proposal that fails or changes nothing gives
+    minus infinity. So does one that is sure not to reach `level`, though the move's other terms
+    should add `most_added` to its log ratio.
     """
     parents, nodes = target.parents, proposal.order[FORWARD]
     toggle_families(graph, parents, nodes, size, graph.families, hub)
@@ -79,6 +87,7 @@ def redraw(
             if done == size and not changed:
                 return -math.inf
             toggle_families(graph, parents, nodes, done, proposal.families, hub)
+            least = math.log(level) - most_added
             if done < size or log_ratio + math.log(product) < least + old_weight:
                 toggle_families(graph, parents, nodes, size, graph.families, hub)
                 return -math.inf

@@ -16,9 +16,9 @@ import numpy as np
 from mcmcdag.jit import kernel, lowest_bit, unsigned
 from mcmcdag.mcmc.masks import STRETCH, disjoint_masks
 from mcmcdag.mcmc.moves.block import Links, grow_block
-from mcmcdag.mcmc.moves.redraw import BACKWARD, FORWARD, toggle_families
+from mcmcdag.mcmc.moves.redraw import BACKWARD, FORWARD, reaches, redraw, toggle_families
 from mcmcdag.mcmc.state import Graph, Proposal, Reach, reach_descendants
-from mcmcdag.mcmc.sums import blocked_mask, next_unmasked
+from mcmcdag.mcmc.sums import Scan, blocked_mask, next_unmasked
 from mcmcdag.mcmc.target import Target
 from mcmcdag.streams import below, uniform
 
@@ -204,7 +204,7 @@ def _order_of_sinks(
 
 
 @kernel(inline=True)
-def plan_reorder(
+def _plan_reorder(
     target: Target,
     graph: Graph,
     links: Links,
@@ -236,35 +236,33 @@ def plan_reorder(
     return size
 
 
-@kernel(inline=True)
-def draw_orders(
-    parents: np.ndarray,
+@kernel(linked=True)
+def try_reorder(
+    target: Target,
     graph: Graph,
-    proposal: Proposal,
-    size: int,
+    links: Links,
+    max_reorder: int,
     power: float,
+    proposal: Proposal,
     tables: Tables,
+    reach: Reach,
+    scan: Scan,
     stream: np.ndarray,
-) -> float:
-    """Draw s' and s, and return ``-log(p(s') q(s | old))``."""
-    there, back = proposal.order[FORWARD], proposal.order[BACKWARD]
+) -> int:
+    """Propose and decide. Return how many nodes of `proposal` are to change: none if rejected."""
+    size = _plan_reorder(target, graph, links, max_reorder, reach, tables, stream)
+    there, back, parents = proposal.order[FORWARD], proposal.order[BACKWARD], target.parents
     for turn in range(size):
         proposal.required[FORWARD, turn] = proposal.required[BACKWARD, turn] = -1
-    log_chance = _favoured_order(tables, there, size, power, np.bool_(1), stream)
-    log_chance += _order_of_sinks(tables, parents, graph.families, back, size, np.bool_(1), stream)
-    return -log_chance
-
-
-@kernel(inline=True)
-def log_way_back(
-    parents: np.ndarray,
-    proposal: Proposal,
-    size: int,
-    power: float,
-    tables: Tables,
-    stream: np.ndarray,
-) -> float:
-    """Return ``log(p(s) q(s' | new))``."""
-    there, back, new = proposal.order[FORWARD], proposal.order[BACKWARD], proposal.families
-    log_chance = _favoured_order(tables, back, size, power, np.bool_(0), stream)
-    return log_chance + _order_of_sinks(tables, parents, new, there, size, np.bool_(0), stream)
+    log_ratio = -_favoured_order(tables, there, size, power, np.bool_(1), stream)
+    log_ratio -= _order_of_sinks(tables, parents, graph.families, back, size, np.bool_(1), stream)
+    level, hub, ordered = 1 - uniform(stream), np.int64(-1), np.bool_(1)
+    log_ratio += redraw(
+        target, graph, proposal, size, hub, ordered, power, level, log_ratio, reach, scan, stream
+    )
+    if log_ratio > -math.inf:
+        log_back = _favoured_order(tables, back, size, power, np.bool_(0), stream)
+        new = proposal.families
+        log_back += _order_of_sinks(tables, parents, new, there, size, np.bool_(0), stream)
+        log_ratio += log_back
+    return size if reaches(log_ratio, level) else 0
