@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,37 @@ from mcmcdag.models.tables import TableFit
 _STEP = 1e-3
 _MOST_HALVINGS = 20
 _FEWEST_ROWS = 10
+_TERMS_A_BLOCK = 2**19
+
+
+class _BlankRows(NamedTuple):
+    """The rows in which a family has a blank.
+
+    Attributes
+    ----------
+    values : list of numpy.ndarray
+        Those of each parent and then of the child, imputation by row.
+    weights, places : numpy.ndarray
+        Each row's weight, and its place among the rows that were fitted.
+    """
+
+    values: list[np.ndarray]
+    weights: np.ndarray
+    places: np.ndarray
+
+    def take(self, rows: slice) -> "_BlankRows":
+        return _BlankRows(
+            [own[:, rows] for own in self.values], self.weights[rows], self.places[rows]
+        )
+
+    def predictors(self, fit: RegressionFit, coefficients: np.ndarray) -> list[np.ndarray]:
+        predictors, effects = (
+            fit.terms.predictors(self.values[:-1], coefficients),
+            fit.group_effects,
+        )
+        if effects.sd:
+            return [a + b[self.places] for a, b in zip(predictors, effects.offsets, strict=True)]
+        return predictors
 
 
 def fit_with_blanks(
@@ -61,13 +93,14 @@ def pooled_fit(
     if data.blank is None or not data.blank[members].any():
         return fit
     rows = np.flatnonzero(data.blank[members].any(axis=0) & (data.intervened != child))
+    if not len(rows):
+        return fit
     values = [data.imputed(member, rows) for member in members]
     weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
     if isinstance(fit, TableFit):
         return _pooled_table(fit, values, weights)
-    return _pooled_regression(
-        fit, values, weights, rows - np.cumsum(data.intervened == child)[rows]
-    )
+    places = rows - np.searchsorted(np.flatnonzero(data.intervened == child), rows)
+    return _pooled_regression(fit, _BlankRows(values, weights, places))
 
 
 def _pooled_table(fit: TableFit, values: list[np.ndarray], weights: np.ndarray) -> TableFit:
@@ -90,35 +123,33 @@ def _pooled_table(fit: TableFit, values: list[np.ndarray], weights: np.ndarray) 
     return TableFit(counts * kept[..., None], fit.prior * kept[..., None])
 
 
-def _pooled_regression(
-    fit: RegressionFit, values: list[np.ndarray], weights: np.ndarray, places: np.ndarray
-) -> RegressionFit:
+def _pooled_regression(fit: RegressionFit, blank_rows: _BlankRows) -> RegressionFit:
     """Keep the first fit's form, and reach each other imputation's mode by a step of Newton's.
 
     Steps are in standard errors, where the curvature is the identity. Only rows with a blank differ
-    between imputations; `places` are theirs among the rows that were fitted.
+    between imputations.
     """
     if not fit.root.size:
         return fit
-    effects = fit.group_effects
 
-    def log_likelihoods(step: np.ndarray, imputations: slice | list[int]) -> np.ndarray:
+    def gain(step: np.ndarray, imputation: int) -> float:
+        """Return by how much an imputation's log likelihood exceeds the first's, after a step."""
         coefficients, dispersion = _unpacked(fit, fit.mode + fit.root @ step)
-        *parents, own = (each[imputations] for each in values)
-        predictors = fit.terms.predictors(parents, coefficients)
-        if effects.sd:
-            predictors = [a + b[places] for a, b in zip(predictors, effects.offsets, strict=True)]
-        return fit.response.log_density(own, predictors, dispersion) @ weights
+        both = blank_rows._replace(values=[each[[0, imputation]] for each in blank_rows.values])
+        predictors = both.predictors(fit, coefficients)
+        logs = fit.response.log_density(both.values[-1], predictors, dispersion)
+        return np.diff(logs @ both.weights).item()
 
-    axes, every = _STEP * np.eye(fit.root.shape[1]), slice(None)
-    slopes = np.array([log_likelihoods(a, every) - log_likelihoods(-a, every) for a in axes]).T
-    steps = np.nan_to_num((slopes - slopes[:1]) / (2 * _STEP), posinf=0, neginf=0)
-    at_mode = log_likelihoods(0 * steps[0], every)
-    for imputation, step in enumerate(steps):
+    length = max(_TERMS_A_BLOCK // (fit.coefficients.shape[1] * len(blank_rows.values[0])), 1)
+    blocks = (slice(at, at + length) for at in range(0, len(blank_rows.weights), length))
+    slopes = np.sum([_slopes(fit, blank_rows.take(block)) for block in blocks], axis=0)
+    steps = np.nan_to_num(slopes - slopes[:1], posinf=0, neginf=0)
+    for imputation in np.flatnonzero(np.square(steps).sum(axis=1) > steps.shape[1]).tolist():
         # Where a parent all but settles the child, the curvature is tiny and the step far too long.
-        for _ in range(_MOST_HALVINGS if step @ step > len(step) else 0):
-            first, own = log_likelihoods(step, [0, imputation])
-            if own - first - (at_mode[imputation] - at_mode[0]) >= step @ step / 2:
+        step = steps[imputation]
+        at_mode = gain(0 * step, imputation)
+        for _ in range(_MOST_HALVINGS):
+            if gain(step, imputation) - at_mode >= step @ step / 2:
                 break
             step /= 2
     shifts = steps @ fit.root.T
@@ -138,6 +169,25 @@ def _pooled_regression(
         dispersion=dispersion,
         root=root,
         log_posterior=widened if fit.log_posterior else None,
+    )
+
+
+def _slopes(fit: RegressionFit, rows: _BlankRows) -> np.ndarray:
+    """Return the gradient of each imputation's log likelihood, along the axes of the fit's root."""
+    *parents, own = rows.values
+    size, outputs = fit.coefficients.size, len(fit.coefficients)
+    # Output by scaled term by axis.
+    axes = np.linalg.solve(
+        fit.terms.unit_map(), fit.root[:size].reshape(*fit.coefficients.shape, -1)
+    )
+    steps = _STEP * np.linalg.norm(axes[:, 0], axis=1)
+    predictors = rows.predictors(fit, fit.coefficients)
+    by_row = np.array(fit.response.slopes(own, predictors, fit.dispersion, steps)) * rows.weights
+    terms = fit.terms.scaled([each.ravel() for each in parents], own.size).reshape(-1, *own.shape)
+    by_term = by_row[:outputs].transpose(1, 0, 2) @ terms.transpose(1, 2, 0)
+    by_dispersion = by_row[outputs:].sum(axis=2).T
+    return (
+        by_term.reshape(len(own), size) @ axes.reshape(size, -1) + by_dispersion @ fit.root[size:]
     )
 
 

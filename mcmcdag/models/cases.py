@@ -36,3 +36,9 @@ class Cases(NamedTuple):
         ordered, before = self.values[order], np.append(0, np.cumsum(self.weights[order]))
         ranks = sum(before[np.searchsorted(ordered, at, side)] for side in ("left", "right"))
         return ndtri((ranks + 1) / (2 * self.total + 2))
+
+    def level_scores(self) -> np.ndarray:
+        """Return each case's own normal score, for values that are places on a scale of levels."""
+        totals = np.bincount(self.values, self.weights)
+        levels = np.arange(len(totals))
+        return Cases(levels, totals).normal_scores(levels).take(self.values)

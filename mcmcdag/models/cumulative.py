@@ -15,8 +15,8 @@ from mcmcdag.models.cases import Cases
 from mcmcdag.models.random_intercepts import Derivatives, GroupEffects, find_mode
 from mcmcdag.models.regression_fit import RegressionFit
 from mcmcdag.models.responses.gaussian import Gaussian
-from mcmcdag.models.responses.ordered import Ordered, log_normal_between
-from mcmcdag.models.responses.response import Response
+from mcmcdag.models.responses.ordered import Ordered, normal_between
+from mcmcdag.models.responses.response import Response, normal_quantile
 from mcmcdag.models.responses.transformed import Transformed
 from mcmcdag.models.terms import Terms
 
@@ -56,16 +56,19 @@ def fit_ordered(
     """
     child, levels = child._replace(values=places[child.values]), len(places)
     rows = len(child.values)
-    coefficients, spread = _least_squares(matrix, child.normal_scores(child.values), child.weights)
-    start = np.append(coefficients, np.full(levels - 2, 3 / levels)) / math.sqrt(spread**2 + 0.05)
-    start[0] += start[len(matrix) :].sum() / 2
+    coefficients, spread = _least_squares(matrix, child.level_scores(), child.weights)
+    # The thresholds that suit the child without parents, stretched by what those explain.
+    totals = np.cumsum(np.bincount(child.values, child.weights, levels) + 0.5)
+    cuts = normal_quantile(totals[:-1] / totals[-1])
+    start = np.append(coefficients, np.diff(cuts)) / math.sqrt(spread**2 + 0.05)
+    start[0] -= cuts[0] / math.sqrt(spread**2 + 0.05)
     # Half a typical row stands for each level that is never seen, and keeps its thresholds apart.
-    unseen = np.setdiff1d(np.arange(levels), child.values)
+    unseen = np.flatnonzero(np.bincount(child.values, minlength=levels) == 0)
     own, weights = np.append(child.values, unseen), np.append(child.weights, [0.5] * len(unseen))
     groups = child.groups
     if groups is not None:
         groups = np.append(groups, groups.max() + 1 + np.arange(len(unseen)))
-    typical = np.average(matrix, axis=1, weights=child.weights)[:, None].repeat(len(unseen), axis=1)
+    typical = (matrix @ child.weights / child.total)[:, None].repeat(len(unseen), axis=1)
     predictors, gaps = -np.hstack([matrix, typical]), np.arange(levels - 2)[:, None]
     residuals = _Residuals(
         np.vstack([predictors, gaps < own - 1]),
@@ -136,7 +139,9 @@ def _maximise(
     """
     exact, bounded, first = residuals.exact, ~residuals.exact, len(start) - len(residuals.counts)
     known, known_weights = residuals.upper[:, exact], child.weights[exact]
-    lower, upper, lower_offsets, upper_offsets = (each[..., bounded] for each in residuals[:4])
+    lower, upper, lower_offsets, upper_offsets = (
+        each[..., bounded] if exact.any() else each for each in residuals[:4]
+    )
     weights, counts = child.weights[bounded], residuals.counts + 0.5
     precisions = np.full(len(start), (spread / _PRIOR_SD) ** 2)
     if exact.any():
@@ -152,23 +157,26 @@ def _maximise(
         gradient[first:] += counts / steps
         curvature[first:, first:] += np.diag(counts / steps**2)
         # The derivatives by the intercept, which is the first parameter, row by row.
-        slopes, crossed = np.zeros((1, 0)), np.zeros((len(point), 0))
+        slopes, by_low, by_high = np.zeros(0), lower, upper
         if len(weights):
-            low = point @ lower + lower_offsets - shifts[bounded]
-            high = point @ upper + upper_offsets - shifts[bounded]
-            logs = log_normal_between(low, high)
-            at_low, at_high = np.exp(-np.square([low, high]) / 2 - logs) / math.sqrt(math.tau)
-            rises = upper * at_high - lower * at_low
-            slopes = rises * weights
-            by_low, by_high = lower * (weights * low * at_low), upper * (weights * high * at_high)
-            value, gradient = value + weights @ logs, gradient + slopes.sum(axis=1)
-            curvature += slopes @ rises.T + by_high @ upper.T - by_low @ lower.T
-            crossed = slopes * rises[0] - by_high + by_low
+            low, high = point @ lower + lower_offsets, point @ upper + upper_offsets
+            if offsets is not None:
+                low, high = low - shifts[bounded], high - shifts[bounded]
+            logs, at_low, at_high = normal_between(low, high)
+            falls, rises = weights * at_low, weights * at_high
+            slopes, shared = falls - rises, falls * at_high
+            by_low = lower * (falls * (at_low - low)) - upper * shared
+            by_high = upper * (rises * (at_high + high)) - lower * shared
+            value, gradient = value + weights @ logs, gradient + upper @ rises - lower @ falls
+            curvature += by_low @ lower.T + by_high @ upper.T
         if offsets is None:
             return Derivatives(value, gradient, curvature)
         all_slopes, all_crossed = np.empty((1, len(exact))), np.empty((1, len(point), len(exact)))
-        all_slopes[0, exact], all_slopes[0, bounded] = known_weights * gaps, slopes[0]
-        all_crossed[0][:, exact], all_crossed[0][:, bounded] = -known * known_weights, crossed
+        all_slopes[0, exact], all_slopes[0, bounded] = known_weights * gaps, slopes
+        all_crossed[0][:, exact], all_crossed[0][:, bounded] = (
+            -known * known_weights,
+            -by_low - by_high,
+        )
         return Derivatives(value, gradient, curvature, all_slopes, all_crossed[:, :1], all_crossed)
 
     return find_mode(evaluate, start, len(counts), child.groups)

@@ -1,5 +1,6 @@
 """Proposing the shape in which each parent acts: a line, a curve, or an interaction."""
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ import numpy as np
 
 from mcmcdag.models.cases import Cases
 from mcmcdag.models.encoding import Curve, Encoding, Indicators
+from mcmcdag.models.term_products import TermProducts
 from mcmcdag.models.terms import Terms
 
 # What a departure from the plain model must gain in log likelihood, beyond BIC's charge for its
@@ -15,8 +17,8 @@ from mcmcdag.models.terms import Terms
 MARGIN = 4.0
 _TABULATED = 49
 _MOST_INTERACTION_TERMS = 40
-# Among so few terms, a call of the solver costs more than its arithmetic.
-_FEW_TERMS = 120
+# A call of the solver costs more than its arithmetic, so it serves up to so many turns.
+_TURNS_A_CALL = 32
 
 
 def numeric_shapes(column: Cases) -> list[Encoding]:
@@ -95,7 +97,7 @@ class ShapeSearch:
         scaled: Sequence[np.ndarray],
         child: Cases,
     ) -> None:
-        self._child, self._rows, self._roots = child, child.total, np.sqrt(child.weights)
+        self._weights, self._rows = child.weights, child.total
         self.plain = Terms(tuple(own[0] for own in shapes))
         self._shapes, sizes = shapes, [len(own[0].levels) - 1 for own in shapes]
         self._pairs = [
@@ -103,25 +105,18 @@ class ShapeSearch:
             for a, b in itertools.combinations(range(len(shapes)), 2)
             if min(sizes[a], sizes[b]) > 0 and sizes[a] * sizes[b] <= _MOST_INTERACTION_TERMS
         ]
-        crossed = Terms(self.plain.encodings, tuple(self._pairs))
-        pairs = [*zip(crossed.blocks, crossed.block_values(values), strict=True)][len(shapes) :]
-        first = 1
-        # For each parent and then each pair, the rows of the matrix that each option takes.
-        self._places: list[list[list[int]]] = []
-        for own in [*shapes, *([block] for block, _ in pairs)]:
-            self._places.append([] if len(self._places) < len(shapes) else [[]])
-            for encoding in own:
-                self._places[-1].append(list(range(first, first + encoding.width)))
-                first += encoding.width
-        products = (block.scaled_terms(joint) for block, joint in pairs)
-        self._matrix = self._whitened(np.vstack([np.ones(len(child.values)), *scaled, *products]))
-        gram = self._matrix @ self._matrix.T
-        # The ridge keeps collinear and empty terms solvable.
-        gram.flat[:: first + 1] += 1e-10 * gram.diagonal() + 1e-12
-        # Spare terms that explain nothing bring any two choices to one size.
-        widest = max((len(terms) for own in self._places for terms in own), default=0)
-        self._gram = np.eye(first + 2 * widest)
-        self._gram[:first, :first] = gram
+        widths = [sizes[a] * sizes[b] for a, b in self._pairs]
+        options = [[each.width for each in own] for own in shapes] + [[0, own] for own in widths]
+        numbers = itertools.count(1)
+        # For each parent and then each pair, the terms that each option takes.
+        self._places = [[list(itertools.islice(numbers, w)) for w in own] for own in options]
+        cells = np.empty((len(child.values), len(widths)), np.int32)
+        for own, (a, b) in zip(cells.T, self._pairs, strict=True):
+            own[:] = _pair_terms(sizes[a], sizes[b]).take(
+                values[a] * np.intp(sizes[b] + 1) + values[b]
+            )
+        terms = np.vstack([np.ones(len(child.values)), *scaled])
+        self._products = TermProducts(terms, cells, widths, child)
         self._proposed = {(0,) * len(self._places): self.plain}
 
     def propose(self, responses: np.ndarray) -> Terms:
@@ -129,20 +124,22 @@ class ShapeSearch:
 
         The same choice is always the same object, and is `plain` if nothing beats that.
         """
-        choice = (0,) * len(self._places)
+        choice, parents = (0,) * len(self._places), len(self._shapes)
         costs: dict[tuple[int, ...], float] = {}
-        means = responses @ self._child.weights / self._rows
-        responses = self._whitened(responses - means[:, None])
-        cross = np.zeros((len(self._gram), len(responses)))
-        cross[: len(self._matrix)] = self._matrix @ responses.T
-        cross /= np.sqrt(np.square(responses).sum(axis=1) + 1e-300)
-        for turn in range(2 * len(choice)):
-            rivals = self._rivals(choice, turn % len(choice))
-            if len(rivals) > 1 and (fresh := [rival for rival in rivals if rival not in costs]):
-                if len(self._matrix) <= _FEW_TERMS:
-                    # Most turns change nothing, so the rivals of the next ones are likely wanted.
-                    coming = (r for at in range(len(choice)) for r in self._rivals(choice, at))
-                    fresh = [rival for rival in dict.fromkeys(coming) if rival not in costs]
+        responses = responses - (responses @ self._weights / self._rows)[:, None]
+        weighted = self._products.weighted(responses)
+        cross = self._products.with_every_term(weighted)
+        cross /= np.sqrt(np.abs((responses * weighted).sum(axis=1)) + 1e-300)
+        for at in [*range(len(choice))] * 2:
+            rivals = self._rivals(choice, at)
+            if len(rivals) > 1 and any(rival not in costs for rival in rivals):
+                # Most turns change nothing, so the rivals of the next ones are likely wanted.
+                first, last = (0, parents) if at < parents else (parents, len(choice))
+                turns = [*range(at, last), *range(first, at)][:_TURNS_A_CALL]
+                coming = dict.fromkeys(r for turn in turns for r in self._rivals(choice, turn))
+                fresh = [rival for rival in coming if rival not in costs]
+                if self._pairs:
+                    self._products.complete(self._used(choice))
                 costs.update(zip(fresh, self._costs(fresh, cross), strict=True))
             choice = min(rivals, key=lambda rival: costs.get(rival, 0))
         encodings = tuple(own[at] for own, at in zip(self._shapes, choice, strict=False))
@@ -153,13 +150,19 @@ class ShapeSearch:
         before, after = choice[:at], choice[at + 1 :]
         return [(*before, option, *after) for option in range(len(self._places[at]))]
 
+    def _used(self, choice: tuple[int, ...]) -> list[int]:
+        """List the intercept, and then the terms of each option that is taken."""
+        return sum(map(list.__getitem__, self._places, choice), [0])
+
     def _costs(self, choices: list[tuple[int, ...]], cross: np.ndarray) -> list[float]:
         """Return each choice's BIC, negated, with its margins. The responses have length 1."""
-        # The intercept, and then the terms of each option that is taken.
-        used = [sum(map(list.__getitem__, self._places, choice), [0]) for choice in choices]
-        spare, longest, rows = len(self._matrix), max(map(len, used)), self._rows
-        padded = np.array([[*own, *range(spare, spare + longest - len(own))] for own in used])
-        gram, cross = self._gram[padded[..., None], padded[:, None]], cross[padded]
+        used = list(map(self._used, choices))
+        longest, rows = max(map(len, used)), self._rows
+        padded = np.array([own + [-1] * (longest - len(own)) for own in used])
+        gram, cross = self._products.gram[padded[..., None], padded[:, None]], cross[padded]
+        # The ridge keeps collinear and empty terms solvable.
+        diagonals = np.einsum("ctt->ct", gram)
+        diagonals += 1e-10 * diagonals + 1e-12
         left = np.maximum(1 - (cross * np.linalg.solve(gram, cross)).sum(axis=1), 1e-8)
         misfits, charge = rows / 2 * np.log(left).sum(axis=1), left.shape[1] * math.log(rows) / 2
         return [
@@ -170,13 +173,8 @@ class ShapeSearch:
             for choice, own, misfit in zip(choices, used, misfits.tolist(), strict=True)
         ]
 
-    def _whitened(self, matrix: np.ndarray) -> np.ndarray:
-        """Make the rows about independent, as if groups differed as much as rows within them."""
-        _, weights, groups = self._child
-        if groups is not None:
-            sizes = np.bincount(groups, weights)
-            shares = (1 - 1 / np.sqrt(1 + sizes)) / sizes
-            matrix = matrix - [
-                (shares * np.bincount(groups, weights * row))[groups] for row in matrix
-            ]
-        return matrix * self._roots
+
+@functools.lru_cache(64)
+def _pair_terms(first: int, second: int) -> np.ndarray:
+    """Number the term of interaction, if any, that is 1 at each joint level of two parents."""
+    return np.pad(np.arange(1, first * second + 1, dtype=np.int32).reshape(first, -1), (1, 0))

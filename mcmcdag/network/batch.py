@@ -15,6 +15,7 @@ from mcmcdag.network.batch_responses import broken_lines, own_entries
 from mcmcdag.network.cpd import CPD
 from mcmcdag.network.regression import Regression
 from mcmcdag.network.regression_table import RegressionTable
+from mcmcdag.network.residuals import places
 
 Parents = Sequence[np.ndarray]
 
@@ -31,6 +32,10 @@ class TableBatch:
     def expected(self, parents: Parents) -> list[np.ndarray]:
         """Return the probability of each state."""
         return list(self._tables.take(self._rows(parents), axis=1))
+
+    def expected_in_each(self, settings: Sequence[Parents]) -> list[list[np.ndarray]]:
+        """Do as `expected` for several settings of the parents."""
+        return list(map(self.expected, settings))
 
     def log_density(self, own: np.ndarray, parents: Parents) -> np.ndarray:
         """Return the log probability of the states `own`."""
@@ -59,10 +64,18 @@ class RegressionBatch:
 
     def expected(self, parents: Parents) -> list[np.ndarray]:
         """Return the probability of each state, or else the mean alone."""
-        if not (states := len(self._cpd.states)):
-            return [self.moments(parents)[0]]
-        response, predictors, dispersions = self._given(parents)
-        return batch_responses.probabilities(response, states, predictors, dispersions)[:states]
+        return self._expected(self._predictors(parents))
+
+    def expected_in_each(self, settings: Sequence[Parents]) -> list[list[np.ndarray]]:
+        """Do as `expected` for several settings of the parents, which share one table of means."""
+        each = list(map(self._predictors, settings))
+        flat = [[own.reshape(len(own), 1, -1) for own in outputs] for outputs in each]
+        expected = self._expected([np.concatenate(own, axis=2) for own in zip(*flat, strict=True)])
+        spans = places([outputs[0].shape[2] for outputs in flat])
+        return [
+            [own[..., span].reshape(outputs[0].shape) for own in expected]
+            for outputs, span in zip(each, spans, strict=True)
+        ]
 
     def moments(self, parents: Parents) -> tuple[np.ndarray, np.ndarray]:
         """Return a numeric node's mean and variance."""
@@ -86,9 +99,18 @@ class RegressionBatch:
         """Return each draw's coefficient for the parent at this place, which enters as a line."""
         return self._coefficients[:, 0, self._cpd.terms.places[parent].start]
 
+    def _expected(self, predictors: Predictors) -> list[np.ndarray]:
+        response, predictors, dispersions = self._in_new_group(predictors)
+        if not (states := len(self._cpd.states)):
+            return [batch_responses.moments(response, predictors, dispersions)[0]]
+        return batch_responses.probabilities(response, states, predictors, dispersions)[:states]
+
     def _given(self, parents: Parents) -> tuple[Response, Predictors, Any]:
+        return self._in_new_group(self._predictors(parents))
+
+    def _in_new_group(self, predictors: Predictors) -> tuple[Response, Predictors, Any]:
         """Return the response, its predictors and its dispersions, with any groups summed out."""
-        response, predictors, sd = self._cpd.response, self._predictors(parents), self._cpd.group_sd
+        response, sd = self._cpd.response, self._cpd.group_sd
         if sd:
             return response.in_new_group(predictors, self._dispersions, sd)
         return response, predictors, self._dispersions

@@ -14,7 +14,7 @@ from mcmcdag.jit import kernel, unsigned
 from mcmcdag.models.responses.categorical import Categorical
 from mcmcdag.models.responses.counts import Poisson
 from mcmcdag.models.responses.gaussian import Gaussian
-from mcmcdag.models.responses.ordered import Ordered, log_normal_between
+from mcmcdag.models.responses.ordered import Ordered, log_normal_between, normal_pieces
 from mcmcdag.models.responses.response import Predictors, Response, normal_quantile
 from mcmcdag.models.responses.transformed import Transformed
 
@@ -56,6 +56,9 @@ def probabilities(
         odds = [np.exp(-top), *(np.exp(each - top) for each in predictors)]
         total = sum(odds[1:], odds[0])
         return [each / total for each in odds]
+    if isinstance(response, Ordered):
+        pieces = normal_pieces(_thresholds(dispersions).T[1:-1, :, None, None] - predictors[0])
+        return [pieces[place] for place in response.places]
     own = np.arange(states).reshape(-1, 1, 1, 1)
     return [np.exp(log_density(response, state, predictors, dispersions)) for state in own]
 

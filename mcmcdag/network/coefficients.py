@@ -1,9 +1,7 @@
 """The sign and the size of each edge, in the units of the data."""
 
-import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,18 +43,48 @@ class _Scale(NamedTuple):
         return self.shares >= min(_RARE, np.sort(self.shares)[-2:][0])
 
 
+class _Background:
+    """Simulated rows, over which the parents that are not being varied are averaged."""
+
+    def __init__(self, ensemble: Ensemble, rows: list[np.ndarray]) -> None:
+        self.rows, self._states = rows, ensemble.states
+        self._known: dict[tuple[int, ...], tuple[np.ndarray, np.ndarray] | None] = {}
+
+    def choose(self, nodes: tuple[int, ...], most: int) -> tuple[np.ndarray | slice, np.ndarray]:
+        """Return at most so many rows, and how many each stands for."""
+        # Among levels, the distinct combinations can often stand for all the rows.
+        found = self._distinct(nodes) if all(self._states[each] for each in nodes) else None
+        return found if found and len(found[0]) <= most else (slice(most), np.ones(most, int))
+
+    def _distinct(self, nodes: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return a row for each combination of levels that occurs, and its count, if few do."""
+        if nodes and not self._distinct(nodes[:-1]):
+            return None
+        if nodes not in self._known:
+            labels = np.zeros(len(self.rows[0]), np.int64)
+            for each in nodes:
+                labels = labels * self._states[each] + self.rows[each]
+            if math.prod(self._states[each] for each in nodes) > len(labels):
+                labels = pd.factorize(labels)[0]
+            counts = np.bincount(labels)
+            examples = np.zeros(len(counts), np.intp)
+            examples[labels] = np.arange(len(labels))
+            few = np.count_nonzero(counts) <= _AVERAGED_ROWS
+            self._known[nodes] = (examples[counts > 0], counts[counts > 0]) if few else None
+        return self._known[nodes]
+
+
 def edge_sizes(ensemble: Ensemble, probabilities: np.ndarray, interval: float) -> pd.DataFrame:
     """Return the table of `coefficients`. `probabilities` has parents as rows."""
     rows = ensemble.rows(_ROWS, np.random.default_rng(0))
     cpds = [ensemble.cpds[family] for family in ensemble.picks[0]]
     scales = [_scale(cpd, column) for cpd, column in zip(cpds, rows, strict=True)]
-    distinct = functools.cache(functools.partial(_distinct_rows, ensemble, rows))
+    background = _Background(ensemble, rows)
     table = []
     for child, cpd in enumerate(cpds):
         curves, weights = defaultdict(list), defaultdict(list)
         for family, draws in ensemble.by_family(child, np.arange(len(ensemble.picks))):
-            for parent in ensemble.parents[family]:
-                found = _curves(ensemble, family, parent, scales[parent].points, rows, distinct)
+            for parent, found in _curves(ensemble, family, scales, background).items():
                 curves[parent].append(found)
                 weights[parent].append(np.full(len(found), len(draws) / len(found)))
         for parent in sorted(curves):
@@ -91,51 +119,33 @@ def _scale(cpd: CPD | Regression, column: np.ndarray) -> _Scale:
 
 
 def _curves(
-    ensemble: Ensemble,
-    family: int,
-    parent: int,
-    points: np.ndarray,
-    rows: list[np.ndarray],
-    distinct: Callable[[tuple[int, ...]], tuple[np.ndarray, np.ndarray]],
-) -> np.ndarray:
-    """Return the child's probabilities, or mean, averaged over its other parents.
+    ensemble: Ensemble, family: int, scales: list[_Scale], background: _Background
+) -> dict[int, np.ndarray]:
+    """Return for each parent the child's probabilities, or mean, averaged over the others.
 
-    The result is draw by value of `parent` by state.
+    Each result is draw by value of that parent by state.
     """
     cpd, parameters = ensemble.cpds[family], ensemble.parameters[family][:_MOST_DRAWS]
-    parents = ensemble.parents[family]
-    others = tuple(each for each in parents if each != parent)
-    size = len(parameters) * len(points) * (len(cpd.states) or 1)
-    most = int(np.clip(_MOST_VALUES // size, 8, _AVERAGED_ROWS))
-    chosen, counts = np.arange(most), np.ones(most, int)
-    if all(ensemble.states[each] for each in others):
-        # Among levels, the distinct combinations can often stand for all the rows.
-        examples, repeats = distinct(others)
-        if len(examples) <= most:
-            chosen, counts = examples, repeats
-    values = [
-        points[None, :, None] if each == parent else rows[each][None, None, chosen]
-        for each in parents
-    ]
-    # A child with one state does not vary with its parents, and so lacks their axes.
-    shape = len(parameters), len(points), len(chosen)
-    expected = (np.broadcast_to(each, shape) for each in batch(cpd, parameters).expected(values))
-    return np.stack([each @ counts for each in expected], axis=-1) / counts.sum()
-
-
-def _distinct_rows(
-    ensemble: Ensemble, rows: list[np.ndarray], nodes: tuple[int, ...]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return a row for each combination of the levels of `nodes` that occurs, and its count."""
-    labels = np.zeros(len(rows[0]), np.int64)
-    for each in nodes:
-        labels = labels * ensemble.states[each] + rows[each]
-    if math.prod(ensemble.states[each] for each in nodes) > len(labels):
-        labels = pd.factorize(labels)[0]
-    counts = np.bincount(labels)
-    examples = np.zeros(len(counts), np.intp)
-    examples[labels] = np.arange(len(labels))
-    return examples[counts > 0], counts[counts > 0]
+    parents, settings, weights, largest = ensemble.parents[family], [], [], 1
+    for parent in parents:
+        points = scales[parent].points
+        size = len(parameters) * len(points) * (len(cpd.states) or 1)
+        most = min(max(_MOST_VALUES // size, 8), _AVERAGED_ROWS)
+        chosen, counts = background.choose(tuple(v for v in parents if v != parent), most)
+        own = (
+            points[:, None] if v == parent else background.rows[v][None, chosen] for v in parents
+        )
+        settings.append([values[None] for values in own])
+        weights.append(counts / counts.sum())
+        largest = max(largest, size * len(counts))
+    drawn, together, curves = batch(cpd, parameters), max(_MOST_VALUES // largest, 1), {}
+    for first in range(0, len(parents), together):
+        found = drawn.expected_in_each(settings[first : first + together])
+        for parent, shares, expected in zip(parents[first:], weights[first:], found, strict=False):
+            # A child with one state does not vary with its parents, and so lacks their axes.
+            shape = len(expected), len(parameters), len(scales[parent].points), len(shares)
+            curves[parent] = (np.broadcast_to(expected, shape) @ shares).transpose(1, 2, 0)
+    return curves
 
 
 def _measured(

@@ -227,6 +227,13 @@ class Regression(Tabular):
         response, predictors, dispersion = self._given(values)
         return response.log_density(values[self.node], predictors, dispersion)
 
+    def probabilities(self, values: Columns) -> np.ndarray:
+        """Return the probability of each of the node's states, state by row of its parents."""
+        response, predictors, dispersion = self._given(values)
+        return response.probabilities(
+            len(self.states), list(map(np.atleast_1d, predictors)), dispersion
+        )
+
     def draw(
         self, values: Columns, uniform: np.ndarray, generator: np.random.Generator
     ) -> np.ndarray:

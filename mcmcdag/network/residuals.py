@@ -179,9 +179,7 @@ class Residuals:
             cells = np.ravel_multi_index(parents, cpd.unseen.shape) if parents else np.zeros(1, int)
             fitted = cpd.values.reshape(-1, len(cpd.states)).T[1:].take(cells, axis=1)
         elif cpd.states:
-            fitted = np.exp(
-                cpd.log_density(values | {cpd.node: np.arange(1, len(cpd.states))[:, None]})
-            )
+            fitted = cpd.probabilities(values)[1:]
         else:
             fitted = self.encoded(node, 0, np.atleast_1d(cpd.moments(values)[0]))
         # The rows in which the child was set say nothing, so the others count for more.

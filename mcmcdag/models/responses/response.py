@@ -11,6 +11,7 @@ from mcmcdag.data.kinds import Kind
 
 # One array for each output. They broadcast with each other, and with the child's values.
 Predictors = Sequence[np.ndarray]
+_LOG_DISPERSION_STEP = 1e-6
 
 
 class Response(ABC):
@@ -42,6 +43,34 @@ class Response(ABC):
         self, predictors: Predictors, dispersion: Any, uniform: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         """Draw the child, from `uniform` where a quantile is quick to find."""
+
+    def probabilities(self, states: int, predictors: Predictors, dispersion: Any) -> np.ndarray:
+        """Return the probability of each of so many levels, level by row."""
+        return np.exp(self.log_density(np.arange(states)[:, None], predictors, dispersion))
+
+    def slopes(
+        self, own: np.ndarray, predictors: Predictors, dispersion: Any, steps: np.ndarray
+    ) -> list[np.ndarray]:
+        """Differentiate `log_density` by each predictor, and then by the log of each dispersion.
+
+        `steps` has a small change for each predictor, in its own units.
+        """
+        found = []
+        for at, (centre, step) in enumerate(zip(predictors, steps, strict=True)):
+            ends = centre - step, centre + step
+            low, high = (
+                self.log_density(own, [*predictors[:at], end, *predictors[at + 1 :]], dispersion)
+                for end in ends
+            )
+            found.append((high - low) / (ends[1] - ends[0]))
+        if dispersion is not None:
+            logs = self.log_density(own, predictors, dispersion)
+            for factors in np.exp(_LOG_DISPERSION_STEP * np.eye(np.size(dispersion))):
+                raised = dispersion * factors.reshape(np.shape(dispersion))
+                found.append(
+                    (self.log_density(own, predictors, raised) - logs) / _LOG_DISPERSION_STEP
+                )
+        return found
 
     def in_new_group(
         self, predictors: Predictors, dispersion: Any, sd: float

@@ -12,10 +12,13 @@ import numpy as np
 
 from mcmcdag.models.responses.response import Predictors, Response, normal_quantile
 
-# Means are found by quadrature over these residuals, at no more than so many predictors.
+# Means are found by quadrature over these residuals. Past so many predictors, they are tabulated.
 _RESIDUALS = np.linspace(-5, 5, 81)
 _WEIGHTS = np.exp(-(_RESIDUALS**2) / 2) / np.exp(-(_RESIDUALS**2) / 2).sum()
 _MOST_PREDICTORS = 96
+# A table has these steps to a residual sd around each bend of the scale, and a few even steps.
+_STEPS_AN_SD, _EVEN_STEPS = 4, 24
+_AROUND_A_BEND = np.array([-18, -14, -11, *range(-8, 9), 11, 14, 18])
 
 
 @dataclass(frozen=True)
@@ -52,9 +55,7 @@ class Transformed(Response):
 
     def in_units(self, points: np.ndarray) -> np.ndarray:
         """Undo `standardised`, and keep to the values that can be drawn."""
-        values = self.centre + self.spread * points
-        if self.log_unit is not None:
-            values = self.log_unit * np.sinh(np.clip(values, -300, 300))
+        values = self._unbounded(points)
         if math.isfinite(self.below):
             values = np.where(values <= self.below, self.lowest, values)
         if math.isfinite(self.above):
@@ -109,22 +110,46 @@ class Transformed(Response):
     def moments(self, predictors: Predictors, dispersion: Any) -> tuple[Any, Any]:
         predictor = np.asarray(predictors[0])
         grid = np.unique(predictor)
-        if len(grid) > _MOST_PREDICTORS:
-            # Even steps serve the tails, and quantiles the bulk.
-            even = np.linspace(grid[0], grid[-1], _MOST_PREDICTORS // 2)
-            grid = np.union1d(even, grid[:: 2 * len(grid) // _MOST_PREDICTORS])
+        tabulated = len(grid) > _MOST_PREDICTORS
+        if tabulated:
+            grid = self._grid(grid[0], grid[-1], dispersion)
         values = self._values(grid[:, None] + _RESIDUALS, dispersion)
         means = values @ _WEIGHTS
-        variances = np.square(values - means[:, None]) @ _WEIGHTS
-        return np.interp(predictor, grid, means), np.interp(predictor, grid, variances)
+        sds = np.sqrt(np.square(values - means[:, None]) @ _WEIGHTS)
+        if tabulated:
+            # Away from the bends, the mean is a straight line in the median, however steep that is.
+            predictor, grid = (
+                self._unbounded(self._points(x, dispersion)) for x in (predictor, grid)
+            )
+        return np.interp(predictor, grid, means), np.interp(predictor, grid, sds) ** 2
+
+    def _grid(self, low: float, high: float, slopes: np.ndarray) -> np.ndarray:
+        """Choose the predictors at which to tabulate the moments."""
+        joins = self._offsets(slopes)[1:] + slopes[1:] * self.joins
+        ends = np.array([end for end in (self.lowest, self.highest) if math.isfinite(end)])
+        bends = np.append(joins, self.scale(ends, slopes)[0])
+        around = (np.rint(_STEPS_AN_SD * bends)[:, None] + _AROUND_A_BEND) / _STEPS_AN_SD
+        points = np.concatenate([np.linspace(low, high, _EVEN_STEPS), joins, around.ravel()])
+        return np.unique(points.clip(low, high))
+
+    def _unbounded(self, points: np.ndarray) -> np.ndarray:
+        """Undo `standardised`."""
+        values = self.centre + self.spread * points
+        if self.log_unit is None:
+            return values
+        return self.log_unit * np.sinh(np.clip(values, -300, 300))
 
     def _offsets(self, slopes: np.ndarray) -> np.ndarray:
         """Return the intercept of each piece."""
         offsets = np.concatenate([[0], np.cumsum(-np.diff(slopes) * self.joins)])
         return offsets - offsets[np.searchsorted(self.joins, 0)]
 
-    def _values(self, latent: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-        """Undo `scale`."""
+    def _points(self, latent: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """Undo the broken line."""
         offsets = self._offsets(slopes)
         piece = np.searchsorted(offsets[1:] + slopes[1:] * self.joins, latent)
-        return self.in_units((latent - offsets[piece]) / slopes[piece])
+        return (latent - offsets.take(piece)) / slopes.take(piece)
+
+    def _values(self, latent: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """Undo `scale`."""
+        return self.in_units(self._points(latent, slopes))

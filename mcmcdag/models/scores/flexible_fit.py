@@ -186,8 +186,7 @@ class _Family:
         bics: list[float] = []
         if self._fitter.is_ordered(self._child):
             places = self._fitter.places(self._child)
-            placed = own._replace(values=places[own.values])
-            rivals = self._rivals(placed.normal_scores(placed.values))
+            rivals = self._rivals(own._replace(values=places[own.values]).level_scores())
             fits = [fit_ordered(own, places, terms, self._matrix(terms)) for terms in rivals]
         elif kind == CONTINUOUS:
             rivals = self._rivals(self._fitter.plain[self._child].scaled_terms(own.values))
