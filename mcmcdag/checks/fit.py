@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,13 +23,14 @@ from mcmcdag.network.networks import BayesianNetwork
 from mcmcdag.network.regression import Regression
 from mcmcdag.network.states import blank_cells, coded_rows
 from mcmcdag.network.tabular import Tabular
+from mcmcdag.posterior.graphs import family_rows, flat_choices
 from mcmcdag.posterior.posterior import Posterior
 
 # A departure counts if it is this large, and if chance cannot explain it.
 LIMITS = {"shape": 0.05, "mean": 0.03, "spread": 0.04}
 _FALSE_ALARMS = 0.05
 _MOST_ROWS, _FEWEST_ROWS = 3000, 20
-_GRAPHS = 40
+_GRAPHS = 1000
 
 
 class NodeResiduals(NamedTuple):
@@ -122,7 +123,7 @@ def check_fit(
     if isinstance(model, Posterior):
         interventions = interventions or (model.model and model.model.interventions)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            model = fit(model.reweighted(), frame, draws=_GRAPHS)
+            model = fit(_at_likeliest_graph(model.reweighted()), frame, draws=2)
     cases, nodes = model.audit.cases if model.audit else CaseAudit(), list(model.nodes)
     for name in [*nodes, *filter(None, [interventions])]:
         if str(name) not in frame.columns:
@@ -164,9 +165,21 @@ def coded_column(
 def _likeliest_families(model: AveragedNetwork | BayesianNetwork) -> Sequence[CPD | Regression]:
     if isinstance(model, BayesianNetwork):
         return [model.cpd(node) for node in model.nodes]
-    # From one graph: each node's own favourite could leave out a link of open direction.
-    frequencies = np.bincount(model.picks.ravel())[model.picks]
-    return [model.cpds[family] for family in model.picks[np.log(frequencies).sum(axis=1).argmax()]]
+    return [model.cpds[family] for family in model.picks[_likeliest(model.picks)]]
+
+
+def _at_likeliest_graph(post: Posterior) -> Posterior:
+    """Keep only the graph that is checked, so that no other is fitted."""
+    choices = flat_choices(post.draws)
+    choices = choices[:: max(len(choices) // _GRAPHS, 1)]
+    graph = choices[_likeliest(family_rows(post.draws, choices))]
+    return Posterior(replace(post.draws, choices=graph[None, None]), post.run, post.verdict)
+
+
+def _likeliest(graphs: np.ndarray) -> int:
+    """Say which of some graphs, as rows of families, has the commonest families."""
+    # One graph, since each node's own favourite could leave out a link of open direction.
+    return int(np.log(np.bincount(graphs.ravel())[graphs]).sum(axis=1).argmax())
 
 
 def _equal_cases(

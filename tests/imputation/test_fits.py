@@ -131,10 +131,18 @@ def pooled(table, score):
     return pooled_fit(fits[0], data, 1, [0]), fits
 
 
-def test_one_newton_step_agrees_with_fitting_each_imputation():
+@pytest.mark.parametrize(
+    ("score", "cuts", "terms_a_block"),
+    [("mlik", [0.5], 2**19), ("flexible", [-1.5, -0.5, 0.5, 1.5], 2**19), ("mlik", None, 999)],
+)
+def test_one_newton_step_agrees_with_fitting_each_imputation(
+    score, cuts, terms_a_block, monkeypatch
+):
+    monkeypatch.setattr("mcmcdag.imputation.pooled_fits._TERMS_A_BLOCK", terms_a_block)
     table, rng = line(2)
-    table["y"] = table["y"] > 0.5
-    found, fits = pooled(table.astype(float).mask(rng.random(table.shape) < 0.2), "mlik")
+    if cuts:
+        table["y"] = np.searchsorted(cuts, table["y"])
+    found, fits = pooled(table.astype(float).mask(rng.random(table.shape) < 0.2), score)
     modes = np.array([fit.mode for fit in fits])
     within = np.mean([np.square(fit.root).sum(axis=1) for fit in fits], axis=0)
     errors = np.sqrt(within + (1 + 1 / len(fits)) * modes.var(axis=0, ddof=1))
