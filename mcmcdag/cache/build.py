@@ -10,8 +10,15 @@ from typing import Any, Literal
 import numpy as np
 
 from mcmcdag.cache.cache import ScoreCache
-from mcmcdag.cache.choosing import Scored, combinations, grow_sets, with_joint_pairs, with_sets
+from mcmcdag.cache.choosing import (
+    Scored,
+    combinations,
+    grow_sets,
+    with_joint_pairs,
+    with_sets,
+)
 from mcmcdag.cache.exhaustive import BatchScorer, family_counts, score_all, score_families
+from mcmcdag.cache.good_graph import good_graph
 from mcmcdag.cache.imported import check_acyclic
 from mcmcdag.cache.limits import check_table, check_variables
 from mcmcdag.cache.planning import (
@@ -157,7 +164,7 @@ def score_cache(
     rules = constraints.resolve(nodes)
     prior = check_prior(prior, nodes, audit)
     check_time()
-    name, dataset = impute(dataset, score, ess, standardize)
+    name, dataset = impute(dataset, score, ess, standardize, partial(good_graph, threads=threads))
     dataset = with_absent_cells(dataset)
     model = ModelSpec.of(dataset, name, ess, standardize, missing, interventions)
     check_time()
@@ -175,6 +182,7 @@ def score_cache(
             families, scores = score_all(scorer, plan.outright, workers, bar)
         cache = ScoreCache(nodes, families, scores, prior, record, dataset)
         cache = _completed(cache, BatchScorer(scorer, workers), plan, rules, wanted, progress)
+    cache = cache.with_understated()
     if score in DEFAULT_NAMES:
         cache = without_idle_parents(cache, dataset)
     return _without_failures(replace(cache, augmentation=Augmentation.of(dataset, model)))

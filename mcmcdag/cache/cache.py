@@ -16,7 +16,7 @@ import pandas as pd
 
 from mcmcdag.cache import choosing, priors
 from mcmcdag.cache.exhaustive import BatchScorer, family_counts
-from mcmcdag.cache.families import Families, padded
+from mcmcdag.cache.families import Families, find_families, padded, set_keys
 from mcmcdag.cache.imported import (
     check_acyclic,
     checked_families,
@@ -151,6 +151,17 @@ class ScoreCache(ScoreLookup):
             _record=replace(self._record, unfinished=unfinished),
         )
 
+    def with_understated(self) -> "ScoreCache":
+        """Keep the families that the imputations may understate, where the rules allow them."""
+        if self.negligible is None or not (self.dataset and self.dataset.understated):
+            return self
+        sets = choosing.allowed_sets(self._rules, self.dataset.understated)
+        cache = self.with_sets(sets)
+        negligible, keys = np.array(cache.negligible), cache.index.node_keys
+        for node, own in enumerate(sets):
+            negligible[find_families(cache.index, node, set_keys(keys, own))] = False
+        return replace(cache, negligible=negligible)
+
     def regrown(self, threads: int | None = None) -> "ScoreCache":
         """Bring grown parent sets up to date after a change of the prior, limits or scores."""
         cache = replace(self, negligible=None)
@@ -163,7 +174,7 @@ class ScoreCache(ScoreLookup):
             choice = choosing.grow_sets(
                 self._scored, scorer, self._rules, self.nodes, self.prior, bar
             )
-        return cache.with_choice(choice)._without_failures()
+        return cache.with_choice(choice).with_understated()._without_failures()
 
     def with_prior(self, prior: priors.Prior) -> "ScoreCache":
         """Return the scores under "koivisto", "uniform" or an `EdgePrior`.

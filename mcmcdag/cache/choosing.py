@@ -1,5 +1,6 @@
 """From the parent sets that were scored outright to those that hold the posterior's mass."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -82,7 +83,7 @@ def grow_sets(
 ) -> Choice:
     """Add the parent sets that hold the mass. `bar` counts up to 1."""
     index = index_families(start.families)
-    tables = _starting_tables(start, index, rules, nodes, prior)
+    tables = starting_tables(start, index, rules, nodes, prior)
     growth = Growth(tables, scorer)
     growth.find_modes(scorer.seconds + _MOST_SECONDS)
     bar.update(0.25)
@@ -122,12 +123,27 @@ def supported_parents(
 ) -> np.ndarray:
     """Search for good graphs with every limit but 0 lifted, and count each node's parents there."""
     lifted = replace(rules, limits=np.where(rules.limits > 0, len(nodes) - 1, 0))
-    growth = Growth(_starting_tables(start, index, lifted, nodes, prior), scorer)
+    growth = Growth(starting_tables(start, index, lifted, nodes, prior), scorer)
     size = min(start.families.parents.shape[1], len(nodes) - 1)
     counts = np.diff(start.families.offsets).tolist()
     spent = sum(each * scorer.scorer.seconds_per_family(v, size) for v, each in enumerate(counts))
     growth.find_modes(float(np.clip(spent / 2, *_CHECK_SECONDS)))
     return growth.supported_parents()
+
+
+def allowed_sets(
+    rules: ParentRules, families: Sequence[tuple[int, Sequence[int]]]
+) -> list[np.ndarray]:
+    """Return each node's distinct padded rows, with its required parents, that `rules` allow."""
+    found: list[set[tuple[int, ...]]] = [set() for _ in rules.limits]
+    for child, parents in families:
+        required = np.flatnonzero(rules.required[:, child]).tolist()
+        optional = [each for each in parents if each not in required]
+        if rules.optional[optional, child].all() and len(optional) <= rules.room[child]:
+            found[child].add(tuple(sorted([*required, *optional])))
+    width = max((len(row) for own in found for row in own), default=0) + 1
+    rows = ([[*row] + [-1] * (width - len(row)) for row in sorted(own)] for own in found)
+    return [np.array(own, np.int16).reshape(-1, width) for own in rows]
 
 
 def with_sets(start: Scored, more: list[np.ndarray], scorer: BatchScorer) -> Scored:
@@ -188,9 +204,10 @@ def _joined(parts: list[list[np.ndarray]]) -> Families:
     return Families(offsets[::2].copy(), parents)
 
 
-def _starting_tables(
+def starting_tables(
     start: Scored, index: FamilyIndex, rules: ParentRules, nodes: tuple[str, ...], prior: Prior
 ) -> list[NodeSets]:
+    """Return, for each node, the sets that growth begins with."""
     size_priors, edge_priors, _ = prior_terms(prior, nodes)
     tables = []
     for node, room in enumerate(rules.room):

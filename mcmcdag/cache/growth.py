@@ -119,6 +119,9 @@ class Growth:
         table = self._tables[node]
         dropped = _DROPPED_IF_POOLED if pooled else _DROPPED
         heavy = _heaviest(table.shares(), dropped, _MOST_KEPT // len(self._tables))
+        if pooled:
+            # Imputing under a link overstates it, so the sets without it stay too.
+            heavy[table.subsets_of(np.flatnonzero(table.shares() >= _EXCHANGED))] = True
         return heavy | table.best
 
     def parent_shares(self, node: int) -> np.ndarray:
@@ -140,6 +143,11 @@ class Growth:
         draws = int(np.clip(_DRAWN // (_CHAINS * len(self._tables)), 4, 64))
         graphs = self._draw(np.r_[_ANNEALING, np.ones(draws)], draws)
         return np.quantile((graphs.parents >= 0).sum(axis=2), 1 - _SUPPORTED, 0, method="lower")
+
+    def best_graph(self) -> np.ndarray:
+        """Anneal the chains once more, and return the best one's padded rows of parents."""
+        graphs = self._draw(_ANNEALING, 1)
+        return graphs.parents[graphs.weights.argmax()]
 
     def _count(self) -> int:
         return sum(map(len, self._tables))

@@ -43,6 +43,8 @@ class Dataset:
         drawn them, and `columns` then hold observed values at random.
     absent : numpy.ndarray, optional
         Variable by row: the blanks that the default score skips, whatever is imputed for them.
+    understated : tuple of (int, tuple of int)
+        Children with their parents, which the seen cells support more than the imputations may.
     """
 
     names: tuple[str, ...]
@@ -59,6 +61,7 @@ class Dataset:
     blank: np.ndarray | None = None
     imputations: tuple[np.ndarray, ...] = ()
     absent: np.ndarray | None = None
+    understated: tuple[tuple[int, tuple[int, ...]], ...] = ()
 
     @property
     def rows(self) -> int:
@@ -106,7 +109,8 @@ class Dataset:
         picked["blank"] = None if self.blank is None else self.blank[variables]
         picked["absent"] = None if self.absent is None else self.absent[variables]
         audit = replace(self.audit, variables=chosen(self.audit.variables))
-        return replace(self, **picked, intervened=places[self.intervened], audit=audit)
+        intervened = places[self.intervened]
+        return replace(self, **picked, intervened=intervened, audit=audit, understated=())
 
     def filled_with(self, fills: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
         """Return the columns with these values in each one's blanks."""

@@ -1,7 +1,7 @@
 """Imputing a table several times over, under graphs that are learnt along the way or are given."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,12 +10,18 @@ from mcmcdag.data.dataset import Dataset
 from mcmcdag.data.forms import Form
 from mcmcdag.data.kinds import CATEGORICAL, CONTINUOUS
 from mcmcdag.deadline import check_time
-from mcmcdag.imputation.coding import TABLE_SCORES, Coder, choose_codings
+from mcmcdag.imputation.coding import TABLE_SCORES, Coder, Coding, choose_codings
 from mcmcdag.imputation.gibbs import draw_blanks
-from mcmcdag.imputation.model import MOST_CELLS, new_scratch, next_version
+from mcmcdag.imputation.missed_families import Family, SeenFamilies, strongest
+from mcmcdag.imputation.model import LEVEL, MOST_CELLS, new_scratch, next_version
 from mcmcdag.imputation.structure import step_graph
 from mcmcdag.imputation.tails import with_tails
 from mcmcdag.models.registry import read_for_score
+from mcmcdag.models.spec import ModelSpec
+
+# Finds a good graph for a table without blanks, as padded rows of parents. The families that it is
+# given count as having their margins.
+Search = Callable[[Dataset, ModelSpec, Sequence[Family]], np.ndarray]
 
 _MOST_PARENTS, _CANDIDATES = 8, 40
 # The power of each round of steps, as a graph is first annealed and then sampled.
@@ -30,12 +36,19 @@ _FEW_IN_TABLE, _FEW_IN_COLUMN, _POOLED_IF_FEW = 0.002, 0.02, 2
 # Ranks move a little each round, and selective blanks can leave them far to go.
 _SETTLING_ROUNDS = 10
 _ROWS_A_CELL, _FEWEST_CELLS = 5, 32
+# The most searches that favour the families which the chain has missed.
+_FAVOURING_ROUNDS = 3
 # A curve needs this many distinct values and rows.
 _CURVE_VALUES, _CURVE_ROWS = 5, 60
 
 
 def impute(
-    data: Dataset, score: str, ess: float, standardize: bool, count: int | None = None
+    data: Dataset,
+    score: str,
+    ess: float,
+    standardize: bool,
+    search: Search,
+    count: int | None = None,
 ) -> tuple[str, Dataset]:
     """Do as `read_for_score`, and impute any blanks under graphs that are learnt from the table."""
     score, settled = read_for_score(score, data)
@@ -50,11 +63,17 @@ def impute(
     for _ in range(2):
         chain.data = read_for_score(score, replace(data, columns=chain.data.columns))[1]
         chain.advance(_ANNEALING[4:])
+    if not few:
+        # Single-edge steps get stuck, and blanks drawn under a wrong graph make it look right.
+        chain.restart(chain.searched(search))
     imputations = [chain.advance(_SAMPLING) for _ in range(count // 2)]
+    if not few:
+        chain.take_missed_families(search)
     # Imputing without a link understates it, and imputing with it overstates it. So the other half
     # start from a richer graph, and a link in doubt gets the mean of the two.
-    chain.advance(_SAMPLING * 3, boost=_BOOST)
-    chain.advance(_SAMPLING)
+    if not chain.holds_sparse_family:
+        chain.advance(_SAMPLING * 3, boost=_BOOST)
+        chain.advance(_SAMPLING)
     imputations += [chain.advance(_SAMPLING) for _ in range(count - count // 2)]
     return score, chain.data.with_imputations(imputations)
 
@@ -106,20 +125,27 @@ class _Chain:
         self._generator = np.random.default_rng(seed)
         self._stream = self._generator.bit_generator.random_raw(1)
         self._graph = np.full((len(data.names), _MOST_PARENTS + 1), -1, np.int16)
+        self._pairs, self._least_cells = np.empty((0, 2), int), _FEWEST_CELLS
+        # A boost would crowd such a family out of its table.
+        self.holds_sparse_family = False
         # A column forgets its last completion at the rate of its share of observed cells.
         self._passes = math.ceil(1 / max(1 - data.blank.mean(axis=1).max(), 0.05))
 
     def advance(
-        self, powers: Sequence[float], given: np.ndarray | None = None, boost: float = 1.0
+        self,
+        powers: Sequence[float],
+        given: np.ndarray | None = None,
+        boost: float = 1.0,
+        steps: bool = True,
     ) -> list[np.ndarray]:
         """Run a round for each of `powers`, and return what the blanks then hold.
 
-        Unless a graph is `given`, each round steps the chain's own, counting rows `boost` times.
+        Unless a graph is `given`, each round `steps` the chain's own, counting rows `boost` times.
         """
         data, graph = self.data, self._graph if given is None else given
         codings = choose_codings(data, self._score, self._standardize)
         small_tables = max(
-            int(data.cases()) // (1 if given is None else _ROWS_A_CELL), _FEWEST_CELLS
+            int(data.cases()) // (1 if given is None else _ROWS_A_CELL), self._least_cells
         )
         small_tables = min(small_tables, MOST_CELLS)
         if data.groups is not None:
@@ -132,11 +158,11 @@ class _Chain:
         if given is None:
             boosted = model._replace(row_weights=boost * model.row_weights)
             room = new_scratch(boosted, graph.shape[1])
-            pairs = _candidate_pairs(coder, completion.codes, completion.values)
+            self._pairs = _candidate_pairs(coder, completion.codes, completion.values)
         for power in powers:
             check_time("Imputing")
-            if given is None:
-                order, cost = self._generator.permutation(pairs), math.log(len(graph))
+            if given is None and steps:
+                order, cost = self._generator.permutation(self._pairs), math.log(len(graph))
                 next_version(room)
                 step_graph(boosted, completion, room, graph, order, cost, power, self._stream)
             # Imputing under the needless edges of a hot graph would make them look real.
@@ -149,6 +175,48 @@ class _Chain:
             fills = [self._with_tails(*pair) for pair in enumerate(fills)]
             self.data = replace(data, columns=data.filled_with(fills))
         return fills
+
+    def searched(self, search: Search, favoured: Sequence[Family] = ()) -> np.ndarray:
+        """Return the graph that `search` finds for the table as it is completed now."""
+        completed = replace(self.data, blank=None)
+        model = ModelSpec.of(completed, self._score, self._ess, self._standardize, "impute", None)
+        return search(completed, model, favoured)
+
+    def restart(self, graph: np.ndarray) -> None:
+        """Go on from `graph`, with blanks that have been drawn under it."""
+        used = graph[:, (graph >= 0).any(axis=0)]
+        self._graph = np.full((len(graph), max(used.shape[1], _MOST_PARENTS) + 1), -1, np.int16)
+        self._graph[:, : used.shape[1]] = used
+        self.advance(_FITTING, steps=False)
+        self.advance(_SAMPLING)
+
+    def take_missed_families(self, search: Search) -> None:
+        """Impute under the families that only the seen cells show, where a search takes them."""
+        data = self.data
+        codings = choose_codings(data, self._score, self._standardize)
+        levels = np.array([len(own.support) if own.drawn_as == LEVEL else 0 for own in codings])
+        if data.blank is None or data.groups is not None or np.count_nonzero(levels > 1) < 3:
+            return
+
+        def codes() -> np.ndarray:
+            return np.array(list(map(Coding.codes, codings, self.data.columns)), np.int32)
+
+        seen = SeenFamilies(codes(), data.blank, levels, data.weights, self._graph, self._pairs)
+        taken: set[Family] = set()
+        understated: dict[tuple[int, tuple[int, ...]], None] = {}
+        for _ in range(_FAVOURING_ROUNDS):
+            missed = [family for family in seen.missed(codes()) if not family.lies_in(self._graph)]
+            understated.update(dict.fromkeys(strongest(missed)))
+            missed = [family for family in missed if family.decisive]
+            graph = self.searched(search, missed) if missed else self._graph
+            if not (fresh := {family for family in missed if family.lies_in(graph)} - taken):
+                break
+            taken |= fresh
+            self._least_cells = max(self._least_cells, *(own.cells(levels) for own in fresh))
+            self.restart(graph)
+        self.data = replace(self.data, understated=tuple(understated))
+        cells = max((own.cells(levels) for own in taken if own.lies_in(self._graph)), default=0)
+        self.holds_sparse_family = _ROWS_A_CELL * cells > data.cases()
 
     def _with_tails(self, at: int, fills: np.ndarray) -> np.ndarray:
         data = self.data

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcmcdag.cache.good_graph import good_graph
 from mcmcdag.data.audit import Audit, listed
 from mcmcdag.data.cases import CaseOptions
 from mcmcdag.data.dataset import Dataset
@@ -141,7 +142,7 @@ def _test_of(table: Dataset, labelled: bool) -> Tests:
         return plain(table)
     if not labelled:
         table = replace(table, kinds=(CONTINUOUS,) * len(table.names))
-    table = impute(table, "bdeu" if labelled else "bge", 1.0, True, _IMPUTATIONS)[1]
+    table = impute(table, "bdeu" if labelled else "bge", 1.0, True, good_graph, _IMPUTATIONS)[1]
     tests = [plain(each) for each in table.completions()]
     return lambda chosen: np.median([test(chosen) for test in tests], axis=0)
 

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mcmcdag as md
+from mcmcdag.cache.good_graph import good_graph
 from mcmcdag.data.prepare import prepare_dataset
 from mcmcdag.imputation.pilot import impute
 from mcmcdag.imputation.pooled_scores import PooledSetScorer, scorer_for
@@ -30,7 +31,7 @@ def survey(seed, rows=300):
 
 def check_against_each_imputation(data, seed):
     """Return the pooled scorer, once it has agreed with the plain mean on random families."""
-    name, data = impute(data, "flexible", 1.0, True)
+    name, data = impute(data, "flexible", 1.0, True, good_graph)
     data = with_absent_cells(data)
     model = ModelSpec.of(data, name, 1.0, True, "impute", None)
     pooled, rng, count = scorer_for(data, model), np.random.default_rng(seed), len(data.names)

@@ -1,0 +1,106 @@
+"""The pilot's imputations must not make a wrong graph look right, or bury a right one."""
+
+import itertools
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import mcmcdag as md
+from mcmcdag.imputation import pilot
+from mcmcdag.imputation.missed_families import bayes_factors
+from tests.imputation.test_exact import sparse_interactions
+
+
+def in_sequence(rows, levels, child, parents):
+    """Multiply each row's chance given those before it."""
+    counts, total = {}, 0.0
+    for row in rows:
+        own = counts.setdefault(tuple(row[list(parents)]), np.full(levels[child], 0.5))
+        total += math.log(own[row[child]] / own.sum())
+        own[row[child]] += 1
+    return total
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 10**6), st.sampled_from([3, 4]))
+def test_bayes_factors_match_a_product_of_predictions(seed, size):
+    rng = np.random.default_rng(seed)
+    levels, repeats = rng.integers(2, 5, 5), rng.integers(1, 3, 40)
+    codes = rng.integers(levels[:, None] + 1, size=(5, 40), dtype=np.int32)
+    sets = np.array([rng.permutation(5)[:size] for _ in range(4)])
+    gains, margins = bayes_factors(codes, levels, repeats.astype(float), sets)
+    for at, place in np.ndindex(sets.shape):
+        rows = codes.T.repeat(repeats, axis=0)
+        rows = rows[(rows < levels)[:, sets[at]].all(axis=1)]
+        child, parents = sets[at, place], np.delete(sets[at], place)
+        rivals = [parents, (), *itertools.combinations(parents, size - 2)]
+        whole, alone, *parts = (in_sequence(rows, levels, child, own) for own in rivals)
+        assert gains[at, place] == pytest.approx(whole - alone, abs=1e-9)
+        assert margins[at, place] == pytest.approx(whole - max(parts), abs=1e-9)
+
+
+def wide_table():
+    return pd.concat([sparse_interactions(s, 7, 400).add_prefix(f"t{s}") for s in range(6)], axis=1)
+
+
+def kept_interactions(cache):
+    kept = cache.to_frame()[~cache.negligible]
+    kept = set(zip(kept["node"], kept["parents"], strict=True))
+    true = itertools.product(range(6), [(2, 0, 1), (4, 0, 3)])
+    return sum((f"t{s}v{v}", (f"t{s}v{a}", f"t{s}v{b}")) in kept for s, (v, a, b) in true)
+
+
+def test_sparse_interactions_are_found_in_a_wide_table(monkeypatch):
+    cache = md.score_cache(wide_table())
+    assert kept_interactions(cache) == kept_interactions(cache.with_prior("uniform")) == 12
+    edges = md.sample(cache, seed=1, precision=0.05).edge_probabilities()
+    for s, (a, b) in itertools.product(range(6), [(0, 2), (1, 2), (0, 4), (3, 4)]):
+        assert edges.at[f"t{s}v{a}", f"t{s}v{b}"] + edges.at[f"t{s}v{b}", f"t{s}v{a}"] > 0.9
+    monkeypatch.setattr(pilot._Chain, "take_missed_families", lambda *_: None)
+    assert kept_interactions(md.score_cache(wide_table())) < 12
+
+
+def test_understated_families_obey_the_constraints():
+    options = {"ban": [("t0v0", "t0v2")], "retain": [("t1v1", "t1v4")], "max_parents": {"t2v2": 1}}
+    cache = md.score_cache(wide_table(), **options)
+    parents = cache.to_frame().groupby("node")["parents"].agg(list)
+    assert {"t0v2", "t1v4", "t2v2"} <= {cache.nodes[v] for v, _ in cache.dataset.understated}
+    assert not any("t0v0" in own for own in parents["t0v2"])
+    assert all("t1v1" in own for own in parents["t1v4"])
+    assert max(map(len, parents["t2v2"])) == 1
+
+
+def strong_network(seed, nodes=10, rows=4000):
+    """Labels that two earlier ones all but settle, where single-edge steps get stuck."""
+    rng = np.random.default_rng(seed)
+    columns, parents = [], []
+    for node in range(nodes):
+        parents.append(np.sort(rng.permutation(node)[:2]))
+        lookup = rng.integers(3, size=(3, 3))[(0,) * (2 - len(parents[-1]))]
+        noisy = rng.random(rows) < (0.1 if node > 2 else 0.7 if node else 1)
+        settled = lookup[tuple(columns[each] for each in parents[-1])]
+        columns.append(np.where(noisy, rng.integers(3, size=rows), settled))
+    table = pd.DataFrame(np.transpose(columns)).map("l{}".format).add_prefix("v")
+    return table, table.mask(rng.random(table.shape) < 0.1)
+
+
+def largest_false_gain(seed):
+    """Return the most that a further parent gains by the pooled scores, beyond the whole table's."""
+    whole, pooled = (md.score_cache(each, counts=None) for each in strong_network(seed))
+    best, gains = md.best_dag(whole), [0]
+    for node, other in itertools.permutations(best.nodes, 2):
+        if other not in {*best.parents(node), *best.descendants(node)}:
+            sets = [*best.parents(node), other], best.parents(node)
+            true, found = (np.subtract(*(c.score(node, s) for s in sets)) for c in (whole, pooled))
+            gains.append(found - max(true, 0))
+    return max(gains)
+
+
+def test_the_pilot_does_not_stay_in_a_poor_graph(monkeypatch):
+    assert max(map(largest_false_gain, range(6))) < 10
+    monkeypatch.setattr(pilot._Chain, "searched", lambda chain, *_: chain._graph)
+    assert max(map(largest_false_gain, range(6))) > 50
