@@ -98,7 +98,7 @@ class SeenFamilies:
 
     def missed(self, codes: np.ndarray) -> list[Family]:
         """List those that fall short of their margin in a completed table."""
-        found = []
+        found: list[Family] = []
         for _, alike in itertools.groupby(self._families, lambda family: len(family.parents)):
             families = list(alike)
             sets = np.array([(family.child, *family.parents) for family in families])

@@ -60,15 +60,12 @@ def impute(
     few = shares.mean() < _FEW_IN_TABLE and shares.max() < _FEW_IN_COLUMN
     count = count or (_POOLED_IF_FEW if few else _POOLED)
     # The forms of the columns depend on the completion, which depends on them in turn.
-    for _ in range(2):
+    for _ in range(1 if few else 2):
         chain.data = read_for_score(score, replace(data, columns=chain.data.columns))[1]
-        chain.advance(_ANNEALING[4:])
-    if not few:
         # Single-edge steps get stuck, and blanks drawn under a wrong graph make it look right.
         chain.restart(chain.searched(search))
     imputations = [chain.advance(_SAMPLING) for _ in range(count // 2)]
-    if not few:
-        chain.take_missed_families(search)
+    chain.take_missed_families(search)
     # Imputing without a link understates it, and imputing with it overstates it. So the other half
     # start from a richer graph, and a link in doubt gets the mean of the two.
     if not chain.holds_sparse_family:
@@ -194,7 +191,7 @@ class _Chain:
         """Impute under the families that only the seen cells show, where a search takes them."""
         data = self.data
         codings = choose_codings(data, self._score, self._standardize)
-        levels = np.array([len(own.support) if own.drawn_as == LEVEL else 0 for own in codings])
+        levels = np.array([np.size(own.support) * (own.drawn_as == LEVEL) for own in codings])
         if data.blank is None or data.groups is not None or np.count_nonzero(levels > 1) < 3:
             return
 

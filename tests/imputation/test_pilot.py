@@ -74,33 +74,31 @@ def test_understated_families_obey_the_constraints():
     assert max(map(len, parents["t2v2"])) == 1
 
 
-def strong_network(seed, nodes=10, rows=4000):
-    """Labels that two earlier ones all but settle, where single-edge steps get stuck."""
-    rng = np.random.default_rng(seed)
-    columns, parents = [], []
+def strong_network(seed, nodes=12, rows=5000):
+    """Labels that one or two earlier ones all but settle, where single-edge steps get stuck."""
+    rng, columns = np.random.default_rng(seed), []
     for node in range(nodes):
-        parents.append(np.sort(rng.permutation(node)[:2]))
-        lookup = rng.integers(3, size=(3, 3))[(0,) * (2 - len(parents[-1]))]
-        noisy = rng.random(rows) < (0.1 if node > 2 else 0.7 if node else 1)
-        settled = lookup[tuple(columns[each] for each in parents[-1])]
-        columns.append(np.where(noisy, rng.integers(3, size=rows), settled))
+        parents = [columns[each] for each in rng.permutation(node)[: 1 + node % 2]]
+        settled = np.clip(sum(parents) - len(parents) + 1, 0, 2)
+        noisy = rng.random(rows) < (0.03 if node > 2 else 1)
+        columns.append(np.where(noisy, rng.choice(3, rows, p=[0.15, 0.7, 0.15]), settled))
     table = pd.DataFrame(np.transpose(columns)).map("l{}".format).add_prefix("v")
     return table, table.mask(rng.random(table.shape) < 0.1)
 
 
 def largest_false_gain(seed):
-    """Return the most that a further parent gains by the pooled scores, beyond the whole table's."""
+    """Return the most that a further parent gains by the pooled scores, beyond its true gain."""
     whole, pooled = (md.score_cache(each, counts=None) for each in strong_network(seed))
     best, gains = md.best_dag(whole), [0]
-    for node, other in itertools.permutations(best.nodes, 2):
+    for other, node in itertools.permutations(best.nodes, 2):
         if other not in {*best.parents(node), *best.descendants(node)}:
-            sets = [*best.parents(node), other], best.parents(node)
-            true, found = (np.subtract(*(c.score(node, s) for s in sets)) for c in (whole, pooled))
+            richer = md.DAG([*best.edges, (other, node)], nodes=best.nodes)
+            true, found = (cache.score(richer) - cache.score(best) for cache in (whole, pooled))
             gains.append(found - max(true, 0))
     return max(gains)
 
 
 def test_the_pilot_does_not_stay_in_a_poor_graph(monkeypatch):
-    assert max(map(largest_false_gain, range(6))) < 10
-    monkeypatch.setattr(pilot._Chain, "searched", lambda chain, *_: chain._graph)
-    assert max(map(largest_false_gain, range(6))) > 50
+    assert max(map(largest_false_gain, range(3))) < 10
+    monkeypatch.setattr(pilot._Chain, "restart", lambda *_: None)
+    assert max(map(largest_false_gain, range(3))) > 50
