@@ -124,19 +124,18 @@ def link_frame(nodes: tuple[str, ...], matrix: np.ndarray, compelled: np.ndarray
 
 def consensus_dag(nodes: tuple[str, ...], matrix: np.ndarray, threshold: float) -> DAG:
     """Join the pairs whose two directions together reach `threshold`, without making a cycle."""
-    import networkx as nx
-
     parents, children = oriented_links(matrix)
     strong = np.round((matrix + matrix.T)[parents, children], 12) >= threshold
-    graph = nx.empty_graph(len(nodes), nx.DiGraph)
+    edges, leads_to = [], np.eye(len(nodes), dtype=bool)
     # The surest directions go first, so that it is a doubtful one which gives way.
     links = zip(parents[strong], children[strong], strict=True)
     for parent, child in sorted(links, key=lambda link: -matrix[link]):
-        if not nx.has_path(graph, child, parent):
-            graph.add_edge(parent, child)
+        if not leads_to[child, parent]:
+            edges.append((nodes[parent], nodes[child]))
+            leads_to[leads_to[:, parent]] |= leads_to[child]
         elif matrix[child, parent] > 0:  # A direction never drawn may be a banned one.
-            graph.add_edge(child, parent)
-    return DAG([(nodes[parent], nodes[child]) for parent, child in graph.edges], nodes=nodes)
+            edges.append((nodes[child], nodes[parent]))
+    return DAG(edges, nodes=nodes)
 
 
 def written_probability(probability: float) -> str:
