@@ -20,8 +20,10 @@ import numpy as np
 from numba.core import event, types
 from numba.core.caching import FunctionCache
 from numba.core.compiler import Flags
+from numba.core.runtime import rtsys
 from numba.core.targetconfig import ConfigStack
 from numba.core.typing.templates import infer_global, make_overload_template
+from numba.cpython import hashing  # noqa: F401 (Cached code may need the symbols that it adds.)
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 _PACKAGE = __name__.partition(".")[0]
@@ -119,7 +121,9 @@ class _ForgivingCache(FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            return super().load_overload(sig, target_context)
+            # numba would first import all that compiling needs. Loading needs only its runtime.
+            rtsys.initialize(target_context)
+            return self._load_overload(sig, target_context)
         except Exception:  # A damaged pickle can raise anything.
             with contextlib.suppress(OSError):
                 self.flush()

@@ -48,6 +48,16 @@ def test_code_is_cached_until_a_callee_in_another_file_changes(package):
     assert run(package) == (22, 1)
 
 
+def test_cached_code_runs_without_the_compilers_registries(package):
+    lines = "np.random.seed(0)", "x = np.sort(np.random.random(3))", "keys = {'a': 1, 'b': 2}"
+    body = "; ".join([*lines, "return keys['b'] + int(x @ x > 0)"])
+    (package / "callee.py").write_text("import numpy as np\n" + CALLEE.replace("return {}", body))
+    assert run(package) == (3, 1)
+    with (package / "__init__.py").open("w") as file:
+        file.write("from numba.core.cpu import CPUContext\nCPUContext.refresh = None\n")
+    assert run(package) == (3, 0)
+
+
 def test_no_writable_cache_folder_is_no_obstacle(package):
     blocker = package / "__pycache__"
     blocker.touch()
