@@ -1,46 +1,33 @@
 """Sample the posterior over Bayesian-network structures."""
 
-import gc
 import importlib
 from typing import TYPE_CHECKING, Any
 
-# The collector's searches among new modules find nothing, and would take a sixth of the import.
-# It is left alone where a program has turned it off, or has frozen more than Python itself does.
-_PAUSED = gc.isenabled() and gc.get_freeze_count() < 1000
-try:
-    if _PAUSED:
-        gc.disable()
-    from mcmcdag import datasets
-    from mcmcdag.cache.build import score_cache
-    from mcmcdag.cache.cache import ScoreCache
-    from mcmcdag.cache.priors import EdgePrior
-    from mcmcdag.checks.fit import check_fit
-    from mcmcdag.checks.stability import stability
-    from mcmcdag.data.read import read_table
-    from mcmcdag.errors import ConvergenceWarning, InputError
-    from mcmcdag.graph.compare import compare
-    from mcmcdag.graph.dag import DAG
-    from mcmcdag.loading import load
-    from mcmcdag.network.cpd import CPD
-    from mcmcdag.network.factor import Factor
-    from mcmcdag.network.fitting import fit
-    from mcmcdag.network.networks import BayesianNetwork, MarkovNetwork
-    from mcmcdag.posterior.posterior import Posterior
-    from mcmcdag.sampling.sample import sample
-    from mcmcdag.sampling.sweep import parent_limit_sweep
-    from mcmcdag.search.enumeration import all_dags
-    from mcmcdag.search.exact import exact_posterior
-    from mcmcdag.search.hill_climb import hill_climb
-    from mcmcdag.search.k2 import k2_search
-    from mcmcdag.search.optimum import best_dag
-    from mcmcdag.search.pc import pc
-    from mcmcdag.version import __version__
-finally:
-    if _PAUSED:
-        # This makes every object old, or the next collection would search them all.
-        gc.freeze()
-        gc.unfreeze()
-        gc.enable()
+from mcmcdag import datasets
+from mcmcdag.cache.build import score_cache
+from mcmcdag.cache.cache import ScoreCache
+from mcmcdag.cache.priors import EdgePrior
+from mcmcdag.checks.fit import check_fit
+from mcmcdag.checks.stability import stability
+from mcmcdag.data.read import read_table
+from mcmcdag.errors import ConvergenceWarning, InputError
+from mcmcdag.graph.compare import compare
+from mcmcdag.graph.dag import DAG
+from mcmcdag.loading import load
+from mcmcdag.network.cpd import CPD
+from mcmcdag.network.factor import Factor
+from mcmcdag.network.fitting import fit
+from mcmcdag.network.networks import BayesianNetwork, MarkovNetwork
+from mcmcdag.posterior.posterior import Posterior
+from mcmcdag.sampling.sample import sample
+from mcmcdag.sampling.sweep import parent_limit_sweep
+from mcmcdag.search.enumeration import all_dags
+from mcmcdag.search.exact import exact_posterior
+from mcmcdag.search.hill_climb import hill_climb
+from mcmcdag.search.k2 import k2_search
+from mcmcdag.search.optimum import best_dag
+from mcmcdag.search.pc import pc
+from mcmcdag.version import __version__
 
 if TYPE_CHECKING:
     from mcmcdag import plots

@@ -2,7 +2,6 @@
 
 from mcmcdag.cache.cache import ScoreCache
 from mcmcdag.cli.folder import DRAWS, NETWORK, REPORT, Results
-from mcmcdag.cli.plotting import import_plots
 from mcmcdag.cli.spreadsheet import spreadsheet_text
 from mcmcdag.reporting.findings import Findings, effect_table
 from mcmcdag.reporting.page import render_page
@@ -37,7 +36,6 @@ def write_results(
     # The sums know nothing of heating, or of the doubt about blanks.
     cheap = len(cache.nodes) <= CHEAP_EXACT_NODES and not (heated or cache.record.imputed_cells)
     exact = exact_posterior(cache, progress=False) if cheap else None
-    import_plots()
     pictures = draw_figures(findings, exact)
     results.write(REPORT, render_page(findings, pictures, title, exact))
     for name, picture in pictures.items():

@@ -1,6 +1,7 @@
 """Making --max-time hold for a whole command, from its start to its last file."""
 
 import _thread
+import importlib
 import math
 import signal
 import threading
@@ -9,13 +10,12 @@ from contextlib import AbstractContextManager, contextmanager
 
 import click
 
-from mcmcdag.cli.plotting import import_plots
 from mcmcdag.deadline import Deadline, seconds_left, time_limit
 from mcmcdag.jit import clock
 
 PICTURE_SECONDS = 1.0
 # On the machine where the report's time was measured, importing the plots took this long.
-_IMPORT_SECONDS = 0.3
+_IMPORT_SECONDS = 0.5
 _POLL_SECONDS = 0.05
 # Under a limit too short for both, the work is worth more than ending on time.
 _MOST_FOR_WRITING = 0.7
@@ -37,7 +37,7 @@ def report_seconds(nodes: int) -> float:
     The gauge is the import of the plots, which is then out of the way.
     """
     began = clock()
-    import_plots()
+    importlib.import_module("mcmcdag.plots")
     slowness = min(max((clock() - began) / _IMPORT_SECONDS, 0.7), 3)
     return slowness * (2 + nodes / 100)
 

@@ -191,7 +191,8 @@ class _Chain:
         """Impute under the families that only the seen cells show, where a search takes them."""
         data = self.data
         codings = choose_codings(data, self._score, self._standardize)
-        levels = np.array([np.size(own.support) * (own.drawn_as == LEVEL) for own in codings])
+        tabled = (own.support if own.drawn_as == LEVEL else None for own in codings)
+        levels = np.array([0 if support is None else len(support) for support in tabled])
         if data.blank is None or data.groups is not None or np.count_nonzero(levels > 1) < 3:
             return
 

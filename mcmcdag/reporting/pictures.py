@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mcmcdag.checks.sizes import edge_signs
 from mcmcdag.reporting.findings import Findings
@@ -18,6 +18,8 @@ _OF_THE_DRAWS = ("edges", "diversity", "trace", "autocorrelation", "heating")
 FIGURES = ("dag", "fit", "convergence", *_OF_THE_DRAWS)
 # Figures are made for print, and their text is small on a screen.
 _PIXELS_AN_INCH = 120
+# The highest of zlib's quick levels.
+_QUICK_PNG = {"compress_level": 3}
 
 
 class Picture:
@@ -54,12 +56,14 @@ class Picture:
                 self._figure.set_layout_engine(None)
 
     def _render(self, kind: str) -> bytes:
-        from mcmcdag.plots.png import as_png
+        from matplotlib import rc_context
 
-        if kind == "png":
-            return as_png(self._figure)
+        from mcmcdag.plots.style import UNHINTED
+
         image = io.BytesIO()
-        self._figure.savefig(image, format=kind, dpi=self._figure.dpi)
+        options: dict[str, Any] = {"pil_kwargs": _QUICK_PNG} if kind == "png" else {}
+        with rc_context(UNHINTED):
+            self._figure.savefig(image, format=kind, dpi=self._figure.dpi, **options)
         return image.getvalue()
 
 
