@@ -54,6 +54,14 @@ class Inputs:
         table = self.table(kind, nodes, rows)
         return table.mask(np.random.default_rng(self.seed).random(table.shape) < 0.05)
 
+    def survey(self, items):
+        """Ratings of a few hidden traits, with 1% blanks. Their graphs are dense and in doubt."""
+        rng = np.random.default_rng([self.seed, items])
+        loadings = rng.normal(0, 0.6, (4, items))
+        answers = rng.normal(size=(1500, 4)) @ loadings + rng.normal(size=(1500, items))
+        table = pd.DataFrame(answers.round().clip(-2, 2) + 3).add_prefix("v")
+        return table.mask(rng.random(table.shape) < 0.01)
+
     def grouped(self, rows):
         table = self.table(rows=rows).assign(herd=[f"h{row // 20}" for row in range(rows)])
         shifts = np.random.default_rng(self.seed).normal(size=rows).repeat(20)[:rows]
@@ -70,7 +78,8 @@ class Inputs:
         return path
 
     def cache(self, kind, nodes, rows=1000):
-        return md.score_cache(self.table(kind, nodes, rows), **ONE)
+        table = self.survey(nodes) if kind == "survey" else self.table(kind, nodes, rows)
+        return md.score_cache(table, **ONE)
 
     def post(self, kind, nodes, rows=1000, **options):
         """A short run, which serves as an input whether or not it has converged."""

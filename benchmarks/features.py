@@ -95,6 +95,12 @@ def add_learning():
         ("score_cache with groups", "rows", 1000, lambda x, n: scoring(x.grouped(n))),
         ("fit with groups", "rows", 1000, lambda x, n: call(md.fit, x.dag(NODES), x.grouped(n))),
         ("fit with blanks", "rows", 1000, lambda x, n: call(md.fit, x.dag(NODES), x.gappy(rows=n))),
+        (
+            "fit of a survey",
+            "items",
+            2,
+            lambda x, n: call(md.fit, x.post("survey", n), x.survey(n)),
+        ),
     ):
         feature(name, unit, usual, build)
 
