@@ -14,6 +14,7 @@ from mcmcdag.cache.choosing import (
     Scored,
     combinations,
     grow_sets,
+    keeping,
     with_joint_pairs,
     with_sets,
 )
@@ -182,7 +183,6 @@ def score_cache(
             families, scores = score_all(scorer, plan.outright, workers, bar)
         cache = ScoreCache(nodes, families, scores, prior, record, dataset)
         cache = _completed(cache, BatchScorer(scorer, workers), plan, rules, wanted, progress)
-    cache = cache.with_understated()
     if score in DEFAULT_NAMES:
         cache = without_idle_parents(cache, dataset)
     return _without_failures(replace(cache, augmentation=Augmentation.of(dataset, model)))
@@ -210,6 +210,8 @@ def _completed(
     if plan.grows:
         with progress_bar(progress, "Growing parent sets", 1 + 1e-6, bar_format=_BAR) as bar:
             choice = grow_sets(scored, scorer, plan.allowed, nodes, cache.prior, bar)
+        assert cache.dataset is not None
+        choice = keeping(choice, cache.dataset.understated, scorer, plan.allowed)
         scored, cache = choice.scored, cache.with_choice(choice)
         record = replace(cache.record, grown=not named)
         if isinstance(candidates, int):

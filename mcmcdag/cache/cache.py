@@ -16,7 +16,7 @@ import pandas as pd
 
 from mcmcdag.cache import choosing, priors
 from mcmcdag.cache.exhaustive import BatchScorer, family_counts
-from mcmcdag.cache.families import Families, find_families, padded, set_keys
+from mcmcdag.cache.families import Families, padded
 from mcmcdag.cache.imported import (
     check_acyclic,
     checked_families,
@@ -134,8 +134,7 @@ class ScoreCache(ScoreLookup):
             families, scores = choosing.with_sets(self._scored, sets, scorer)
         negligible = self.negligible
         if negligible is not None:
-            added = np.diff(families.offsets) - np.diff(self.families.offsets)
-            negligible = np.insert(negligible, np.repeat(self.families.offsets[1:], added), False)
+            negligible = choosing.with_new_flags(negligible, self.families, families)
         return replace(self, families=families, scores=scores, negligible=negligible)
 
     def with_choice(self, choice: choosing.Choice) -> "ScoreCache":
@@ -151,17 +150,6 @@ class ScoreCache(ScoreLookup):
             _record=replace(self._record, unfinished=unfinished),
         )
 
-    def with_understated(self) -> "ScoreCache":
-        """Keep the families that the imputations may understate, where the rules allow them."""
-        if self.negligible is None or not (self.dataset and self.dataset.understated):
-            return self
-        sets = choosing.allowed_sets(self._rules, self.dataset.understated)
-        cache = self.with_sets(sets)
-        negligible, keys = np.array(cache.negligible), cache.index.node_keys
-        for node, own in enumerate(sets):
-            negligible[find_families(cache.index, node, set_keys(keys, own))] = False
-        return replace(cache, negligible=negligible)
-
     def regrown(self, threads: int | None = None) -> "ScoreCache":
         """Bring grown parent sets up to date after a change of the prior, limits or scores."""
         cache = replace(self, negligible=None)
@@ -170,11 +158,13 @@ class ScoreCache(ScoreLookup):
             if not (self._record.grown and note) or note.endswith(_STALE):
                 return cache
             return replace(cache, _record=replace(self._record, candidates=f"{note} {_STALE}"))
+        assert self.dataset is not None
         with self._scoring(threads) as scorer, progress_bar(False, "", None) as bar:
             choice = choosing.grow_sets(
                 self._scored, scorer, self._rules, self.nodes, self.prior, bar
             )
-        return cache.with_choice(choice).with_understated()._without_failures()
+            choice = choosing.keeping(choice, self.dataset.understated, scorer, self._rules)
+        return cache.with_choice(choice)._without_failures()
 
     def with_prior(self, prior: priors.Prior) -> "ScoreCache":
         """Return the scores under "koivisto", "uniform" or an `EdgePrior`.

@@ -35,6 +35,8 @@ _MOST_SECONDS = 300.0
 _CHECK_SECONDS = (2.0, 60.0)
 # Of a node's scored sets, the search starts with this many, and its first orders with fewer.
 _STARTING_SETS, _FIRST_BEST, _GROUPS = 1000, 20, 8
+# Children, each with its parents.
+FamilyList = Sequence[tuple[int, Sequence[int]]]
 
 
 class Scored(NamedTuple):
@@ -113,6 +115,27 @@ def grow_sets(
     )
 
 
+def keeping(
+    choice: Choice, families: FamilyList, scorer: BatchScorer, rules: ParentRules
+) -> Choice:
+    """Add those of `families` that the rules allow, and mark none of them as negligible."""
+    if not families:
+        return choice
+    sets = allowed_sets(rules, families)
+    scored = with_sets(choice.scored, sets, scorer)
+    negligible = with_new_flags(choice.negligible, choice.scored.families, scored.families)
+    index = index_families(scored.families)
+    for node, own in enumerate(sets):
+        negligible[find_families(index, node, set_keys(index.node_keys, own))] = False
+    return choice._replace(scored=scored, negligible=negligible)
+
+
+def with_new_flags(flags: np.ndarray, before: Families, after: Families) -> np.ndarray:
+    """Extend a flag for each family with False for those that `with_sets` has added."""
+    added = np.diff(after.offsets) - np.diff(before.offsets)
+    return np.insert(flags, np.repeat(before.offsets[1:], added), False)
+
+
 def supported_parents(
     start: Scored,
     index: FamilyIndex,
@@ -131,9 +154,7 @@ def supported_parents(
     return growth.supported_parents()
 
 
-def allowed_sets(
-    rules: ParentRules, families: Sequence[tuple[int, Sequence[int]]]
-) -> list[np.ndarray]:
+def allowed_sets(rules: ParentRules, families: FamilyList) -> list[np.ndarray]:
     """Return each node's distinct padded rows, with its required parents, that `rules` allow."""
     found: list[set[tuple[int, ...]]] = [set() for _ in rules.limits]
     for child, parents in families:

@@ -16,10 +16,12 @@ from mcmcdag.cache.choosing import (
 from mcmcdag.cache.exhaustive import BatchScorer, score_all
 from mcmcdag.cache.families import find_families, index_families
 from mcmcdag.cache.growth import Growth
+from mcmcdag.cache.planning import USUAL_PARENTS
 from mcmcdag.data.dataset import Dataset
 from mcmcdag.graph.constraints import Constraints, ParentRules
-from mcmcdag.imputation.missed_families import Family
 from mcmcdag.imputation.pooled_scores import scorer_for
+from mcmcdag.imputation.seen_families import Family
+from mcmcdag.models.scores.discrete import DiscreteScorer
 from mcmcdag.models.spec import ModelSpec
 from mcmcdag.workers import Workers, progress_bar
 
@@ -28,19 +30,20 @@ _MOST_SECONDS = 10.0
 
 
 def good_graph(
-    data: Dataset, model: ModelSpec, favoured: Sequence[Family] = (), threads: int | None = None
+    data: Dataset, model: ModelSpec, favoured: Sequence[Family], threads: int | None = None
 ) -> np.ndarray:
     """Grow sets from single parents, and return the best graph met, as padded rows of parents.
 
     Each family that is `favoured` counts as having at least its margin.
     """
     rules, own = Constraints.parse("auto").resolve(data.names), scorer_for(data, model)
+    if isinstance(own, DiscreteScorer):
+        own.always_scored = USUAL_PARENTS
     with Workers(own, threads) as workers, progress_bar(False, "", None) as bar:
         scorer = BatchScorer(own, workers)
         singles = score_all(own, replace(rules, limits=rules.limits.clip(max=1)), workers, bar)
         start = with_joint_pairs(Scored(*singles), scorer, rules)
-        if favoured:
-            start = _with_margins(start, favoured, scorer, rules)
+        start = _with_margins(start, favoured, scorer, rules)
         index = index_families(start.families)
         growth = Growth(starting_tables(start, index, rules, data.names, "koivisto"), scorer)
         growth.find_modes(scorer.seconds + _MOST_SECONDS)
@@ -61,5 +64,5 @@ def _with_margins(
     for family, own in zip(favoured, sets, strict=True):
         keys = np.array([np.bitwise_xor.reduce(index.node_keys[[*each]]) for each in own])
         whole, *parts = find_families(index, family.child, keys)
-        raised[whole] = max(scores[whole], scores[parts].max() + family.margin)
+        raised[whole] = np.maximum(scores[whole], scores[parts].max() + family.margin)
     return Scored(families, raised)

@@ -74,6 +74,10 @@ class Dataset:
             return len(self.intervened[rows])
         return float(self.weights[rows].sum())
 
+    def fitted_places(self, child: int, rows: np.ndarray) -> np.ndarray:
+        """Return the places of some rows among those in which `child` was not set."""
+        return rows - np.searchsorted(np.flatnonzero(self.intervened == child), rows)
+
     def take(self, rows: np.ndarray) -> Self:
         """Return the rows at these positions, with the kinds, levels and forms of the whole."""
         used = round(self.cases(rows)) if self.audit.cases.counts else len(rows)

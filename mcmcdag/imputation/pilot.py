@@ -11,9 +11,10 @@ from mcmcdag.data.forms import Form
 from mcmcdag.data.kinds import CATEGORICAL, CONTINUOUS
 from mcmcdag.deadline import check_time
 from mcmcdag.imputation.coding import TABLE_SCORES, Coder, Coding, choose_codings
+from mcmcdag.imputation.fitted_levels import beyond_tables, redraw_levels
 from mcmcdag.imputation.gibbs import draw_blanks
-from mcmcdag.imputation.missed_families import Family, SeenFamilies, strongest
 from mcmcdag.imputation.model import LEVEL, MOST_CELLS, new_scratch, next_version
+from mcmcdag.imputation.seen_families import Family, SeenFamilies, invented_edges, strongest
 from mcmcdag.imputation.structure import step_graph
 from mcmcdag.imputation.tails import with_tails
 from mcmcdag.models.registry import read_for_score
@@ -36,8 +37,8 @@ _FEW_IN_TABLE, _FEW_IN_COLUMN, _POOLED_IF_FEW = 0.002, 0.02, 2
 # Ranks move a little each round, and selective blanks can leave them far to go.
 _SETTLING_ROUNDS = 10
 _ROWS_A_CELL, _FEWEST_CELLS = 5, 32
-# The most searches that favour the families which the chain has missed.
-_FAVOURING_ROUNDS = 3
+# The most rounds of taking families that the chain has missed, or of dropping invented edges.
+_MENDING_ROUNDS = 3
 # A curve needs this many distinct values and rows.
 _CURVE_VALUES, _CURVE_ROWS = 5, 60
 
@@ -60,17 +61,17 @@ def impute(
     few = shares.mean() < _FEW_IN_TABLE and shares.max() < _FEW_IN_COLUMN
     count = count or (_POOLED_IF_FEW if few else _POOLED)
     # The forms of the columns depend on the completion, which depends on them in turn.
-    for _ in range(1 if few else 2):
+    for _ in range(2):
         chain.data = read_for_score(score, replace(data, columns=chain.data.columns))[1]
-        # Single-edge steps get stuck, and blanks drawn under a wrong graph make it look right.
-        chain.restart(chain.searched(search))
+        chain.advance(_ANNEALING[4:])
+    chain.drop_invented_edges()
     imputations = [chain.advance(_SAMPLING) for _ in range(count // 2)]
     chain.take_missed_families(search)
     # Imputing without a link understates it, and imputing with it overstates it. So the other half
     # start from a richer graph, and a link in doubt gets the mean of the two.
-    if not chain.holds_sparse_family:
-        chain.advance(_SAMPLING * 3, boost=_BOOST)
-        chain.advance(_SAMPLING)
+    chain.advance(_SAMPLING * 3, boost=_BOOST)
+    chain.advance(_SAMPLING)
+    chain.drop_invented_edges()
     imputations += [chain.advance(_SAMPLING) for _ in range(count - count // 2)]
     return score, chain.data.with_imputations(imputations)
 
@@ -88,12 +89,12 @@ def impute_given(
     chain = _Chain(_with_every_curve(settled), score, ess, standardize, seed)
     for _ in range(2):
         for _ in range(_SETTLING_ROUNDS):
-            chain.advance(_FITTING, graphs[0])
+            chain.advance_under(graphs[0])
         settled = read_for_score(score, replace(data, columns=chain.data.columns))[1]
         chain.data = _with_every_curve(settled)
     count = np.clip(_FITTED_CELLS // data.blank.size, *_FITTED)
     picked = graphs[(2 * np.arange(count) + 1) * len(graphs) // (2 * count)]
-    return score, settled.with_imputations([chain.advance(_FITTING, graph) for graph in picked])
+    return score, settled.with_imputations([chain.advance_under(graph) for graph in picked])
 
 
 def _with_tables(settled: Dataset, data: Dataset) -> Dataset:
@@ -122,62 +123,69 @@ class _Chain:
         self._generator = np.random.default_rng(seed)
         self._stream = self._generator.bit_generator.random_raw(1)
         self._graph = np.full((len(data.names), _MOST_PARENTS + 1), -1, np.int16)
-        self._pairs, self._least_cells = np.empty((0, 2), int), _FEWEST_CELLS
-        # A boost would crowd such a family out of its table.
-        self.holds_sparse_family = False
+        self._pairs = np.empty((0, 2), int)
         # A column forgets its last completion at the rate of its share of observed cells.
         self._passes = math.ceil(1 / max(1 - data.blank.mean(axis=1).max(), 0.05))
 
     def advance(
-        self,
-        powers: Sequence[float],
-        given: np.ndarray | None = None,
-        boost: float = 1.0,
-        steps: bool = True,
+        self, powers: Sequence[float], boost: float = 1.0, steps: bool = True
     ) -> list[np.ndarray]:
         """Run a round for each of `powers`, and return what the blanks then hold.
 
-        Unless a graph is `given`, each round `steps` the chain's own, counting rows `boost` times.
+        Each round `steps` the chain's own graph, counting rows `boost` times, and draws the blanks.
         """
-        data, graph = self.data, self._graph if given is None else given
-        codings = choose_codings(data, self._score, self._standardize)
-        small_tables = max(
-            int(data.cases()) // (1 if given is None else _ROWS_A_CELL), self._least_cells
-        )
-        small_tables = min(small_tables, MOST_CELLS)
-        if data.groups is not None:
-            # A table would mistake what differs between groups for a link.
-            small_tables = 1
-        most_cells = None if self._score in TABLE_SCORES else small_tables
-        coder = Coder(data, codings, self._score, self._ess, most_cells)
+        data, graph = self.data, self._graph
+        # Counted several times, the rows of a sparse table would seem to settle its cells.
+        small_tables = self._small_tables(1 if boost == 1 else _ROWS_A_CELL)
+        # Steps keep within those tables: a regression beside one would feed on its own imputations.
+        largest_new = math.inf if data.groups is not None else float(small_tables)
+        whole_tables = data.forms and data.groups is None
+        coder = self._coder(MOST_CELLS if whole_tables else small_tables, data)
         model, completion = coder.model, coder.encode(data.columns)
-        scratch = new_scratch(model, graph.shape[1])
-        if given is None:
-            boosted = model._replace(row_weights=boost * model.row_weights)
-            room = new_scratch(boosted, graph.shape[1])
-            self._pairs = _candidate_pairs(coder, completion.codes, completion.values)
+        boosted = model._replace(row_weights=boost * model.row_weights)
+        scratch, room = (new_scratch(own, graph.shape[1]) for own in (model, boosted))
+        self._pairs = _candidate_pairs(coder, completion.codes, completion.values)
         for power in powers:
             check_time("Imputing")
-            if given is None and steps:
+            if steps:
                 order, cost = self._generator.permutation(self._pairs), math.log(len(graph))
                 next_version(room)
-                step_graph(boosted, completion, room, graph, order, cost, power, self._stream)
+                step_graph(
+                    boosted, completion, room, graph, order, cost, power, largest_new, self._stream
+                )
             # Imputing under the needless edges of a hot graph would make them look real.
             for _ in range(self._passes if power == 1 else 0):
                 draw_blanks(model, completion, scratch, graph, self._stream)
         fills = coder.decode(completion)
         self.data = replace(data, columns=data.filled_with(fills))
-        # Scores read ranks alone, but a fit reads the values.
-        if given is not None and data.forms:
-            fills = [self._with_tails(*pair) for pair in enumerate(fills)]
-            self.data = replace(data, columns=data.filled_with(fills))
         return fills
 
-    def searched(self, search: Search, favoured: Sequence[Family] = ()) -> np.ndarray:
-        """Return the graph that `search` finds for the table as it is completed now."""
-        completed = replace(self.data, blank=None)
-        model = ModelSpec.of(completed, self._score, self._ess, self._standardize, "impute", None)
-        return search(completed, model, favoured)
+    def advance_under(self, graph: np.ndarray) -> list[np.ndarray]:
+        """Draw the blanks for a fit of this graph, and return what they then hold."""
+        data, blank = self.data, self.data.blank
+        assert blank is not None
+        levels = _levels(choose_codings(data, self._score, self._standardize))
+        # Nothing but categories is fitted by tables, however sparse.
+        all_tables = data.forms and levels.all() and data.groups is None
+        most_cells = MOST_CELLS if all_tables else self._small_tables(_ROWS_A_CELL)
+        fitted = blank.any(axis=1) & beyond_tables(graph, levels, most_cells)
+        fitted &= self._score not in TABLE_SCORES
+        others = replace(data, blank=blank & ~fitted[:, None])
+        coder = self._coder(most_cells, others)
+        completion, scratch = coder.encode(data.columns), new_scratch(coder.model, graph.shape[1])
+        for _ in range(len(_FITTING) * self._passes):
+            check_time("Imputing")
+            draw_blanks(coder.model, completion, scratch, graph, self._stream)
+        self.data = replace(data, columns=others.filled_with(coder.decode(completion)))
+        # Scores read ranks alone, but a fit reads the values.
+        if data.forms:
+            fills = [self._with_tails(*pair) for pair in enumerate(self._fills())]
+            self.data = replace(data, columns=data.filled_with(fills))
+        if fitted.any():
+            nodes, model = np.flatnonzero(fitted), self._model()
+            columns = redraw_levels(self.data, model, graph, nodes, most_cells, self._generator)
+            self.data = replace(data, columns=columns)
+        return self._fills()
 
     def restart(self, graph: np.ndarray) -> None:
         """Go on from `graph`, with blanks that have been drawn under it."""
@@ -189,32 +197,65 @@ class _Chain:
 
     def take_missed_families(self, search: Search) -> None:
         """Impute under the families that only the seen cells show, where a search takes them."""
-        data = self.data
-        codings = choose_codings(data, self._score, self._standardize)
-        tabled = (own.support if own.drawn_as == LEVEL else None for own in codings)
-        levels = np.array([0 if support is None else len(support) for support in tabled])
-        if data.blank is None or data.groups is not None or np.count_nonzero(levels > 1) < 3:
+        data, (codes, levels) = self.data, self._categories()
+        if data.blank is None or np.count_nonzero(levels > 1) < 3:
             return
-
-        def codes() -> np.ndarray:
-            return np.array(list(map(Coding.codes, codings, self.data.columns)), np.int32)
-
-        seen = SeenFamilies(codes(), data.blank, levels, data.weights, self._graph, self._pairs)
+        seen = SeenFamilies(codes, data.blank, levels, data.weights, self._graph, self._pairs)
         taken: set[Family] = set()
         understated: dict[tuple[int, tuple[int, ...]], None] = {}
-        for _ in range(_FAVOURING_ROUNDS):
-            missed = [family for family in seen.missed(codes()) if not family.lies_in(self._graph)]
+        for _ in range(_MENDING_ROUNDS):
+            missed = seen.missed(self._categories()[0])
+            missed = [family for family in missed if not family.lies_in(self._graph)]
             understated.update(dict.fromkeys(strongest(missed)))
             missed = [family for family in missed if family.decisive]
-            graph = self.searched(search, missed) if missed else self._graph
+            if not missed:
+                break
+            graph = search(replace(self.data, blank=None), self._model(), missed)
             if not (fresh := {family for family in missed if family.lies_in(graph)} - taken):
                 break
             taken |= fresh
-            self._least_cells = max(self._least_cells, *(own.cells(levels) for own in fresh))
             self.restart(graph)
         self.data = replace(self.data, understated=tuple(understated))
-        cells = max((own.cells(levels) for own in taken if own.lies_in(self._graph)), default=0)
-        self.holds_sparse_family = _ROWS_A_CELL * cells > data.cases()
+
+    def drop_invented_edges(self) -> None:
+        """Impute anew without the edges that the seen cells plainly reject."""
+        blank, weights = self.data.blank, self.data.weights
+        assert blank is not None
+        for _ in range(_MENDING_ROUNDS):
+            (codes, levels), graph = self._categories(), self._graph
+            if not (edges := invented_edges(codes, blank, levels, weights, graph)):
+                return
+            for parent, child in edges:
+                graph[child] = np.append(graph[child][graph[child] != parent], -1)
+            self.restart(graph)
+
+    def _small_tables(self, rows_a_cell: int) -> int:
+        """Return the most cells of a table that is so well filled."""
+        if self.data.groups is not None:
+            # A table would mistake what differs between groups for a link.
+            return 1
+        return min(max(int(self.data.cases()) // rows_a_cell, _FEWEST_CELLS), MOST_CELLS)
+
+    def _coder(self, most_cells: int, drawn: Dataset) -> Coder:
+        """Code the table, in order to draw the blanks that `drawn` marks."""
+        codings = choose_codings(self.data, self._score, self._standardize)
+        limit = None if self._score in TABLE_SCORES else most_cells
+        return Coder(drawn, codings, self._score, self._ess, limit)
+
+    def _model(self) -> ModelSpec:
+        return ModelSpec.of(self.data, self._score, self._ess, self._standardize, "impute", None)
+
+    def _fills(self) -> list[np.ndarray]:
+        assert self.data.blank is not None
+        return [own[rows] for own, rows in zip(self.data.columns, self.data.blank, strict=True)]
+
+    def _categories(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the table's codes, and the levels of each node that the score has in tables."""
+        data = self.data
+        codings = choose_codings(data, self._score, self._standardize)
+        has_tables = data.groups is None and (data.forms or self._score in TABLE_SCORES)
+        levels = _levels(codings) * bool(has_tables)
+        return np.array(list(map(Coding.codes, codings, data.columns)), np.int32), levels
 
     def _with_tails(self, at: int, fills: np.ndarray) -> np.ndarray:
         data = self.data
@@ -225,6 +266,12 @@ class _Chain:
         return with_tails(data.columns[at], data.blank[at], weights, self._generator)[
             data.blank[at]
         ]
+
+
+def _levels(codings: list[Coding]) -> np.ndarray:
+    """Count the levels of each category, and give 0 for the other nodes."""
+    supports = (own.support if own.drawn_as == LEVEL else None for own in codings)
+    return np.array([0 if support is None else len(support) for support in supports])
 
 
 def _candidate_pairs(coder: Coder, codes: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -41,15 +41,6 @@ class _BlankRows(NamedTuple):
             [own[:, rows] for own in self.values], self.weights[rows], self.places[rows]
         )
 
-    def predictors(self, fit: RegressionFit, coefficients: np.ndarray) -> list[np.ndarray]:
-        predictors, effects = (
-            fit.terms.predictors(self.values[:-1], coefficients),
-            fit.group_effects,
-        )
-        if effects.sd:
-            return [a + b[self.places] for a, b in zip(predictors, effects.offsets, strict=True)]
-        return predictors
-
 
 def fit_with_blanks(
     fitter: Fitter, data: Dataset, graphs: np.ndarray, child: int, parents: Sequence[int]
@@ -99,8 +90,7 @@ def pooled_fit(
     weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
     if isinstance(fit, TableFit):
         return _pooled_table(fit, values, weights)
-    places = rows - np.searchsorted(np.flatnonzero(data.intervened == child), rows)
-    return _pooled_regression(fit, _BlankRows(values, weights, places))
+    return _pooled_regression(fit, _BlankRows(values, weights, data.fitted_places(child, rows)))
 
 
 def _pooled_table(fit: TableFit, values: list[np.ndarray], weights: np.ndarray) -> TableFit:
@@ -134,11 +124,9 @@ def _pooled_regression(fit: RegressionFit, blank_rows: _BlankRows) -> Regression
 
     def gain(step: np.ndarray, imputation: int) -> float:
         """Return by how much an imputation's log likelihood exceeds the first's, after a step."""
-        coefficients, dispersion = _unpacked(fit, fit.mode + fit.root @ step)
-        both = blank_rows._replace(values=[each[[0, imputation]] for each in blank_rows.values])
-        predictors = both.predictors(fit, coefficients)
-        logs = fit.response.log_density(both.values[-1], predictors, dispersion)
-        return np.diff(logs @ both.weights).item()
+        both = [each[[0, imputation]] for each in blank_rows.values]
+        logs = fit.log_density(fit.mode + fit.root @ step, both, blank_rows.places)
+        return np.diff(logs @ blank_rows.weights).item()
 
     length = max(_TERMS_A_BLOCK // (fit.coefficients.shape[1] * len(blank_rows.values[0])), 1)
     blocks = (slice(at, at + length) for at in range(0, len(blank_rows.weights), length))
@@ -155,7 +143,7 @@ def _pooled_regression(fit: RegressionFit, blank_rows: _BlankRows) -> Regression
     shifts = steps @ fit.root.T
     spread = (shifts - shifts.mean(axis=0)) * math.sqrt(_rubin_factor(len(steps)))
     root = np.linalg.qr(np.vstack([fit.root.T, spread])).R.T
-    coefficients, dispersion = _unpacked(fit, fit.mode + shifts.mean(axis=0))
+    coefficients, dispersion = fit.unpacked(fit.mode + shifts.mean(axis=0))
 
     def widened(wider: np.ndarray) -> LogDensity | None:
         """Give a skewed posterior the shape of the first imputation's, on the wider axes."""
@@ -181,7 +169,7 @@ def _slopes(fit: RegressionFit, rows: _BlankRows) -> np.ndarray:
         fit.terms.unit_map(), fit.root[:size].reshape(*fit.coefficients.shape, -1)
     )
     steps = _STEP * np.linalg.norm(axes[:, 0], axis=1)
-    predictors = rows.predictors(fit, fit.coefficients)
+    predictors = fit.predictors(fit.coefficients, parents, rows.places)
     by_row = np.array(fit.response.slopes(own, predictors, fit.dispersion, steps)) * rows.weights
     terms = fit.terms.scaled([each.ravel() for each in parents], own.size).reshape(-1, *own.shape)
     by_term = by_row[:outputs].transpose(1, 0, 2) @ terms.transpose(1, 2, 0)
@@ -189,15 +177,6 @@ def _slopes(fit: RegressionFit, rows: _BlankRows) -> np.ndarray:
     return (
         by_term.reshape(len(own), size) @ axes.reshape(size, -1) + by_dispersion @ fit.root[size:]
     )
-
-
-def _unpacked(
-    fit: RegressionFit, point: np.ndarray
-) -> tuple[np.ndarray, float | np.ndarray | None]:
-    coefficients = point[: fit.coefficients.size].reshape(fit.coefficients.shape)
-    if fit.dispersion is None:
-        return coefficients, None
-    return coefficients, np.exp(point[coefficients.size :]).reshape(np.shape(fit.dispersion))[()]
 
 
 def _rubin_factor(count: int) -> float:

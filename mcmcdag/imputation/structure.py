@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mcmcdag.imputation.model import Completion, RowModel, Scratch
+from mcmcdag.imputation.model import LEVEL, Completion, RowModel, Scratch
 from mcmcdag.imputation.scores import family_score
 from mcmcdag.jit import kernel
 from mcmcdag.streams import accepts, below
@@ -17,12 +17,14 @@ def step_graph(
     pairs: np.ndarray,
     edge_cost: float,
     power: float,
+    most_cells: float,
     stream: np.ndarray,
 ) -> None:
     """For each of `pairs` in turn, offer to add its edge, or else to delete or reverse it.
 
     `graph` has a padded row of parents a node, whose last place stays empty. The steps seek graphs
-    of high score, less `edge_cost` an edge, and wander further under a lower `power`.
+    of high score, less `edge_cost` an edge, and wander further under a lower `power`. No table
+    grows past `most_cells`.
     """
     nodes = len(graph)
     scores, pending = np.empty(nodes), np.empty(nodes, np.int64)
@@ -36,7 +38,9 @@ def step_graph(
             _toggle(graph[parent], child)
         source, sink = (child, parent) if reverses else (parent, child)
         if not (added or reverses) or (
-            graph[sink, -1] < 0 and not _leads(graph, sink, source, pending)
+            graph[sink, -1] < 0
+            and (model.drawn_as[source] != LEVEL or _cells(model, sink, graph[sink]) <= most_cells)
+            and not _leads(graph, sink, source, pending)
         ):
             own = family_score(model, completion, scratch, child, graph[child])
             other, cost = scores[parent], edge_cost if added else -edge_cost
@@ -48,6 +52,16 @@ def step_graph(
         _toggle(graph[child], parent)
         if reverses:
             _toggle(graph[parent], child)
+
+
+@kernel(inline=True)
+def _cells(model: RowModel, child: int, parents: np.ndarray) -> float:
+    """Return the size of the table that would hold all the parents with levels, or 0 for none."""
+    cells = float(model.levels[child]) if model.drawn_as[child] == LEVEL else 0.0
+    for parent in parents:
+        if parent >= 0 and model.drawn_as[parent] == LEVEL:
+            cells *= model.levels[parent]
+    return cells
 
 
 @kernel(inline=True)

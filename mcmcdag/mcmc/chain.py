@@ -304,8 +304,6 @@ def _take_steps(
         _exchange_families(graph, target.parents, proposal, size)
         if confined:
             move, confined = LATTICE, confined - 1
-            if size:
-                uniform(stream)  # Unused, but without it a seed would give other draws.
             if size and call_linked(linked.has_cover, (law, graph.families, paths)):
                 _exchange_families(graph, target.parents, proposal, size)
                 size = 0

@@ -1,7 +1,7 @@
 """The posterior of one regression's parameters in the user's units, and draws from it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -63,6 +63,31 @@ class RegressionFit:
         return np.append(
             self.coefficients, np.log([] if self.dispersion is None else self.dispersion)
         )
+
+    def unpacked(self, point: np.ndarray) -> tuple[np.ndarray, float | np.ndarray | None]:
+        """Return the coefficients and the dispersion in a point that is laid out as `mode`."""
+        size = self.coefficients.size
+        coefficients = point[:size].reshape(self.coefficients.shape)
+        if self.dispersion is None:
+            return coefficients, None
+        return coefficients, np.exp(point[size:]).reshape(np.shape(self.dispersion))[()]
+
+    def predictors(
+        self, coefficients: np.ndarray, parents: Sequence[np.ndarray], places: np.ndarray
+    ) -> list[np.ndarray]:
+        """Return the predictors of rows that have these `places` among those that were fitted."""
+        predictors, effects = self.terms.predictors(parents, coefficients), self.group_effects
+        if effects.sd:
+            return [a + b[places] for a, b in zip(predictors, effects.offsets, strict=True)]
+        return predictors
+
+    def log_density(
+        self, point: np.ndarray, values: Sequence[np.ndarray], places: np.ndarray
+    ) -> np.ndarray:
+        """Return that of such rows under `point`. `values` are the parents', then the child's."""
+        coefficients, dispersion = self.unpacked(point)
+        predictors = self.predictors(coefficients, values[:-1], places)
+        return self.response.log_density(values[-1], predictors, dispersion)
 
     def skewed_draws(self) -> np.ndarray | None:
         """Return draws of the coefficients, if the data leave some of them to the prior."""

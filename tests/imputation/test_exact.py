@@ -291,9 +291,6 @@ def sparse_interactions(seed, levels, rows):
 @pytest.mark.parametrize("shape", [(2, 5, 200), (3, 7, 400)])
 def test_an_interaction_that_the_pilot_missed_is_found(shape, monkeypatch):
     """With the blanks summed out by annealing, the link v3 - v4 gains 16 and 73 nats."""
-    # A pilot with nothing but single-edge steps misses it.
-    powers = pilot._ANNEALING[4:]
-    monkeypatch.setattr(pilot._Chain, "restart", lambda chain, _: chain.advance(powers))
     monkeypatch.setattr(pilot._Chain, "take_missed_families", lambda *_: None)
     cache = md.score_cache(sparse_interactions(*shape))
     pooled, post = md.exact_posterior(cache), md.sample(cache, seed=1)

@@ -150,6 +150,29 @@ def test_one_newton_step_agrees_with_fitting_each_imputation(
     np.testing.assert_allclose(np.linalg.norm(found.root, axis=1), errors, rtol=0.1)
 
 
+@pytest.mark.parametrize("grouped", [True, False])
+def test_a_link_of_categories_that_no_table_holds_keeps_its_strength(grouped, monkeypatch):
+    """Groups rule tables out, and so do several parents where some column is a number."""
+    rng, names = np.random.default_rng(0), ["x"] if grouped else ["a", "b", "c", "x"]
+    table = pd.DataFrame(rng.integers(4, size=(800, len(names) + 1)), columns=[*names, "y"])
+    table["y"] = table["x"].where(rng.random(800) < 0.4, table["y"])
+    table = table.map("l{}".format).assign(z=rng.normal(size=800))
+    blanked = table.mask(rng.random(table.shape) < 0.3)
+    dag = md.DAG([(name, "y") for name in names], nodes=list(table))
+
+    def agreement(own):
+        herds = {"herd": np.arange(800) // 40} if grouped else {}
+        rows = md.fit(dag, own.assign(**herds), groups="herd" if grouped else None).simulate(
+            20_000, seed=0
+        )
+        return (rows["x"].astype(str) == rows["y"].astype(str)).mean()
+
+    # Half of the rows lack the pair, which adds a standard error of under 0.02.
+    assert abs(agreement(blanked) - agreement(table)) < 0.05
+    monkeypatch.setattr("mcmcdag.imputation.pilot.beyond_tables", lambda *_: False)
+    assert agreement(blanked) - agreement(table) > 0.1
+
+
 def test_a_table_counts_about_as_many_rows_as_were_seen():
     table, rng = line(3, 2000)
     table = (table > 0).astype(float)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import mcmcdag as md
 from mcmcdag.imputation import pilot
-from mcmcdag.imputation.missed_families import bayes_factors
+from mcmcdag.imputation.bayes_factors import bayes_factors
 from tests.imputation.test_exact import sparse_interactions
 
 
@@ -75,7 +75,7 @@ def test_understated_families_obey_the_constraints():
 
 
 def strong_network(seed, nodes=12, rows=5000):
-    """Labels that one or two earlier ones all but settle, where single-edge steps get stuck."""
+    """Labels that one or two earlier ones all but settle."""
     rng, columns = np.random.default_rng(seed), []
     for node in range(nodes):
         parents = [columns[each] for each in rng.permutation(node)[: 1 + node % 2]]
@@ -98,7 +98,28 @@ def largest_false_gain(seed):
     return max(gains)
 
 
-def test_the_pilot_does_not_stay_in_a_poor_graph(monkeypatch):
+def test_the_pilot_does_not_take_parents_beyond_a_full_table(monkeypatch):
     assert max(map(largest_false_gain, range(3))) < 10
+    step = pilot.step_graph
+    monkeypatch.setattr(pilot, "MOST_CELLS", 5000)
+    monkeypatch.setattr(pilot, "step_graph", lambda *own: step(*own[:-2], math.inf, own[-1]))
     monkeypatch.setattr(pilot._Chain, "restart", lambda *_: None)
     assert max(map(largest_false_gain, range(3))) > 50
+
+
+def false_links(seed):
+    """Count them where two causes together decide whether their children's cells are blank."""
+    rng = np.random.default_rng(seed)
+    a, b, z, *noise = rng.integers(5, size=(5, 1500))
+    c, e = np.where(rng.random((2, 1500)) < 0.6, [a, b], noise)
+    table = pd.DataFrame({"a": a, "b": b, "c": c, "e": e, "z": z}).map("l{}".format)
+    table.loc[rng.random(1500) < np.where((a + b) % 5 < 2, 0.9, 0.05), ["c", "e", "z"]] = None
+    links = {frozenset(edge) for edge in md.best_dag(table).edges}
+    assert links >= {frozenset("ac"), frozenset("be")}
+    return len(links) - 2
+
+
+def test_selective_blanks_invent_no_links(monkeypatch):
+    assert sum(map(false_links, range(5))) == 0
+    monkeypatch.setattr(pilot._Chain, "drop_invented_edges", lambda _: None)
+    assert sum(map(false_links, range(5))) > 1

@@ -41,6 +41,8 @@ def test_slopes_match_the_textbook():
     own, means = np.array([0, 2, 1]), np.array([0.5, -1, 3])
     found = RESPONSES["continuous"].slopes(own, [means], 4.0, STEPS[:1])
     np.testing.assert_allclose(found, [4 * (own - means), 0.5 - 2 * (own - means) ** 2], atol=1e-4)
+    far = RESPONSES["continuous"].slopes(own + 2e13, [means + 2e13], 4.0, STEPS[:1])
+    np.testing.assert_allclose(far, found, atol=1e-4)
     odds = np.exp([0 * means, means, -means])
     expected = (own == np.arange(3)[:, None]) - odds / odds.sum(axis=0)
     found = RESPONSES["categorical"].slopes(own, [means, -means], None, STEPS)
@@ -49,10 +51,10 @@ def test_slopes_match_the_textbook():
 
 @pytest.mark.parametrize("steepness", [0.7, 4, 60])
 @pytest.mark.parametrize("log_unit", [None, 1.0])
-@pytest.mark.parametrize("pile", [-math.inf, 0.5])
-def test_tabulated_moments_match_a_fine_sum(steepness, log_unit, pile):
+@pytest.mark.parametrize(("pile", "second"), [(-math.inf, 2.5), (0.5, 2.5), (-math.inf, 0.02)])
+def test_tabulated_moments_match_a_fine_sum(steepness, log_unit, pile, second):
     scale = Transformed(log_unit, 3.0, 1.0, (-1.0, 0.2, 1.1), pile, math.inf, 0.0, 400.0)
-    slopes = steepness * np.array([1, 2.5, 0.8, 1.6])
+    slopes = steepness * np.array([1, second, 0.8, 1.6])
     predictors = np.random.default_rng(0).normal(0, 2 * steepness, 300)
     means, variances = scale.moments([predictors], slopes)
     residuals = np.linspace(-6, 6, 4001)

@@ -57,6 +57,8 @@ class Response(ABC):
         """
         found = []
         for at, (centre, step) in enumerate(zip(predictors, steps, strict=True)):
+            # Far from zero, a small step would be rounded away.
+            step = np.maximum(step, np.spacing(np.abs(centre)))
             ends = centre - step, centre + step
             low, high = (
                 self.log_density(own, [*predictors[:at], end, *predictors[at + 1 :]], dispersion)

@@ -16,9 +16,8 @@ from mcmcdag.models.responses.response import Predictors, Response, normal_quant
 _RESIDUALS = np.linspace(-5, 5, 81)
 _WEIGHTS = np.exp(-(_RESIDUALS**2) / 2) / np.exp(-(_RESIDUALS**2) / 2).sum()
 _MOST_PREDICTORS = 96
-# A table has these steps to a residual sd around each bend of the scale, and a few even steps.
-_STEPS_AN_SD, _EVEN_STEPS = 4, 24
-_AROUND_A_BEND = np.array([-18, -14, -11, *range(-8, 9), 11, 14, 18])
+# Over a wide range, a table also has steps of this length around each bend of the scale.
+_STEP, _AROUND_A_BEND = 0.25, np.arange(-20, 21)
 
 
 @dataclass(frozen=True)
@@ -110,27 +109,32 @@ class Transformed(Response):
     def moments(self, predictors: Predictors, dispersion: Any) -> tuple[Any, Any]:
         predictor = np.asarray(predictors[0])
         grid = np.unique(predictor)
-        tabulated = len(grid) > _MOST_PREDICTORS
-        if tabulated:
-            grid = self._grid(grid[0], grid[-1], dispersion)
+        if tabulated := len(grid) > _MOST_PREDICTORS:
+            grid = self._grid(grid, dispersion)
         values = self._values(grid[:, None] + _RESIDUALS, dispersion)
         means = values @ _WEIGHTS
         sds = np.sqrt(np.square(values - means[:, None]) @ _WEIGHTS)
+        found = [np.interp(predictor, grid, each) for each in (means, sds)]
         if tabulated:
-            # Away from the bends, the mean is a straight line in the median, however steep that is.
-            predictor, grid = (
-                self._unbounded(self._points(x, dispersion)) for x in (predictor, grid)
-            )
-        return np.interp(predictor, grid, means), np.interp(predictor, grid, sds) ** 2
+            # Far from the bends, both are straight lines in the median, however steep that is.
+            far = np.diff(grid, prepend=grid[0])[np.searchsorted(grid, predictor)] > _STEP
+            own, known = (self._points(each, dispersion) for each in (predictor[far], grid))
+            for result, table in zip(found, (means, sds), strict=True):
+                result[far] = np.interp(self._unbounded(own), self._unbounded(known), table)
+        return found[0], found[1] ** 2
 
-    def _grid(self, low: float, high: float, slopes: np.ndarray) -> np.ndarray:
-        """Choose the predictors at which to tabulate the moments."""
-        joins = self._offsets(slopes)[1:] + slopes[1:] * self.joins
-        ends = np.array([end for end in (self.lowest, self.highest) if math.isfinite(end)])
-        bends = np.append(joins, self.scale(ends, slopes)[0])
-        around = (np.rint(_STEPS_AN_SD * bends)[:, None] + _AROUND_A_BEND) / _STEPS_AN_SD
-        points = np.concatenate([np.linspace(low, high, _EVEN_STEPS), joins, around.ravel()])
-        return np.unique(points.clip(low, high))
+    def _grid(self, distinct: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """Choose the predictors at which to tabulate the moments, for these in ascending order."""
+        low, high = distinct[[0, -1]]
+        # Even steps serve the tails, and quantiles the bulk.
+        even = np.linspace(low, high, _MOST_PREDICTORS // 2)
+        points = [even, distinct[:: -(-2 * len(distinct) // _MOST_PREDICTORS)]]
+        if even[1] - even[0] > _STEP:
+            ends = np.array([end for end in (self.lowest, self.highest) if math.isfinite(end)])
+            joins = self._offsets(slopes)[1:] + slopes[1:] * self.joins
+            bends = np.rint(np.append(joins, self.scale(ends, slopes)[0]) / _STEP)
+            points.append(_STEP * np.add.outer(bends, _AROUND_A_BEND).ravel())
+        return np.unique(np.concatenate(points).clip(low, high))
 
     def _unbounded(self, points: np.ndarray) -> np.ndarray:
         """Undo `standardised`."""

@@ -44,7 +44,15 @@ _NO_INFORMATION = 1e-6
 
 
 class FlexibleFitter:
-    """Fits families with ordered, curved and skewed members."""
+    """Fits families with ordered, curved and skewed members.
+
+    Attributes
+    ----------
+    most_rival_cells : float
+        A larger table is not preferred to a regression that can be fitted.
+    """
+
+    most_rival_cells = math.inf
 
     def __init__(self, data: Dataset, model: ModelSpec) -> None:
         self.data, self.model = data, model
@@ -68,10 +76,10 @@ class FlexibleFitter:
         coefficients = outputs * (1 + sum(self.shapes(each)[0].width for each in parents))
         if coefficients > _MOST_COEFFICIENTS or not outputs:
             return table
-        if data.groups is not None:
-            return _Family(self, child, parents).best()[0]
-        if all(data.levels) and not ordered:
+        if all(data.levels) and not ordered and data.groups is None:
             return table
+        if data.groups is not None or table.counts.size > self.most_rival_cells:
+            return _Family(self, child, parents).best()[0]
         regression, bic = _Family(self, child, parents).best()
         return table if len(parents) + ordered > 1 and table.log_evidence() > bic else regression
 

@@ -1,8 +1,8 @@
-"""Families of categories that the seen cells support, but that a pilot chain has missed.
+"""Holding a pilot's families of categories against the rows that show all their members.
 
-Blanks that were imputed without a family are noise to it. If its table is large, they bury it so
-deep that no chain would try it. So each set of columns is judged on the rows that show all of them.
-Evidence grows with the rows, so where the completed table falls short, the imputation lacks it.
+Blanks that were imputed without a family are noise to it, and bury it if its table is large. Blanks
+that were imputed under a needless family invent a dependence. Either error can run to a hundred
+nats, which no chain would overcome. The seen cells are free of both.
 """
 
 import itertools
@@ -11,15 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcmcdag.deadline import check_time
+from mcmcdag.imputation.bayes_factors import bayes_factors
 
-_PSEUDO_COUNT, _LEAST_EVIDENCE = 0.5, 2.0
+# The log Bayes factors that count for a family, and plainly against a dependence.
+_LEAST_EVIDENCE, _REJECTED = 2.0, -20.0
 # What blanks must be able to hide, in nats. Less is within the margin by which sets are kept.
 _LEAST_HIDDEN = 10.0
 # A margin of so many nats a cell shows under any of the scores.
 _PLAIN_MARGIN = 0.5
 # A set takes a unit of work a row, and several a cell. Past the most, fewer sets are tried.
-_WORK_A_CELL, _MOST_WORK, _WORK_A_BLOCK = 10, 3 * 10**8, 2**17
+_WORK_A_CELL, _MOST_WORK = 10, 3 * 10**8
 _MOST_CELLS_A_ROW, _MOST_CELLS = 4, 2**14
 _MOST_A_CHILD = 8
 
@@ -39,10 +40,6 @@ class Family(NamedTuple):
     parents: tuple[int, ...]
     margin: float
     decisive: bool
-
-    def cells(self, levels: np.ndarray) -> int:
-        """Return the size of its table."""
-        return int(levels[[self.child, *self.parents]].prod())
 
     def lies_in(self, graph: np.ndarray) -> bool:
         """Say whether some family of `graph` has all the members."""
@@ -78,7 +75,7 @@ class SeenFamilies:
     ) -> None:
         self._levels, self._weights = levels, weights
         self._families: list[Family] = []
-        seen = np.where(blank, levels[:, None], codes).astype(np.int32)
+        seen = _seen(codes, blank, levels)
         shown, rows = 1 - blank.mean(axis=1), codes.shape[1]
         for sets in _sets_to_try(levels, graph, pairs, rows):
             cells = levels[sets].prod(axis=1, dtype=float)
@@ -114,6 +111,43 @@ def strongest(families: list[Family]) -> list[tuple[int, tuple[int, ...]]]:
     return [each[:2] for _, own in by_child for each in itertools.islice(own, _MOST_A_CHILD)]
 
 
+def invented_edges(
+    codes: np.ndarray,
+    blank: np.ndarray,
+    levels: np.ndarray,
+    weights: np.ndarray | None,
+    graph: np.ndarray,
+) -> list[tuple[int, int]]:
+    """List parents and children whose family has a dependence that only imputed cells show.
+
+    The arguments are those of `SeenFamilies`. No child comes twice.
+    """
+    seen, edges = _seen(codes, blank, levels), []
+    for span in _spans(levels, graph):
+        if math.prod(levels[span].tolist()) <= _MOST_CELLS:
+            (gains, shown), (_, completed) = (
+                bayes_factors(own, levels, weights, np.array([span]))[:, 0, 1:]
+                for own in (seen, codes)
+            )
+            if (invented := (shown < _REJECTED) & (completed > 0)).any():
+                # The parent that has least to do with the others goes.
+                edges.append((span[1 + np.where(invented, gains, np.inf).argmin()], span[0]))
+    return edges
+
+
+def _seen(codes: np.ndarray, blank: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    return np.where(blank, levels[:, None], codes).astype(np.int32)
+
+
+def _spans(levels: np.ndarray, graph: np.ndarray) -> list[list[int]]:
+    """List each child that has a table, followed by its parents in it, if there are any."""
+    spans = (
+        [child, *(each for each in graph[child].tolist() if each >= 0 and levels[each] > 1)]
+        for child in np.flatnonzero(levels > 1).tolist()
+    )
+    return [span for span in spans if len(span) > 1]
+
+
 def _sets_to_try(
     levels: np.ndarray, graph: np.ndarray, pairs: np.ndarray, rows: int
 ) -> list[np.ndarray]:
@@ -123,8 +157,7 @@ def _sets_to_try(
     """
     tabled = levels > 1
     nodes, spans = np.flatnonzero(tabled).tolist(), []
-    for child in nodes:
-        parents = [each for each in graph[child].tolist() if each >= 0 and tabled[each]]
+    for child, *parents in _spans(levels, graph):
         spans += [[child, parent] for parent in parents]
         if 1 < len(parents) < graph.shape[1] - 1:
             spans.append([child, *parents])
@@ -141,61 +174,3 @@ def _sets_to_try(
         sets.update(itertools.combinations(nodes, 3))
     ordered = sorted(sets, key=lambda own: (len(own), own))
     return [np.array(list(same_size)) for _, same_size in itertools.groupby(ordered, len)]
-
-
-def bayes_factors(
-    codes: np.ndarray, levels: np.ndarray, weights: np.ndarray | None, sets: np.ndarray
-) -> np.ndarray:
-    """Return the gain and the margin of each member of each set, as the child of the others.
-
-    A code that equals the number of levels is a blank, and leaves its row out of the set's table.
-    """
-    found = np.empty((2, *sets.shape))
-    # In the order of their levels, many sets have tables of one shape.
-    places = np.argsort(levels[sets], axis=1, kind="stable")
-    ordered = np.take_along_axis(sets, places, axis=1)
-    shapes, labels = np.unique(levels[ordered], axis=0, return_inverse=True)
-    for label, shape in enumerate(shapes):
-        alike = np.flatnonzero(labels.ravel() == label)
-        length = _WORK_A_BLOCK // (codes.shape[1] + math.prod(shape + 1)) + 1
-        for block in np.split(alike, range(length, len(alike), length)):
-            check_time("Imputing")
-            tables = _count(codes, weights, ordered[block], shape.tolist())
-            found[:, block[:, None], places[block]] = _gains_and_margins(tables)
-    return found
-
-
-def _count(
-    codes: np.ndarray, weights: np.ndarray | None, sets: np.ndarray, shape: list[int]
-) -> np.ndarray:
-    """Return a table for each set, with an axis for each member and a last one for the set."""
-    cells = np.arange(len(sets), dtype=np.int32)[:, None]
-    for members, count in zip(sets.T, shape, strict=True):
-        cells = cells * (count + 1) + codes[members]
-    with_blanks = len(sets), *(count + 1 for count in shape)
-    repeated = None if weights is None else np.tile(weights, len(sets))
-    tables = np.bincount(cells.ravel(), repeated, math.prod(with_blanks)).reshape(with_blanks)
-    return np.ascontiguousarray(np.moveaxis(tables[:, *map(slice, shape)], 0, -1), float)
-
-
-def _gains_and_margins(tables: np.ndarray) -> np.ndarray:
-    from scipy.special import gammaln
-
-    def rises(counts: np.ndarray, prior: float) -> np.ndarray:
-        logs = gammaln(counts + prior) - math.lgamma(prior)
-        return logs.reshape(-1, logs.shape[-1]).sum(axis=0)
-
-    def evidence(counts: np.ndarray, child: int, cells: np.ndarray) -> np.ndarray:
-        return cells - rises(counts.sum(axis=child), counts.shape[child] * _PSEUDO_COUNT)
-
-    axes = range(tables.ndim - 1)
-    lesser = {axis: tables.sum(axis=axis, keepdims=True) for axis in axes}
-    parts = {axis: rises(counts, _PSEUDO_COUNT) for axis, counts in lesser.items()}
-    whole, found = rises(tables, _PSEUDO_COUNT), []
-    for child in axes:
-        parents = tuple(axis for axis in axes if axis != child)
-        alone = tables.sum(axis=parents, keepdims=True)
-        best_part = np.max([evidence(lesser[each], child, parts[each]) for each in parents], axis=0)
-        rivals = evidence(alone, child, rises(alone, _PSEUDO_COUNT)), best_part
-        found.append(evidence(tables, child, whole) - rivals)
-    return np.stack(found, axis=-1)
