@@ -48,10 +48,15 @@ def fit_with_blanks(
     """Fit a family to a table whose blanks, if it has any, were imputed under `graphs`.
 
     A row in which the child and all its descendants are blank says nothing of the family. The
-    default model imputes numbers by ranks but fits their values, so there it would only mislead.
+    default model imputes a family with a number otherwise than it fits it, so such rows mislead.
     """
-    numeric = isinstance(fitter, FlexibleFitter) and not data.levels[child]
-    if numeric and data.blank is not None and data.blank[child].any():
+    numeric = not all(data.levels[each] for each in (child, *parents))
+    if (
+        numeric
+        and isinstance(fitter, FlexibleFitter)
+        and data.blank is not None
+        and data.blank[child].any()
+    ):
         silent = data.blank[_with_descendants(graphs, child, parents)].all(axis=0)
         if np.count_nonzero(~silent & (data.intervened != child)) >= _FEWEST_ROWS:
             # A fit leaves out the rows in which its child was set.
