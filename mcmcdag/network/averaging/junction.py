@@ -140,7 +140,7 @@ def _link(tree: Tree, scope: np.ndarray) -> None:
 
 @kernel(allocates=False)
 def _triangulate(tree: Tree, count: int, sizes: np.ndarray) -> bool:
-    """Order the nodes so that each adds the fewest links, and say whether the cliques fit."""
+    """Order the nodes so that each fills in the least, and say whether the cliques fit."""
     order, costs = tree.order, tree.costs
     for at in range(count):
         costs[order[at]] = -1.0
@@ -180,13 +180,14 @@ def _gather(tree: Tree, node: int, left: np.ndarray, sizes: np.ndarray, scope: n
 
 @kernel(allocates=False)
 def _cost(tree: Tree, node: int, left: np.ndarray, sizes: np.ndarray, scope: np.ndarray) -> float:
-    """Return the links that eliminating a node adds. Its clique's size settles a tie."""
+    """Sum the cells of the links that eliminating a node adds. Its clique's size settles a tie."""
     cost = 1 - 1 / _gather(tree, node, left, sizes, scope)
     for at in range(1, len(scope)):
         if scope[at] < 0:
             break
         for before in range(1, at):
-            cost += not tree.linked[scope[at], scope[before]]
+            if not tree.linked[scope[at], scope[before]]:
+                cost += sizes[scope[at]] * sizes[scope[before]]
     return cost
 
 
