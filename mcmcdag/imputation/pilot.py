@@ -1,4 +1,4 @@
-"""Imputing a table several times over, under graphs that are learnt along the way or are given."""
+"""Imputing a table several times over, under graphs that are learnt along the way."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,15 +8,14 @@ import numpy as np
 
 from mcmcdag.data.dataset import Dataset
 from mcmcdag.data.forms import Form
-from mcmcdag.data.kinds import CATEGORICAL, CONTINUOUS
+from mcmcdag.data.kinds import CATEGORICAL
 from mcmcdag.deadline import check_time
 from mcmcdag.imputation.coding import TABLE_SCORES, Coder, Coding, choose_codings
-from mcmcdag.imputation.fitted_levels import beyond_tables, redraw_levels
 from mcmcdag.imputation.gibbs import draw_blanks
-from mcmcdag.imputation.model import LEVEL, MOST_CELLS, new_scratch, next_version
+from mcmcdag.imputation.imputer import ROWS_A_CELL, Imputer, category_levels, with_every_curve
+from mcmcdag.imputation.model import MOST_CELLS, new_scratch, next_version
 from mcmcdag.imputation.seen_families import Family, SeenFamilies, invented_edges, strongest
 from mcmcdag.imputation.structure import step_graph
-from mcmcdag.imputation.tails import with_tails
 from mcmcdag.models.registry import read_for_score
 from mcmcdag.models.spec import ModelSpec
 
@@ -27,20 +26,15 @@ Search = Callable[[Dataset, ModelSpec, Sequence[Family]], np.ndarray]
 _MOST_PARENTS, _CANDIDATES = 8, 40
 # The power of each round of steps, as a graph is first annealed and then sampled.
 _ANNEALING = (0.02, 0.04, 0.08, 0.15, 0.3, 0.6, 1.0, 1.0, 1.0, 1.0)
-_SAMPLING, _FITTING = (1.0,) * 2, (1.0,) * 4
-# The imputations that scores are pooled over; and those of a fit, as many as the cells allow.
-_POOLED, _FITTED, _FITTED_CELLS = 6, (10, 50), 10**7
+_SAMPLING = (1.0,) * 2
+# The imputations that scores are pooled over.
+_POOLED = 6
 # What each row counts for while a richer graph is sought.
 _BOOST = 4.0
 # Under these shares of blanks, imputations hardly differ, and each costs a scoring of every set.
 _FEW_IN_TABLE, _FEW_IN_COLUMN, _POOLED_IF_FEW = 0.002, 0.02, 2
-# Ranks move a little each round, and selective blanks can leave them far to go.
-_SETTLING_ROUNDS = 10
-_ROWS_A_CELL, _FEWEST_CELLS = 5, 32
 # The most rounds of taking families that the chain has missed, or of dropping invented edges.
 _MENDING_ROUNDS = 3
-# A curve needs this many distinct values and rows.
-_CURVE_VALUES, _CURVE_ROWS = 5, 60
 
 
 def impute(
@@ -55,7 +49,7 @@ def impute(
     score, settled = read_for_score(score, data)
     if data.blank is None:
         return score, settled
-    chain = _Chain(_with_every_curve(_with_tables(settled, data)), score, ess, standardize, seed=0)
+    chain = _Chain(with_every_curve(_with_tables(settled, data)), score, ess, standardize)
     chain.advance(_ANNEALING)
     shares = data.blank.mean(axis=1)
     few = shares.mean() < _FEW_IN_TABLE and shares.max() < _FEW_IN_COLUMN
@@ -76,27 +70,6 @@ def impute(
     return score, chain.data.with_imputations(imputations)
 
 
-def impute_given(
-    data: Dataset, score: str, ess: float, standardize: bool, graphs: np.ndarray, seed: int
-) -> tuple[str, Dataset]:
-    """Do as `read_for_score`, and impute any blanks under `graphs`, taken evenly.
-
-    `graphs` is int16: graph by node by a padded row of parents.
-    """
-    score, settled = read_for_score(score, data)
-    if data.blank is None:
-        return score, settled
-    chain = _Chain(_with_every_curve(settled), score, ess, standardize, seed)
-    for _ in range(2):
-        for _ in range(_SETTLING_ROUNDS):
-            chain.advance_under(graphs[0])
-        settled = read_for_score(score, replace(data, columns=chain.data.columns))[1]
-        chain.data = _with_every_curve(settled)
-    count = np.clip(_FITTED_CELLS // data.blank.size, *_FITTED)
-    picked = graphs[(2 * np.arange(count) + 1) * len(graphs) // (2 * count)]
-    return score, settled.with_imputations([chain.advance_under(graph) for graph in picked])
-
-
 def _with_tables(settled: Dataset, data: Dataset) -> Dataset:
     """Take as categories the columns that may be, since a scale would hide their interactions."""
     forms = zip(settled.forms, data.kinds, strict=False)
@@ -105,27 +78,13 @@ def _with_tables(settled: Dataset, data: Dataset) -> Dataset:
     )
 
 
-def _with_every_curve(data: Dataset) -> Dataset:
-    """Allow a curve wherever one could be seen: an imputation without it would hide it."""
-    forms: list[Form] = []
-    for form, column in zip(data.forms, data.columns, strict=False):
-        varied = data.rows >= _CURVE_ROWS and len(np.unique(column)) >= _CURVE_VALUES
-        forms.append(replace(form, degree=3) if form.is_ordered and varied else form)
-    return replace(data, forms=tuple(forms))
-
-
-class _Chain:
+class _Chain(Imputer):
     """A completed table and a graph, which are redrawn in turn."""
 
-    def __init__(self, data: Dataset, score: str, ess: float, standardize: bool, seed: int) -> None:
-        assert data.blank is not None
-        self.data, self._score, self._ess, self._standardize = data, score, ess, standardize
-        self._generator = np.random.default_rng(seed)
-        self._stream = self._generator.bit_generator.random_raw(1)
+    def __init__(self, data: Dataset, score: str, ess: float, standardize: bool) -> None:
+        super().__init__(data, score, ess, standardize, seed=0)
         self._graph = np.full((len(data.names), _MOST_PARENTS + 1), -1, np.int16)
         self._pairs = np.empty((0, 2), int)
-        # A column forgets its last completion at the rate of its share of observed cells.
-        self._passes = math.ceil(1 / max(1 - data.blank.mean(axis=1).max(), 0.05))
 
     def advance(
         self, powers: Sequence[float], boost: float = 1.0, steps: bool = True
@@ -136,7 +95,7 @@ class _Chain:
         """
         data, graph = self.data, self._graph
         # Counted several times, the rows of a sparse table would seem to settle its cells.
-        small_tables = self._small_tables(1 if boost == 1 else _ROWS_A_CELL)
+        small_tables = self._small_tables(1 if boost == 1 else ROWS_A_CELL)
         # Steps keep within those tables: a regression beside one would feed on its own imputations.
         largest_new = math.inf if data.groups is not None else float(small_tables)
         whole_tables = data.forms and data.groups is None
@@ -160,39 +119,12 @@ class _Chain:
         self.data = replace(data, columns=data.filled_with(fills))
         return fills
 
-    def advance_under(self, graph: np.ndarray) -> list[np.ndarray]:
-        """Draw the blanks for a fit of this graph, and return what they then hold."""
-        data, blank = self.data, self.data.blank
-        assert blank is not None
-        levels = _levels(choose_codings(data, self._score, self._standardize))
-        # Nothing but categories is fitted by tables, however sparse.
-        all_tables = data.forms and levels.all() and data.groups is None
-        most_cells = MOST_CELLS if all_tables else self._small_tables(_ROWS_A_CELL)
-        fitted = blank.any(axis=1) & beyond_tables(graph, levels, most_cells)
-        fitted &= self._score not in TABLE_SCORES
-        others = replace(data, blank=blank & ~fitted[:, None])
-        coder = self._coder(most_cells, others)
-        completion, scratch = coder.encode(data.columns), new_scratch(coder.model, graph.shape[1])
-        for _ in range(len(_FITTING) * self._passes):
-            check_time("Imputing")
-            draw_blanks(coder.model, completion, scratch, graph, self._stream)
-        self.data = replace(data, columns=others.filled_with(coder.decode(completion)))
-        # Scores read ranks alone, but a fit reads the values.
-        if data.forms:
-            fills = [self._with_tails(*pair) for pair in enumerate(self._fills())]
-            self.data = replace(data, columns=data.filled_with(fills))
-        if fitted.any():
-            nodes, model = np.flatnonzero(fitted), self._model()
-            columns = redraw_levels(self.data, model, graph, nodes, most_cells, self._generator)
-            self.data = replace(data, columns=columns)
-        return self._fills()
-
     def restart(self, graph: np.ndarray) -> None:
         """Go on from `graph`, with blanks that have been drawn under it."""
         used = graph[:, (graph >= 0).any(axis=0)]
         self._graph = np.full((len(graph), max(used.shape[1], _MOST_PARENTS) + 1), -1, np.int16)
         self._graph[:, : used.shape[1]] = used
-        self.advance(_FITTING, steps=False)
+        self.advance(_SAMPLING * 2, steps=False)
         self.advance(_SAMPLING)
 
     def take_missed_families(self, search: Search) -> None:
@@ -229,49 +161,13 @@ class _Chain:
                 graph[child] = np.append(graph[child][graph[child] != parent], -1)
             self.restart(graph)
 
-    def _small_tables(self, rows_a_cell: int) -> int:
-        """Return the most cells of a table that is so well filled."""
-        if self.data.groups is not None:
-            # A table would mistake what differs between groups for a link.
-            return 1
-        return min(max(int(self.data.cases()) // rows_a_cell, _FEWEST_CELLS), MOST_CELLS)
-
-    def _coder(self, most_cells: int, drawn: Dataset) -> Coder:
-        """Code the table, in order to draw the blanks that `drawn` marks."""
-        codings = choose_codings(self.data, self._score, self._standardize)
-        limit = None if self._score in TABLE_SCORES else most_cells
-        return Coder(drawn, codings, self._score, self._ess, limit)
-
-    def _model(self) -> ModelSpec:
-        return ModelSpec.of(self.data, self._score, self._ess, self._standardize, "impute", None)
-
-    def _fills(self) -> list[np.ndarray]:
-        assert self.data.blank is not None
-        return [own[rows] for own, rows in zip(self.data.columns, self.data.blank, strict=True)]
-
     def _categories(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the table's codes, and the levels of each node that the score has in tables."""
         data = self.data
         codings = choose_codings(data, self._score, self._standardize)
         has_tables = data.groups is None and (data.forms or self._score in TABLE_SCORES)
-        levels = _levels(codings) * bool(has_tables)
+        levels = category_levels(codings) * bool(has_tables)
         return np.array(list(map(Coding.codes, codings, data.columns)), np.int32), levels
-
-    def _with_tails(self, at: int, fills: np.ndarray) -> np.ndarray:
-        data = self.data
-        if data.kinds[at] != CONTINUOUS or not len(fills):
-            return fills
-        assert data.blank is not None
-        weights = np.ones(data.rows) if data.weights is None else data.weights
-        return with_tails(data.columns[at], data.blank[at], weights, self._generator)[
-            data.blank[at]
-        ]
-
-
-def _levels(codings: list[Coding]) -> np.ndarray:
-    """Count the levels of each category, and give 0 for the other nodes."""
-    supports = (own.support if own.drawn_as == LEVEL else None for own in codings)
-    return np.array([0 if support is None else len(support) for support in supports])
 
 
 def _candidate_pairs(coder: Coder, codes: np.ndarray, values: np.ndarray) -> np.ndarray:

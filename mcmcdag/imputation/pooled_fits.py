@@ -1,8 +1,9 @@
 """The parameters of a family, combined over a table's imputations by Rubin's (1987) rules."""
 
 import copy
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from mcmcdag.data.dataset import Dataset
 from mcmcdag.models.regression_fit import LogDensity, RegressionFit
+from mcmcdag.models.responses.gaussian import Gaussian
 from mcmcdag.models.scorer import Fitter
 from mcmcdag.models.scores.flexible_fit import FlexibleFitter
 from mcmcdag.models.tables import TableFit
@@ -17,12 +19,14 @@ from mcmcdag.models.tables import TableFit
 # The step of the numerical gradient, in standard errors.
 _STEP = 1e-3
 _MOST_HALVINGS = 20
+# A step that changes a scaled coefficient by more is checked against the likelihood.
+_LONGEST_CHANGE = 1.0
 _FEWEST_ROWS = 10
 _TERMS_A_BLOCK = 2**19
 
 
-class _BlankRows(NamedTuple):
-    """The rows in which a family has a blank.
+class _Rows(NamedTuple):
+    """Some rows of a family.
 
     Attributes
     ----------
@@ -36,10 +40,8 @@ class _BlankRows(NamedTuple):
     weights: np.ndarray
     places: np.ndarray
 
-    def take(self, rows: slice) -> "_BlankRows":
-        return _BlankRows(
-            [own[:, rows] for own in self.values], self.weights[rows], self.places[rows]
-        )
+    def take(self, rows: slice) -> "_Rows":
+        return _Rows([own[:, rows] for own in self.values], self.weights[rows], self.places[rows])
 
 
 def fit_with_blanks(
@@ -62,8 +64,20 @@ def fit_with_blanks(
             # A fit leaves out the rows in which its child was set.
             data = replace(data, intervened=np.where(silent, child, data.intervened))
             fitter = copy.copy(fitter)
-            fitter.data = data  # type: ignore[attr-defined]
-    return pooled_fit(fitter.fit(child, parents), data, child, parents)
+            fitter.data = data
+    fit = fitter.fit(child, parents)
+    if isinstance(fit, RegressionFit) and data.blank is not None:
+        data = replace(data, weights=case_weights(fitter, data, child))
+    return pooled_fit(fit, data, child, parents)
+
+
+def case_weights(fitter: Fitter, data: Dataset, child: int) -> np.ndarray:
+    """Return what each row counts for in the fits of `child`. A trait counts once a group."""
+    weights = np.ones(data.rows) if data.weights is None else data.weights.copy()
+    if isinstance(fitter, FlexibleFitter) and data.groups is not None:
+        shared = fitter.child(child)
+        weights[shared.rows] = shared.cases.weights
+    return weights
 
 
 def _with_descendants(graphs: np.ndarray, child: int, parents: Sequence[int]) -> np.ndarray:
@@ -95,7 +109,16 @@ def pooled_fit(
     weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
     if isinstance(fit, TableFit):
         return _pooled_table(fit, values, weights)
-    return _pooled_regression(fit, _BlankRows(values, weights, data.fitted_places(child, rows)))
+    complete = np.flatnonzero(~data.blank[members].any(axis=0) & (data.intervened != child))
+
+    @functools.cache
+    def complete_rows() -> _Rows:
+        shown = [data.columns[member][None, complete] for member in members]
+        cases = np.ones(len(complete)) if data.weights is None else data.weights[complete]
+        return _Rows(shown, cases, data.fitted_places(child, complete))
+
+    blank_rows = _Rows(values, weights, data.fitted_places(child, rows))
+    return _pooled_regression(fit, blank_rows, complete_rows)
 
 
 def _pooled_table(fit: TableFit, values: list[np.ndarray], weights: np.ndarray) -> TableFit:
@@ -118,7 +141,9 @@ def _pooled_table(fit: TableFit, values: list[np.ndarray], weights: np.ndarray) 
     return TableFit(counts * kept[..., None], fit.prior * kept[..., None])
 
 
-def _pooled_regression(fit: RegressionFit, blank_rows: _BlankRows) -> RegressionFit:
+def _pooled_regression(
+    fit: RegressionFit, blank_rows: _Rows, complete_rows: Callable[[], _Rows]
+) -> RegressionFit:
     """Keep the first fit's form, and reach each other imputation's mode by a step of Newton's.
 
     Steps are in standard errors, where the curvature is the identity. Only rows with a blank differ
@@ -127,24 +152,30 @@ def _pooled_regression(fit: RegressionFit, blank_rows: _BlankRows) -> Regression
     if not fit.root.size:
         return fit
 
-    def gain(step: np.ndarray, imputation: int) -> float:
-        """Return by how much an imputation's log likelihood exceeds the first's, after a step."""
-        both = [each[[0, imputation]] for each in blank_rows.values]
-        logs = fit.log_density(fit.mode + fit.root @ step, both, blank_rows.places)
-        return np.diff(logs @ blank_rows.weights).item()
+    def log_likelihood(step: np.ndarray, imputation: int) -> float:
+        point, total = fit.mode + fit.root @ step, 0.0
+        for rows, at in ((complete_rows(), 0), (blank_rows, imputation)):
+            values = [each[at] for each in rows.values]
+            total += fit.log_density(point, values, rows.places) @ rows.weights
+        return total
 
     length = max(_TERMS_A_BLOCK // (fit.coefficients.shape[1] * len(blank_rows.values[0])), 1)
     blocks = (slice(at, at + length) for at in range(0, len(blank_rows.weights), length))
     slopes = np.sum([_slopes(fit, blank_rows.take(block)) for block in blocks], axis=0)
     steps = np.nan_to_num(slopes - slopes[:1], posinf=0, neginf=0)
-    for imputation in np.flatnonzero(np.square(steps).sum(axis=1) > steps.shape[1]).tolist():
-        # Where a parent all but settles the child, the curvature is tiny and the step far too long.
+    # Where a parent all but settles the child, the curvature is tiny and the step far too long.
+    doubtful = np.square(steps).sum(axis=1) > steps.shape[1]
+    if not isinstance(fit.response, Gaussian):
+        doubtful |= np.abs(_scaled_axes(fit) @ steps.T).max(axis=(0, 1)) > _LONGEST_CHANGE
+    for imputation in np.flatnonzero(doubtful).tolist():
         step = steps[imputation]
-        at_mode = gain(0 * step, imputation)
+        at_mode, whole = log_likelihood(0 * step, imputation), log_likelihood(step, imputation)
         for _ in range(_MOST_HALVINGS):
-            if gain(step, imputation) - at_mode >= step @ step / 2:
+            half = log_likelihood(step / 2, imputation)
+            if whole >= max(at_mode, half):
                 break
             step /= 2
+            whole = half
     shifts = steps @ fit.root.T
     spread = (shifts - shifts.mean(axis=0)) * math.sqrt(_rubin_factor(len(steps)))
     root = np.linalg.qr(np.vstack([fit.root.T, spread])).R.T
@@ -165,14 +196,17 @@ def _pooled_regression(fit: RegressionFit, blank_rows: _BlankRows) -> Regression
     )
 
 
-def _slopes(fit: RegressionFit, rows: _BlankRows) -> np.ndarray:
+def _scaled_axes(fit: RegressionFit) -> np.ndarray:
+    """Return the root of the coefficients of the scaled terms: output by term by axis."""
+    root = fit.root[: fit.coefficients.size].reshape(*fit.coefficients.shape, -1)
+    return np.linalg.solve(fit.terms.unit_map(), root)
+
+
+def _slopes(fit: RegressionFit, rows: _Rows) -> np.ndarray:
     """Return the gradient of each imputation's log likelihood, along the axes of the fit's root."""
     *parents, own = rows.values
     size, outputs = fit.coefficients.size, len(fit.coefficients)
-    # Output by scaled term by axis.
-    axes = np.linalg.solve(
-        fit.terms.unit_map(), fit.root[:size].reshape(*fit.coefficients.shape, -1)
-    )
+    axes = _scaled_axes(fit)
     steps = _STEP * np.linalg.norm(axes[:, 0], axis=1)
     predictors = fit.predictors(fit.coefficients, parents, rows.places)
     by_row = np.array(fit.response.slopes(own, predictors, fit.dispersion, steps)) * rows.weights

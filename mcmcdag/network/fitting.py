@@ -17,7 +17,7 @@ from mcmcdag.data.kinds import KindName
 from mcmcdag.data.prepare import MissingRule, named_frame, prepare_dataset
 from mcmcdag.errors import ConvergenceWarning, InputError, check_choice, check_count, check_positive
 from mcmcdag.graph.dag import DAG
-from mcmcdag.imputation.pilot import impute_given
+from mcmcdag.imputation.given_graphs import impute_given
 from mcmcdag.imputation.pooled_fits import fit_with_blanks
 from mcmcdag.models.flexible.reading import with_forms
 from mcmcdag.models.registry import DEFAULT_NAMES, SCORE_NAMES, SCORES, ScoreName

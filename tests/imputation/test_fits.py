@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import mcmcdag as md
 from mcmcdag.data.prepare import prepare_dataset
-from mcmcdag.imputation.pilot import impute_given
+from mcmcdag.imputation.given_graphs import impute_given
 from mcmcdag.imputation.pooled_fits import pooled_fit
 from mcmcdag.imputation.tails import with_tails
 from mcmcdag.models.registry import SCORES
@@ -169,8 +169,30 @@ def test_a_link_of_categories_that_no_table_holds_keeps_its_strength(grouped, mo
 
     # Half of the rows lack the pair, which adds a standard error of under 0.02.
     assert abs(agreement(blanked) - agreement(table)) < 0.05
-    monkeypatch.setattr("mcmcdag.imputation.pilot.beyond_tables", lambda *_: False)
+    monkeypatch.setattr("mcmcdag.imputation.given_graphs.beyond_tables", lambda *_: False)
     assert agreement(blanked) - agreement(table) > 0.1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_near_copy_survives_pooling_though_its_table_has_empty_cells(seed):
+    rng = np.random.default_rng(seed)
+    a, noise = rng.integers(5, size=(2, 600))
+    table = pd.DataFrame({"a": a, "b": np.where(rng.random(600) < 0.9, a, noise)}).map("l{}".format)
+    table = table.assign(x=rng.normal(size=600)).mask(rng.random((600, 3)) < 0.3)
+    rows, seen = md.fit("[a][b|a][x]", table).simulate(20_000, seed=0), table[["a", "b"]].dropna()
+    found = (rows["a"].astype(str) == rows["b"].astype(str)).mean()
+    assert found == pytest.approx((seen["a"] == seen["b"]).mean(), abs=0.05)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_trait_that_is_blank_in_whole_groups_keeps_its_share(seed):
+    rng, sites = np.random.default_rng(seed), np.arange(400) // 8
+    male, seen = (rng.random(50) < 0.5)[sites], (rng.random(50) < 0.7)[sites]
+    table = pd.DataFrame({"male": male, "ill": rng.random(400) < 0.3 + 0.3 * male}).map(str)
+    table = table.assign(male=table["male"].where(seen), site=sites)
+    found = md.fit("[male][ill|male]", table, groups="site").query("male").iloc[1]
+    # The 15 groups that are blank can move the share by about 0.04.
+    assert found == pytest.approx(male[seen].mean(), abs=0.12)
 
 
 def test_a_table_counts_about_as_many_rows_as_were_seen():
