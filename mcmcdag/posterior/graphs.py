@@ -65,7 +65,8 @@ def has_path(draws: Draws, start: int, end: int) -> np.ndarray:
         rows = draws.families.offsets[node] + choices[draw, node].astype(np.int64)
         reached = np.zeros_like(ancestors)
         reached[draw[:, None], draws.families.parents[rows]] = True
-        draw, node = np.nonzero((reached & ~ancestors)[:, :-1])
+        reached[:, -1] = False
+        draw, node = np.divmod(np.flatnonzero(reached > ancestors), ancestors.shape[1])
         ancestors |= reached
     return ancestors[:, start].reshape(draws.choices.shape[:2])
 
