@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-# Saved audits are searched for this note, so its words must stay.
+# Saved audits are searched for these notes, so their words must stay.
 SKIPPED = "not imputed, so its links are judged on the rows that show it"
+BY_GROUP = "blank in whole groups, so one value is imputed for each"
 _WIDTH = 100
 _MOST_COLUMNS = 40
 _MOST_LINES = 12

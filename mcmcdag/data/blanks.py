@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mcmcdag.data.audit import BY_GROUP
 from mcmcdag.data.cases import RowCases
 from mcmcdag.data.column import Column
 from mcmcdag.errors import InputError
@@ -40,13 +41,17 @@ def one_case_a_row(columns: list[Column], rows: RowCases) -> None:
         column.values = column.values[kept]
 
 
-def fill_provisionally(columns: list[Column], groups: np.ndarray | None) -> tuple[np.ndarray, str]:
+def fill_provisionally(
+    columns: list[Column], groups: np.ndarray | None, traits: set[str]
+) -> tuple[np.ndarray, str]:
     """Put observed values in the blanks, at random. Return where they are, and the audit's note."""
     blank, generator = np.array([column.blank for column in columns]), np.random.default_rng(0)
     for column, own in zip(columns, blank, strict=True):
         if 2 * own.sum() > len(own):
             column.notes.append(MOSTLY_BLANK)
         if own.any():
+            if groups is not None and column.name in traits:
+                column.notes.append(BY_GROUP)
             column.values = column.values.copy()
             column.values[own] = _first_guesses(column.values, own, groups, generator)
     return blank, imputed_note(blank)

@@ -135,7 +135,7 @@ def prepare_dataset(
         notes.append(describe_interventions(target, intervened, usable, rows.counts))
     blank = None
     if any(column.blank.any() for column in usable):
-        blank, note = fill_provisionally(usable, groups)
+        blank, note = fill_provisionally(usable, groups, traits)
         notes.append(note)
     variables = tuple(
         ColumnAudit(c.name, c.kind.name, tuple(c.levels), blanks[c.name], tuple(c.notes))

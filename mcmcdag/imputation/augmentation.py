@@ -9,6 +9,7 @@ from mcmcdag.data.dataset import Dataset
 from mcmcdag.imputation.coded_table import CodedTable
 from mcmcdag.imputation.coding import TABLE_SCORES, UNSEEN, Coder, choose_codings, for_chains
 from mcmcdag.imputation.model import Completion, RowModel, row_model
+from mcmcdag.imputation.traits import blank_traits
 from mcmcdag.models.counting import table_sizes
 from mcmcdag.models.scores.flexible import FlexibleScorer
 from mcmcdag.models.spec import ModelSpec
@@ -45,7 +46,8 @@ class Augmentation:
         """Code a table that has its imputations. One without blanks to draw needs nothing."""
         if data.blank is None:
             return None
-        skipped = np.zeros(len(data.names), bool)
+        # The chains see only what varies within groups, and so nothing of a trait.
+        skipped = blank_traits(data)
         if data.absent is not None:
             skipped |= data.absent.any(axis=1)
         if not data.blank[~skipped].any():

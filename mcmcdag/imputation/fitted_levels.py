@@ -12,15 +12,15 @@ import numpy as np
 
 from mcmcdag.data.dataset import Dataset
 from mcmcdag.deadline import check_time
-from mcmcdag.imputation.pooled_fits import case_weights
 from mcmcdag.models.registry import SCORES
 from mcmcdag.models.regression_fit import RegressionFit
 from mcmcdag.models.scores.flexible_fit import FlexibleFitter
 from mcmcdag.models.spec import ModelSpec
 from mcmcdag.models.tables import TableFit
 
-# A fit serves so many rounds if every row has a blank in its family, and more where fewer do.
-_ROUNDS_A_FIT, _MOST_ROUNDS = 1.5, 70
+_MOST_ROUNDS_A_FIT = 70
+# The parts into which a number is cut, to see whether blanks gather at some of its values.
+_PARTS = 10
 
 
 def beyond_tables(graph: np.ndarray, levels: np.ndarray, most_cells: int) -> np.ndarray:
@@ -37,10 +37,9 @@ def beyond_tables(graph: np.ndarray, levels: np.ndarray, most_cells: int) -> np.
 
 
 class _Fitted(NamedTuple):
-    """A family's fit, what each row counted for, and the parameters that are still to be used."""
+    """A family's fit, and the parameters that are still to be used."""
 
     fit: TableFit | RegressionFit
-    weights: np.ndarray
     points: list[np.ndarray]
 
 
@@ -63,17 +62,16 @@ class FittedLevels:
         columns = list(data.columns)
         for node in nodes.tolist():
             blank, levels = data.blank[node], np.unique(columns[node])
-            is_trait = data.groups is not None and data.names[node] in data.known_traits
             logs = np.zeros((len(levels), data.rows))
             for family in (family for family in families if node in family):
-                fit, weights, _ = self._latest[family]
+                fit = self._latest[family].fit
                 rows = np.flatnonzero(blank & (data.intervened != family[-1]))
                 values = [levels[:, None] if v == node else columns[v][rows] for v in family]
                 places = data.fitted_places(family[-1], rows)
-                own = _log_density(fit, points[family], values, places)
-                logs[:, rows] += own * weights[rows] if is_trait else own
-            units = data.groups if is_trait else None
-            columns[node] = self._drawn(columns[node], blank, levels, logs, units)
+                logs[:, rows] += _log_density(fit, points[family], values, places)
+            noise = self._generator.gumbel(size=(len(levels), np.count_nonzero(blank)))
+            columns[node] = columns[node].copy()
+            columns[node][blank] = levels[(logs[:, blank] + noise).argmax(axis=0)]
         return tuple(columns)
 
     def _update(
@@ -90,35 +88,24 @@ class FittedLevels:
             fitter.most_rival_cells = most_cells
         for *parents, child in fresh:
             check_time("Imputing")
-            fit, share = (
-                fitter.fit(child, parents),
-                data.blank[[*parents, child]].any(axis=0).mean(),
-            )
-            points = fit.draw(min(math.ceil(_ROUNDS_A_FIT / share), _MOST_ROUNDS), self._generator)
-            self._latest[*parents, child] = _Fitted(
-                fit, case_weights(fitter, data, child), [*points]
-            )
+            fit = fitter.fit(child, parents)
+            points = fit.draw(_rounds_served(data, [*parents, child]), self._generator)
+            self._latest[*parents, child] = _Fitted(fit, [*points])
 
-    def _drawn(
-        self,
-        column: np.ndarray,
-        blank: np.ndarray,
-        levels: np.ndarray,
-        logs: np.ndarray,
-        groups: np.ndarray | None,
-    ) -> np.ndarray:
-        """Fill the blanks by their log chances, which are level by row. `groups` share a value."""
-        column = column.copy()
-        logs = (
-            logs[:, blank] if groups is None else np.array([np.bincount(groups, x) for x in logs])
-        )
-        drawn = levels[(logs + self._generator.gumbel(size=logs.shape)).argmax(axis=0)]
-        if groups is None:
-            column[blank] = drawn
-        else:
-            drawn[groups[~blank]] = column[~blank]
-            column[blank] = drawn[groups[blank]]
-        return column
+
+def _rounds_served(data: Dataset, members: list[int]) -> int:
+    """Say how long a fit may be kept: the less of it rests on imputed cells, the longer.
+
+    That share is taken where it is largest, since the blanks may all lie in one rare level.
+    """
+    assert data.blank is not None
+    incomplete, share = data.blank[members].any(axis=0), 1 / _MOST_ROUNDS_A_FIT
+    for member in members:
+        parts = data.columns[member]
+        if not data.levels[member]:
+            parts = np.searchsorted(np.quantile(parts, np.arange(1, _PARTS) / _PARTS), parts)
+        share = max(share, (np.bincount(parts, incomplete) / np.bincount(parts).clip(1)).max())
+    return int(1 / share)
 
 
 def _log_density(

@@ -13,6 +13,7 @@ from mcmcdag.imputation.gibbs import draw_blanks
 from mcmcdag.imputation.imputer import ROWS_A_CELL, Imputer, category_levels, with_every_curve
 from mcmcdag.imputation.model import MOST_CELLS, new_scratch
 from mcmcdag.imputation.tails import with_tails
+from mcmcdag.imputation.traits import blank_traits, impute_by_group
 from mcmcdag.models.registry import read_for_score
 
 # The fewest and the most imputations, which are as many as the cells allow.
@@ -32,22 +33,54 @@ def impute_given(
     score, settled = read_for_score(score, data)
     if data.blank is None:
         return score, settled
-    chain = _Chain(with_every_curve(settled), score, ess, standardize, seed)
-    for _ in range(2):
-        for _ in range(_SETTLING_ROUNDS):
-            chain.advance_under(graphs[0])
-        settled = read_for_score(score, replace(data, columns=chain.data.columns))[1]
-        chain.data = with_every_curve(settled)
     count = np.clip(_FITTED_CELLS // data.blank.size, *_FITTED)
     picked = graphs[(2 * np.arange(count) + 1) * len(graphs) // (2 * count)]
-    return score, settled.with_imputations([chain.advance_under(graph) for graph in picked])
+
+    def imputed(table: Dataset, owners: np.ndarray | None = None) -> Dataset:
+        read = settled if table is data else read_for_score(score, table)[1]
+        if table.blank is None:
+            return read
+        own = picked if owners is None else _among_columns(picked, owners)
+        chain = _Chain(with_every_curve(read), score, ess, standardize, seed, owners is not None)
+        for _ in range(2):
+            for _ in range(_SETTLING_ROUNDS):
+                chain.advance_under(own[0])
+            read = read_for_score(score, replace(table, columns=chain.data.columns))[1]
+            chain.data = with_every_curve(read)
+        return read.with_imputations([chain.advance_under(graph) for graph in own])
+
+    return score, impute_by_group(data, imputed) if blank_traits(data).any() else imputed(data)
+
+
+def _among_columns(graphs: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """Restate graphs for a table in which a node may own several columns, linked among them."""
+    columns = [np.flatnonzero(owners == node).tolist() for node in range(graphs.shape[1])]
+    families = []
+    for graph in graphs.tolist():
+        for at, node in enumerate(owners.tolist()):
+            of_parents = [each for parent in graph[node] if parent >= 0 for each in columns[parent]]
+            families.append(of_parents + [each for each in columns[node] if each < at])
+    return padded_rows(families).reshape(len(graphs), len(owners), -1)
+
+
+def padded_rows(parents: list[list[int]]) -> np.ndarray:
+    """Lay out lists of parents as the rows of a graph."""
+    width = max(1, *map(len, parents))
+    return np.array([own + [-1] * (width - len(own)) for own in parents], np.int16)
 
 
 class _Chain(Imputer):
-    """A completed table, which is redrawn under one graph after another."""
+    """A completed table, which is redrawn under one graph after another.
 
-    def __init__(self, data: Dataset, score: str, ess: float, standardize: bool, seed: int) -> None:
+    If its rows are groups, all categories are drawn from fitted families: means can lie so far
+    apart that their ranks would blur the gap.
+    """
+
+    def __init__(
+        self, data: Dataset, score: str, ess: float, standardize: bool, seed: int, of_groups: bool
+    ) -> None:
         super().__init__(data, score, ess, standardize, seed)
+        self._of_groups = of_groups
         self._fitted_levels = FittedLevels(self._generator)
 
     def advance_under(self, graph: np.ndarray) -> list[np.ndarray]:
@@ -58,8 +91,8 @@ class _Chain(Imputer):
         # Nothing but categories is fitted by tables, however sparse.
         all_tables = data.forms and levels.all() and data.groups is None
         most_cells = MOST_CELLS if all_tables else self._small_tables(ROWS_A_CELL)
-        fitted = blank.any(axis=1) & beyond_tables(graph, levels, most_cells)
-        fitted &= self._score not in TABLE_SCORES
+        fitted = levels > 1 if self._of_groups else beyond_tables(graph, levels, most_cells)
+        fitted &= blank.any(axis=1) & (self._score not in TABLE_SCORES)
         others = replace(data, blank=blank & ~fitted[:, None])
         coder = self._coder(most_cells, others)
         completion, scratch = coder.encode(data.columns), new_scratch(coder.model, graph.shape[1])

@@ -16,6 +16,7 @@ from mcmcdag.imputation.imputer import ROWS_A_CELL, Imputer, category_levels, wi
 from mcmcdag.imputation.model import MOST_CELLS, new_scratch, next_version
 from mcmcdag.imputation.seen_families import Family, SeenFamilies, invented_edges, strongest
 from mcmcdag.imputation.structure import step_graph
+from mcmcdag.imputation.traits import blank_traits, impute_by_group
 from mcmcdag.models.registry import read_for_score
 from mcmcdag.models.spec import ModelSpec
 
@@ -49,11 +50,15 @@ def impute(
     score, settled = read_for_score(score, data)
     if data.blank is None:
         return score, settled
-    chain = _Chain(with_every_curve(_with_tables(settled, data)), score, ess, standardize)
-    chain.advance(_ANNEALING)
     shares = data.blank.mean(axis=1)
     few = shares.mean() < _FEW_IN_TABLE and shares.max() < _FEW_IN_COLUMN
     count = count or (_POOLED_IF_FEW if few else _POOLED)
+    if blank_traits(data).any():
+        return score, impute_by_group(
+            data, lambda table, _: impute(table, score, ess, standardize, search, count)[1]
+        )
+    chain = _Chain(with_every_curve(_with_tables(settled, data)), score, ess, standardize)
+    chain.advance(_ANNEALING)
     # The forms of the columns depend on the completion, which depends on them in turn.
     for _ in range(2):
         chain.data = read_for_score(score, replace(data, columns=chain.data.columns))[1]

@@ -18,7 +18,7 @@ from mcmcdag.models.tables import TableFit
 
 # The step of the numerical gradient, in standard errors.
 _STEP = 1e-3
-_MOST_HALVINGS = 20
+_MOST_HALVINGS, _MOST_REFITS = 20, 20
 # A step that changes a scaled coefficient by more is checked against the likelihood.
 _LONGEST_CHANGE = 1.0
 _FEWEST_ROWS = 10
@@ -32,16 +32,14 @@ class _Rows(NamedTuple):
     ----------
     values : list of numpy.ndarray
         Those of each parent and then of the child, imputation by row.
-    weights, places : numpy.ndarray
-        Each row's weight, and its place among the rows that were fitted.
+    weights : numpy.ndarray
     """
 
     values: list[np.ndarray]
     weights: np.ndarray
-    places: np.ndarray
 
     def take(self, rows: slice) -> "_Rows":
-        return _Rows([own[:, rows] for own in self.values], self.weights[rows], self.places[rows])
+        return _Rows([own[:, rows] for own in self.values], self.weights[rows])
 
 
 def fit_with_blanks(
@@ -66,18 +64,37 @@ def fit_with_blanks(
             fitter = copy.copy(fitter)
             fitter.data = data
     fit = fitter.fit(child, parents)
-    if isinstance(fit, RegressionFit) and data.blank is not None:
-        data = replace(data, weights=case_weights(fitter, data, child))
+    if (
+        isinstance(fit, RegressionFit)
+        and isinstance(fitter, FlexibleFitter)
+        and data.groups is not None
+        and data.blank is not None
+    ):
+        if fit.group_effects.sd:
+            return _pooled_with_intercepts(fitter, fit, child, parents)
+        # A trait counts once a group.
+        shared, weights = fitter.child(child), np.zeros(data.rows)
+        weights[shared.rows] = shared.cases.weights
+        data = replace(data, weights=weights)
     return pooled_fit(fit, data, child, parents)
 
 
-def case_weights(fitter: Fitter, data: Dataset, child: int) -> np.ndarray:
-    """Return what each row counts for in the fits of `child`. A trait counts once a group."""
-    weights = np.ones(data.rows) if data.weights is None else data.weights.copy()
-    if isinstance(fitter, FlexibleFitter) and data.groups is not None:
-        shared = fitter.child(child)
-        weights[shared.rows] = shared.cases.weights
-    return weights
+def _pooled_with_intercepts(
+    fitter: FlexibleFitter, fit: RegressionFit, child: int, parents: Sequence[int]
+) -> RegressionFit:
+    """Refit some imputations. Intercepts suit their own too closely for one step from there."""
+    data, rows, members = fitter.data, fitter.child(child).rows, [*parents, child]
+    assert data.blank is not None
+    if not data.blank[members][:, rows].any():
+        return fit
+    count = len(data.imputations[0])
+    others = np.linspace(0, count - 1, min(count, _MOST_REFITS), dtype=int)[1:]
+    values = [data.imputed(member, rows)[others] for member in members]
+    fits = [fit, *(fitter.refit(fit, child, own) for own in zip(*values, strict=True))]
+    within = np.hstack([each.root for each in fits]) / math.sqrt(len(fits))
+    pooled = _combined(fit, np.array([each.mode for each in fits]) - fit.mode, within)
+    sd = math.sqrt(np.mean([each.group_effects.sd**2 for each in fits]))
+    return replace(pooled, group_effects=fit.group_effects._replace(sd=sd))
 
 
 def _with_descendants(graphs: np.ndarray, child: int, parents: Sequence[int]) -> np.ndarray:
@@ -115,10 +132,9 @@ def pooled_fit(
     def complete_rows() -> _Rows:
         shown = [data.columns[member][None, complete] for member in members]
         cases = np.ones(len(complete)) if data.weights is None else data.weights[complete]
-        return _Rows(shown, cases, data.fitted_places(child, complete))
+        return _Rows(shown, cases)
 
-    blank_rows = _Rows(values, weights, data.fitted_places(child, rows))
-    return _pooled_regression(fit, blank_rows, complete_rows)
+    return _pooled_regression(fit, _Rows(values, weights), complete_rows)
 
 
 def _pooled_table(fit: TableFit, values: list[np.ndarray], weights: np.ndarray) -> TableFit:
@@ -156,7 +172,7 @@ def _pooled_regression(
         point, total = fit.mode + fit.root @ step, 0.0
         for rows, at in ((complete_rows(), 0), (blank_rows, imputation)):
             values = [each[at] for each in rows.values]
-            total += fit.log_density(point, values, rows.places) @ rows.weights
+            total += fit.log_density(point, values) @ rows.weights
         return total
 
     length = max(_TERMS_A_BLOCK // (fit.coefficients.shape[1] * len(blank_rows.values[0])), 1)
@@ -176,9 +192,13 @@ def _pooled_regression(
                 break
             step /= 2
             whole = half
-    shifts = steps @ fit.root.T
-    spread = (shifts - shifts.mean(axis=0)) * math.sqrt(_rubin_factor(len(steps)))
-    root = np.linalg.qr(np.vstack([fit.root.T, spread])).R.T
+    return _combined(fit, steps @ fit.root.T, fit.root)
+
+
+def _combined(fit: RegressionFit, shifts: np.ndarray, within: np.ndarray) -> RegressionFit:
+    """Apply Rubin's rules to modes that lie `shifts` from the fit's, with the root `within`."""
+    spread = (shifts - shifts.mean(axis=0)) * math.sqrt(_rubin_factor(len(shifts)))
+    root = np.linalg.qr(np.vstack([within.T, spread])).R.T
     coefficients, dispersion = fit.unpacked(fit.mode + shifts.mean(axis=0))
 
     def widened(wider: np.ndarray) -> LogDensity | None:
@@ -208,7 +228,7 @@ def _slopes(fit: RegressionFit, rows: _Rows) -> np.ndarray:
     size, outputs = fit.coefficients.size, len(fit.coefficients)
     axes = _scaled_axes(fit)
     steps = _STEP * np.linalg.norm(axes[:, 0], axis=1)
-    predictors = fit.predictors(fit.coefficients, parents, rows.places)
+    predictors = fit.terms.predictors(parents, fit.coefficients)
     by_row = np.array(fit.response.slopes(own, predictors, fit.dispersion, steps)) * rows.weights
     terms = fit.terms.scaled([each.ravel() for each in parents], own.size).reshape(-1, *own.shape)
     by_term = by_row[:outputs].transpose(1, 0, 2) @ terms.transpose(1, 2, 0)

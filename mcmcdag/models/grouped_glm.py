@@ -57,7 +57,7 @@ def with_intercepts(pooled: RegressionFit, child: Cases, matrix: np.ndarray) -> 
         # The pooled size also stood for the differences between groups.
         predictors, start = point.reshape(shape) @ matrix + effects.offsets, np.log(dispersion)
         found = minimize_scalar(
-            lambda size: -logs(predictors, np.exp(size)).sum(), bounds=(start, start + 5)
+            lambda size: -logs(predictors, np.exp(size)).sum(), bounds=(start - 5, start + 5)
         )
         dispersion = float(np.exp(found.x))
         point, curvature, effects = find_mode(evaluate, point, 0, child.groups, outputs)

@@ -72,21 +72,17 @@ class RegressionFit:
             return coefficients, None
         return coefficients, np.exp(point[size:]).reshape(np.shape(self.dispersion))[()]
 
-    def predictors(
-        self, coefficients: np.ndarray, parents: Sequence[np.ndarray], places: np.ndarray
-    ) -> list[np.ndarray]:
-        """Return the predictors of rows that have these `places` among those that were fitted."""
-        predictors, effects = self.terms.predictors(parents, coefficients), self.group_effects
-        if effects.sd:
-            return [a + b[places] for a, b in zip(predictors, effects.offsets, strict=True)]
-        return predictors
-
     def log_density(
-        self, point: np.ndarray, values: Sequence[np.ndarray], places: np.ndarray
+        self, point: np.ndarray, values: Sequence[np.ndarray], places: np.ndarray | None = None
     ) -> np.ndarray:
-        """Return that of such rows under `point`. `values` are the parents', then the child's."""
-        coefficients, dispersion = self.unpacked(point)
-        predictors = self.predictors(coefficients, values[:-1], places)
+        """Return that of some rows under `point`. `values` are the parents', then the child's.
+
+        With intercepts, `places` says where the rows lie among those that were fitted.
+        """
+        (coefficients, dispersion), effects = self.unpacked(point), self.group_effects
+        predictors = self.terms.predictors(values[:-1], coefficients)
+        if effects.sd:
+            predictors = [a + b[places] for a, b in zip(predictors, effects.offsets, strict=True)]
         return self.response.log_density(values[-1], predictors, dispersion)
 
     def skewed_draws(self) -> np.ndarray | None:

@@ -17,7 +17,7 @@ from mcmcdag.data.kinds import KindName
 from mcmcdag.data.prepare import MissingRule, named_frame, prepare_dataset
 from mcmcdag.errors import ConvergenceWarning, InputError, check_choice, check_count, check_positive
 from mcmcdag.graph.dag import DAG
-from mcmcdag.imputation.given_graphs import impute_given
+from mcmcdag.imputation.given_graphs import impute_given, padded_rows
 from mcmcdag.imputation.pooled_fits import fit_with_blanks
 from mcmcdag.models.flexible.reading import with_forms
 from mcmcdag.models.registry import DEFAULT_NAMES, SCORE_NAMES, SCORES, ScoreName
@@ -229,8 +229,7 @@ def _graphs_of(source: DAG | Posterior) -> np.ndarray:
         return source.draws.families.parents[family_rows(source.draws, spread)]
     place = {node: at for at, node in enumerate(source.nodes)}
     parents = [sorted(place[parent] for parent in source.parents(node)) for node in source.nodes]
-    width = max(1, *map(len, parents))
-    return np.array([[own + [-1] * (width - len(own)) for own in parents]], np.int16)
+    return padded_rows(parents)[None]
 
 
 def _choose_score(

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from mcmcdag.cache.record import CacheRecord
 from mcmcdag.checks.firmness import IN_HALVES, IN_MODELS
-from mcmcdag.data.audit import CaseAudit, listed
+from mcmcdag.data.audit import BY_GROUP, CaseAudit, listed
 from mcmcdag.data.kinds import CONTINUOUS, KINDS
 from mcmcdag.imputation.augmentation import EXACT_SCORES
 from mcmcdag.models.registry import SCORES
@@ -233,6 +233,8 @@ def _blanks(post: Posterior) -> Iterator[str]:
         f"The chains redrew them every {_counted(interval, 'step')}, given the graph and the rest "
         f"of each row{model} (data augmentation), so the Monte Carlo errors cover them too."
     )
+    if traits := [variable.name for variable in variables if BY_GROUP in variable.notes]:
+        yield f"For the groups that lack {listed(traits)}, scores were averaged over imputations."
 
 
 def _checks(post: Posterior) -> Iterator[str]:

@@ -13,7 +13,7 @@ from itertools import compress
 
 import numpy as np
 
-from mcmcdag.data.audit import SKIPPED, Audit, listed
+from mcmcdag.data.audit import BY_GROUP, SKIPPED, Audit, listed
 from mcmcdag.data.blank_sets import blank_together
 from mcmcdag.data.blanks import MOSTLY_BLANK, imputed_note
 from mcmcdag.data.dataset import Dataset
@@ -63,8 +63,9 @@ def with_absent_cells(data: Dataset) -> Dataset:
 
 def _audited(audit: Audit, blank: np.ndarray, absent: np.ndarray) -> Audit:
     skipped = np.count_nonzero(absent, axis=1) > 0
+    of_imputing = (MOSTLY_BLANK, BY_GROUP)
     variables = tuple(
-        replace(variable, notes=(SKIPPED, *(n for n in variable.notes if n != MOSTLY_BLANK)))
+        replace(variable, notes=(SKIPPED, *(n for n in variable.notes if n not in of_imputing)))
         if own
         else variable
         for variable, own in zip(audit.variables, skipped, strict=True)

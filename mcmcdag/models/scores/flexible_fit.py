@@ -22,6 +22,8 @@ from mcmcdag.models.encoding import Encoding, encode_columns
 from mcmcdag.models.grouped_glm import with_intercepts
 from mcmcdag.models.plain_fits import fit_plain
 from mcmcdag.models.regression_fit import RegressionFit
+from mcmcdag.models.responses.gaussian import Gaussian
+from mcmcdag.models.responses.ordered import Ordered
 from mcmcdag.models.responses.transformed import Transformed
 from mcmcdag.models.scales import ScaleSearch, candidate_scales
 from mcmcdag.models.scores.glm import RegressionFitter
@@ -82,6 +84,20 @@ class FlexibleFitter:
             return _Family(self, child, parents).best()[0]
         regression, bic = _Family(self, child, parents).best()
         return table if len(parents) + ordered > 1 and table.log_evidence() > bic else regression
+
+    def refit(self, fit: RegressionFit, child: int, values: Sequence[np.ndarray]) -> RegressionFit:
+        """Fit a family with intercepts in the same form to other `values`, the child's last."""
+        own = self.child(child).cases._replace(values=values[-1])
+        response, terms = fit.response, fit.terms
+        matrix = terms.scaled(values[:-1], len(own.values))
+        if isinstance(response, Ordered):
+            return fit_ordered(own, np.array(response.places), terms, matrix)
+        if isinstance(response, Transformed):
+            return fit_transformed(own, response, terms, matrix)
+        if isinstance(response, Gaussian):
+            return fit_normal(own, terms, matrix)
+        again = with_intercepts(fit, own, matrix)
+        return _narrowed(again, matrix) if self.data.kinds[child].is_count else again
 
     def child(self, variable: int) -> "_Child":
         """Return what the families of a child share."""
