@@ -49,11 +49,14 @@ def fill_provisionally(
     for column, own in zip(columns, blank, strict=True):
         if 2 * own.sum() > len(own):
             column.notes.append(MOSTLY_BLANK)
-        if own.any():
-            if groups is not None and column.name in traits:
-                column.notes.append(BY_GROUP)
-            column.values = column.values.copy()
-            column.values[own] = _first_guesses(column.values, own, groups, generator)
+        if not own.any():
+            continue
+        column.values, observed = column.values.copy(), column.values[~own]
+        if groups is not None and column.name in traits:
+            column.notes.append(BY_GROUP)
+            column.values[own] = generator.choice(observed, groups.max() + 1)[groups[own]]
+        else:
+            column.values[own] = generator.choice(observed, own.sum())
     return blank, imputed_note(blank)
 
 
@@ -63,16 +66,3 @@ def imputed_note(blank: np.ndarray) -> str:
         f"Blank cells: {blank.sum():,}, in {blank.any(axis=0).sum():,} rows. They are imputed, on "
         "the assumption that they are missing at random."
     )
-
-
-def _first_guesses(
-    values: np.ndarray, blank: np.ndarray, groups: np.ndarray | None, generator: np.random.Generator
-) -> np.ndarray:
-    """Draw among the observed values. A trait of whole groups stays the same within each."""
-    observed = values[~blank]
-    if groups is not None:
-        of_group = generator.choice(observed, groups.max() + 1)
-        of_group[groups[~blank]] = observed
-        if (of_group[groups[~blank]] == observed).all():
-            return of_group[groups[blank]]
-    return generator.choice(observed, blank.sum())

@@ -17,7 +17,8 @@ from mcmcdag.data.counts import (
     read_counts,
     read_weights,
 )
-from mcmcdag.data.groups import fill_from_groups, find_groups, read_groups
+from mcmcdag.data.groups import find_groups, read_groups
+from mcmcdag.data.traits import fill_from_groups
 from mcmcdag.errors import InputError, unknown_name
 
 # Kinds are guessed from about this many of the cases, so that large counts cost nothing.

@@ -6,7 +6,6 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from mcmcdag.data.column import Column
 from mcmcdag.data.levels import as_number, distinct_cells, is_blank, level_key
 from mcmcdag.data.unfit import MOST_WHOLE_LEVELS, words_of
 from mcmcdag.errors import InputError
@@ -78,29 +77,6 @@ def read_groups(frame: pd.DataFrame, name: str) -> tuple[np.ndarray, int]:
     blank = codes < 0
     codes[blank] = len(labels) + np.arange(np.count_nonzero(blank))
     return codes, int(np.count_nonzero(blank))
-
-
-def fill_from_groups(column: Column, groups: np.ndarray) -> bool:
-    """If a column with blanks is otherwise constant within groups, fill those from their group.
-
-    Returns whether it is such a column. A group without any value keeps its blanks.
-    """
-    blank = column.blank
-    if not blank.any():
-        return False
-    values, own = column.values[~blank], groups[~blank]
-    of_group = np.full(groups.max() + 1, column.values[blank][0])
-    of_group[own] = values
-    repeated = values[np.bincount(own)[own] > 1]
-    # A rare finding may happen to lie only in rows that have no other to agree with.
-    if (of_group[own] != values).any() or len(np.unique(repeated)) == 1:
-        return False
-    column.values = of_group[groups]
-    if filled := np.count_nonzero(blank & ~column.blank):
-        column.notes.append(
-            f"constant within groups, so {filled:,} blanks took their group's value"
-        )
-    return True
 
 
 def _name_words(name: str) -> list[str]:

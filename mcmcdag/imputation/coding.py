@@ -184,10 +184,6 @@ class Coder:
             most_cells=most_cells or MOST_CELLS,
             prior_scatter=PRIOR_SCATTER,
         )
-        self._intercepts: np.ndarray | float = 0.0
-        if data.groups is not None:
-            values = self.encode(data.columns).values[1:]
-            self._intercepts = _group_intercepts(values, data.groups, self._weights)
 
     def encode(self, columns: Sequence[np.ndarray]) -> Completion:
         """Code a completed table."""
@@ -204,7 +200,8 @@ class Coder:
                 # The prior expects columns around zero.
                 on = coded[at] == np.arange(1, len(own) + 1)[:, None]
                 own[:] = (on - self._shares[at][1:, None]) * self._units[at][:, None]
-        values[1:] -= self._intercepts
+        if self._data.groups is not None:
+            values[1:] -= _group_intercepts(values[1:], self._data.groups, self._weights)
         return Completion(coded, values)
 
     def decode(self, completion: Completion) -> list[np.ndarray]:

@@ -14,6 +14,7 @@ from mcmcdag.imputation.imputer import ROWS_A_CELL, Imputer, category_levels, wi
 from mcmcdag.imputation.model import MOST_CELLS, new_scratch
 from mcmcdag.imputation.tails import with_tails
 from mcmcdag.imputation.traits import blank_traits, impute_by_group
+from mcmcdag.imputation.unseen_groups import with_drawn_means
 from mcmcdag.models.registry import read_for_score
 
 # The fewest and the most imputations, which are as many as the cells allow.
@@ -85,6 +86,7 @@ class _Chain(Imputer):
 
     def advance_under(self, graph: np.ndarray) -> list[np.ndarray]:
         """Draw the blanks for a fit of this graph, and return what they then hold."""
+        self.data = with_drawn_means(self.data, self._generator)
         data, blank = self.data, self.data.blank
         assert blank is not None
         levels = category_levels(choose_codings(data, self._score, self._standardize))

@@ -17,6 +17,7 @@ from mcmcdag.imputation.model import MOST_CELLS, new_scratch, next_version
 from mcmcdag.imputation.seen_families import Family, SeenFamilies, invented_edges, strongest
 from mcmcdag.imputation.structure import step_graph
 from mcmcdag.imputation.traits import blank_traits, impute_by_group
+from mcmcdag.imputation.unseen_groups import with_drawn_means
 from mcmcdag.models.registry import read_for_score
 from mcmcdag.models.spec import ModelSpec
 
@@ -98,6 +99,7 @@ class _Chain(Imputer):
 
         Each round `steps` the chain's own graph, counting rows `boost` times, and draws the blanks.
         """
+        self.data = with_drawn_means(self.data, self._generator)
         data, graph = self.data, self._graph
         # Counted several times, the rows of a sparse table would seem to settle its cells.
         small_tables = self._small_tables(1 if boost == 1 else ROWS_A_CELL)

@@ -21,6 +21,8 @@ _STEP = 1e-3
 _MOST_HALVINGS, _MOST_REFITS = 20, 20
 # A step that changes a scaled coefficient by more is checked against the likelihood.
 _LONGEST_CHANGE = 1.0
+# From a perfect fit, a step could change the log of a dispersion by so much that it vanishes.
+_FARTHEST = 50.0
 _FEWEST_ROWS = 10
 _TERMS_A_BLOCK = 2**19
 
@@ -185,6 +187,7 @@ def _pooled_regression(
         doubtful |= np.abs(_scaled_axes(fit) @ steps.T).max(axis=(0, 1)) > _LONGEST_CHANGE
     for imputation in np.flatnonzero(doubtful).tolist():
         step = steps[imputation]
+        step /= max(np.abs(fit.root[fit.coefficients.size :] @ step).max(initial=0) / _FARTHEST, 1)
         at_mode, whole = log_likelihood(0 * step, imputation), log_likelihood(step, imputation)
         for _ in range(_MOST_HALVINGS):
             half = log_likelihood(step / 2, imputation)

@@ -10,10 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmcdag.data.dataset import Dataset
+from mcmcdag.data.traits import commonest_codes, is_trait
 from mcmcdag.models.flexible.blocks import Block, categories
 
-# A trait may have a slip, or a rare change, in this share of the groups and of its variance.
-_CHANGING_SHARE = 0.1
 # A column gets intercepts if its groups differ at this level. A category then leaves its table.
 _LEVEL, _CATEGORY_LEVEL = 0.1, 0.01
 # The most, in standard errors, that correlated intercepts may add to a correlation within groups.
@@ -43,26 +42,12 @@ class Grouping:
         return np.array(sums) / self.sizes
 
     def modes(self, codes: np.ndarray) -> np.ndarray:
-        """Return the commonest code in each group, or of several the one that comes first."""
-        width = int(codes.max()) + 1
-        cells, firsts, places = np.unique(
-            self.groups * width + codes, return_index=True, return_inverse=True
-        )
-        order = np.lexsort([-firsts, np.bincount(places, self._weights), cells // width])
-        lasts = np.searchsorted(cells // width, np.arange(len(self.sizes)), "right") - 1
-        return cells[order[lasts]] % width
+        """Return the commonest code in each group."""
+        return commonest_codes(codes, self.groups, self._weights)
 
     def is_trait(self, column: np.ndarray) -> bool:
         """Say whether a column is constant within groups, but for a few slips."""
-        block = categories(column)
-        odd = block.codes != self.modes(block.codes)[self.groups]
-        changing = len(np.unique(self.groups[odd]))
-        if changing > _CHANGING_SHARE * np.count_nonzero(self.sizes > 1):
-            return False
-        # A rare finding is absent from whole groups too, but hardly ever fills one.
-        shared = (self.sizes > 1)[self.groups]
-        seen = np.bincount(block.codes, self._weights * shared)
-        return bool(self._weights[odd].sum() <= _CHANGING_SHARE * (seen.sum() - seen.max()))
+        return is_trait(categories(column).codes, self.groups, self._weights)
 
     def variance_components(self, terms: np.ndarray) -> tuple[float, float]:
         """Return the intraclass correlation of orthonormal terms, and the p-value of none.
