@@ -1,9 +1,11 @@
 """Running tasks on local threads or on the user's executor, and showing progress."""
 
+import functools
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from typing import Any, Self
 
 from mcmcdag.deadline import check_time
@@ -102,6 +104,23 @@ def _cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep numpy to one thread, for work that is many small matrix products.
+
+    More would gain nothing there, and on a busy machine they wait for each other.
+    """
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+@functools.cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def progress_bar(progress: bool | None, label: str, total: float | None, **options: Any) -> Any:

@@ -25,6 +25,7 @@ from mcmcdag.network.states import blank_cells, coded_rows
 from mcmcdag.network.tabular import Tabular
 from mcmcdag.posterior.graphs import family_rows, flat_choices
 from mcmcdag.posterior.posterior import Posterior
+from mcmcdag.workers import one_blas_thread
 
 # A departure counts if it is this large, and if chance cannot explain it.
 LIMITS = {"shape": 0.05, "mean": 0.03, "spread": 0.04}
@@ -90,6 +91,7 @@ class FitCheck(Tabular):
         return self.table.drop(columns="parents").round(3)
 
 
+@one_blas_thread()
 def check_fit(
     model: Posterior | AveragedNetwork | BayesianNetwork,
     data: TableLike,

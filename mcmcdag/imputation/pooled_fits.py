@@ -18,7 +18,9 @@ from mcmcdag.models.tables import TableFit
 
 # The step of the numerical gradient, in standard errors.
 _STEP = 1e-3
-_MOST_HALVINGS, _MOST_REFITS = 20, 20
+_MOST_HALVINGS = 20
+# The fewest and the most imputations that a family with intercepts is fitted to.
+_REFITS = 3, 20
 # A step that changes a scaled coefficient by more is checked against the likelihood.
 _LONGEST_CHANGE = 1.0
 # From a perfect fit, a step could change the log of a dispersion by so much that it vanishes.
@@ -45,12 +47,18 @@ class _Rows(NamedTuple):
 
 
 def fit_with_blanks(
-    fitter: Fitter, data: Dataset, graphs: np.ndarray, child: int, parents: Sequence[int]
+    fitter: Fitter,
+    data: Dataset,
+    graphs: np.ndarray,
+    child: int,
+    parents: Sequence[int],
+    draws: float = math.inf,
 ) -> TableFit | RegressionFit:
     """Fit a family to a table whose blanks, if it has any, were imputed under `graphs`.
 
     A row in which the child and all its descendants are blank says nothing of the family. The
     default model imputes a family with a number otherwise than it fits it, so such rows mislead.
+    A fit that serves only a few `draws` of an average may pool fewer imputations.
     """
     numeric = not all(data.levels[each] for each in (child, *parents))
     if (
@@ -73,7 +81,8 @@ def fit_with_blanks(
         and data.blank is not None
     ):
         if fit.group_effects.sd:
-            return _pooled_with_intercepts(fitter, fit, child, parents)
+            refits = int(np.clip(draws, *_REFITS))
+            return _pooled_with_intercepts(fitter, fit, child, parents, refits)
         # A trait counts once a group.
         shared, weights = fitter.child(child), np.zeros(data.rows)
         weights[shared.rows] = shared.cases.weights
@@ -82,7 +91,7 @@ def fit_with_blanks(
 
 
 def _pooled_with_intercepts(
-    fitter: FlexibleFitter, fit: RegressionFit, child: int, parents: Sequence[int]
+    fitter: FlexibleFitter, fit: RegressionFit, child: int, parents: Sequence[int], most: int
 ) -> RegressionFit:
     """Refit some imputations. Intercepts suit their own too closely for one step from there."""
     data, rows, members = fitter.data, fitter.child(child).rows, [*parents, child]
@@ -90,7 +99,7 @@ def _pooled_with_intercepts(
     if not data.blank[members][:, rows].any():
         return fit
     count = len(data.imputations[0])
-    others = np.linspace(0, count - 1, min(count, _MOST_REFITS), dtype=int)[1:]
+    others = np.linspace(0, count - 1, min(count, most), dtype=int)[1:]
     values = [data.imputed(member, rows)[others] for member in members]
     fits = [fit, *(fitter.refit(fit, child, own) for own in zip(*values, strict=True))]
     within = np.hstack([each.root for each in fits]) / math.sqrt(len(fits))

@@ -108,6 +108,11 @@ def _group_totals(groups: np.ndarray | None) -> Callable[[np.ndarray], np.ndarra
     """Return what adds up a last axis of rows by group, and puts the groups first."""
     if groups is None:
         return np.asarray
-    order = np.argsort(groups, kind="stable")
+    order, in_order = np.argsort(groups, kind="stable"), (np.diff(groups) >= 0).all()
     starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
-    return lambda rows: np.moveaxis(np.add.reduceat(rows[..., order], starts, axis=-1), -1, 0)
+
+    def totals(rows: np.ndarray) -> np.ndarray:
+        sums = np.add.reduceat(rows if in_order else rows.take(order, axis=-1), starts, axis=-1)
+        return sums.transpose(-1, *range(sums.ndim - 1))
+
+    return totals

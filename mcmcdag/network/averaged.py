@@ -30,6 +30,7 @@ from mcmcdag.posterior.edges import count_edges, written_probability
 from mcmcdag.posterior.graphs import has_path
 from mcmcdag.posterior.record import Draws
 from mcmcdag.posterior.storage import graphs_group
+from mcmcdag.workers import one_blas_thread
 
 # A subgroup is refused if the cause affects it in over this share of the graphs.
 _MOST_AFFECTED = 0.8
@@ -86,6 +87,7 @@ class AveragedNetwork(Directed):
             for draw in range(draws)
         ]
 
+    @one_blas_thread()
     def coefficients(self, interval: float = 0.9) -> pd.DataFrame:
         """Return a row for each edge, most probable first, with its sign and its size.
 

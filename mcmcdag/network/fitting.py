@@ -38,6 +38,7 @@ from mcmcdag.network.states import checked_values, coded, known_nodes
 from mcmcdag.posterior.graphs import family_rows, flat_choices, graph_labels
 from mcmcdag.posterior.posterior import Posterior
 from mcmcdag.posterior.record import Draws
+from mcmcdag.workers import one_blas_thread
 
 _GRAPHS_TO_IMPUTE_UNDER = 50
 
@@ -63,6 +64,7 @@ def fit(dag: DAG | str, data: Data, ess: float | None = ..., pseudo_counts: Any 
 def fit(dag: Posterior, data: Data, ess: float | None = ..., pseudo_counts: Any = ...,
         **options: Unpack[_Options]) -> AveragedNetwork: ...
 # fmt: on
+@one_blas_thread()
 def fit(
     dag: DAG | Posterior | str,
     data: Data,
@@ -275,12 +277,17 @@ def _table_sizes(dataset: Dataset, families: list[tuple[int, list[int]]]) -> lis
 
 
 def _fit_family(
-    dataset: Dataset, fitter: Fitter, graphs: np.ndarray, child: int, parents: Sequence[int]
+    dataset: Dataset,
+    fitter: Fitter,
+    graphs: np.ndarray,
+    child: int,
+    parents: Sequence[int],
+    draws: float = np.inf,
 ) -> tuple[TableFit | RegressionFit, CPD | Regression]:
     """Return the posterior of a family's parameters, and the distribution at its centre."""
     node, states, column = dataset.names[child], dataset.levels[child], dataset.columns[child]
     axes = {dataset.names[each]: dataset.levels[each] for each in parents}
-    found = fit_with_blanks(fitter, dataset, graphs, child, parents)
+    found = fit_with_blanks(fitter, dataset, graphs, child, parents, draws)
     if isinstance(found, TableFit):
         return found, CPD._fitted(axes | {node: states}, dataset.kinds[child].name, found)
     return found, Regression(
@@ -334,7 +341,7 @@ def _average(
             "The run did not converge, so answers averaged over its graphs may be wrong. "
             "See post.summary().",
             ConvergenceWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
     picked = _spread_draws(post.draws, draws)
     rows, counts = np.unique(picked, return_counts=True)
@@ -347,7 +354,7 @@ def _average(
     cpds, parameters = [], []
     for family, count in zip(families, counts.tolist(), strict=True):
         # A fit may hold its rows, so it is drawn from at once and let go.
-        found, cpd = _fit_family(dataset, fitter, graphs, *family)
+        found, cpd = _fit_family(dataset, fitter, graphs, *family, count)
         cpds.append(cpd)
         parameters.append(found.draw(count, generator))
     picks = np.searchsorted(rows, picked)
