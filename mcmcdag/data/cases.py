@@ -101,7 +101,7 @@ class RowCases:
             return set()
         if not 1 < len(np.unique(self.groups)) < len(self.groups):
             return set()
-        return {column.name for column in columns if fill_from_groups(column, self.groups)}
+        return {own.name for own in columns if fill_from_groups(own, self.groups, self.counts)}
 
     def drop_copies(self, columns: Sequence[Column], intervened: np.ndarray) -> None:
         """Drop from `columns` the copies that chance cannot explain, if that is wanted."""

@@ -22,19 +22,23 @@ def commonest_codes(codes: np.ndarray, groups: np.ndarray, weights: np.ndarray) 
     return cells[order[lasts]] % width
 
 
-def is_trait(codes: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> bool:
-    """Say whether a column is constant within groups, but for a few slips."""
+def is_trait(codes: np.ndarray, groups: np.ndarray, weights: np.ndarray, shown: float = 1) -> bool:
+    """Say whether a column is constant within groups, but for a few slips.
+
+    Where only the share `shown` of the groups' rows is given, fewer changes can be seen.
+    """
+    allowed = _CHANGING_SHARE * shown
     odd = codes != commonest_codes(codes, groups, weights)[groups]
     # Rescaled weights may sum to a hair over a single case.
     several = np.bincount(groups, weights) > 1 + 1e-9
-    if len(np.unique(groups[odd])) > _CHANGING_SHARE * np.count_nonzero(several):
+    if len(np.unique(groups[odd])) > allowed * np.count_nonzero(several):
         return False
     # A rare finding is absent from whole groups too, but hardly ever fills one.
     seen = np.bincount(codes, weights * several[groups])
-    return bool(weights[odd].sum() <= _CHANGING_SHARE * (seen.sum() - seen.max()))
+    return bool(weights[odd].sum() <= allowed * (seen.sum() - seen.max()))
 
 
-def fill_from_groups(column: Column, groups: np.ndarray) -> bool:
+def fill_from_groups(column: Column, groups: np.ndarray, counts: np.ndarray) -> bool:
     """If a column with blanks is otherwise a trait, fill those from their group.
 
     Returns whether it is such a column. A group without any value keeps its blanks.
@@ -44,12 +48,14 @@ def fill_from_groups(column: Column, groups: np.ndarray) -> bool:
         return False
     distinct, codes = np.unique(column.values[~blank], return_inverse=True)
     shown, own = np.unique(groups[~blank], return_inverse=True)
-    ones, repeated = np.ones(len(codes)), codes[np.bincount(own)[own] > 1]
+    cases = counts[~blank]
+    repeated = codes[np.bincount(own, cases)[own] > 1]
+    share = cases.sum() / np.bincount(groups, counts)[shown].sum()
     # A rare finding may happen to lie only in rows that have no other to agree with.
-    if len(np.unique(repeated)) == 1 or not is_trait(codes, own, ones):
+    if len(np.unique(repeated)) == 1 or not is_trait(codes, own, cases, share):
         return False
     of_group = np.full(groups.max() + 1, column.values[blank][0])
-    of_group[shown] = distinct[commonest_codes(codes, own, ones)]
+    of_group[shown] = distinct[commonest_codes(codes, own, cases)]
     column.values = np.where(blank, of_group[groups], column.values)
     if filled := np.count_nonzero(blank & ~column.blank):
         column.notes.append(

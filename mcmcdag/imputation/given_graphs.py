@@ -73,15 +73,16 @@ def padded_rows(parents: list[list[int]]) -> np.ndarray:
 class _Chain(Imputer):
     """A completed table, which is redrawn under one graph after another.
 
-    If its rows are groups, all categories are drawn from fitted families: means can lie so far
-    apart that their ranks would blur the gap.
+    If its rows are groups, or lie in groups, all categories are drawn from fitted families. Means
+    can lie so far apart that their ranks would blur the gap, and indicators less their intercepts
+    are far from normal.
     """
 
     def __init__(
         self, data: Dataset, score: str, ess: float, standardize: bool, seed: int, of_groups: bool
     ) -> None:
         super().__init__(data, score, ess, standardize, seed)
-        self._of_groups = of_groups
+        self._fits_all_levels = of_groups or data.groups is not None
         self._fitted_levels = FittedLevels(self._generator)
 
     def advance_under(self, graph: np.ndarray) -> list[np.ndarray]:
@@ -93,7 +94,7 @@ class _Chain(Imputer):
         # Nothing but categories is fitted by tables, however sparse.
         all_tables = data.forms and levels.all() and data.groups is None
         most_cells = MOST_CELLS if all_tables else self._small_tables(ROWS_A_CELL)
-        fitted = levels > 1 if self._of_groups else beyond_tables(graph, levels, most_cells)
+        fitted = levels > 1 if self._fits_all_levels else beyond_tables(graph, levels, most_cells)
         fitted &= blank.any(axis=1) & (self._score not in TABLE_SCORES)
         others = replace(data, blank=blank & ~fitted[:, None])
         coder = self._coder(most_cells, others)

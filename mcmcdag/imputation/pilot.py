@@ -55,9 +55,13 @@ def impute(
     few = shares.mean() < _FEW_IN_TABLE and shares.max() < _FEW_IN_COLUMN
     count = count or (_POOLED_IF_FEW if few else _POOLED)
     if blank_traits(data).any():
-        return score, impute_by_group(
-            data, lambda table, _: impute(table, score, ess, standardize, search, count)[1]
-        )
+
+        def imputed(table: Dataset, owners: np.ndarray | None) -> Dataset:
+            if owners is None:
+                return impute(table, score, ess, standardize, search, count)[1]
+            return _impute_groups(table, score, ess, standardize, count)
+
+        return score, impute_by_group(data, imputed)
     chain = _Chain(with_every_curve(_with_tables(settled, data)), score, ess, standardize)
     chain.advance(_ANNEALING)
     # The forms of the columns depend on the completion, which depends on them in turn.
@@ -72,8 +76,30 @@ def impute(
     chain.advance(_SAMPLING * 3, boost=_BOOST)
     chain.advance(_SAMPLING)
     chain.drop_invented_edges()
-    imputations += [chain.advance(_SAMPLING) for _ in range(count - count // 2)]
+    imputations += [
+        chain.advance(_SAMPLING, weak_links=w) for w in _weak_links(count)[count // 2 :]
+    ]
     return score, chain.data.with_imputations(imputations)
+
+
+def _weak_links(count: int) -> list[bool]:
+    """Say which imputations of whole groups follow the links between groups that are in doubt.
+
+    No chain corrects their scores. With the share s of the groups seen, imputing under a link
+    divides its evidence by s, and imputing without it multiplies it by s. The mean is right if
+    s / (1 + s) of the imputations have it, which is a third where half the groups are blank.
+    """
+    return [at >= count - count // 3 for at in range(count)]
+
+
+def _impute_groups(
+    table: Dataset, score: str, ess: float, standardize: bool, count: int
+) -> Dataset:
+    """Impute the traits in a table with a row a group."""
+    chain = _Chain(read_for_score(score, table)[1], score, ess, standardize)
+    chain.advance(_ANNEALING, boost=1 / _BOOST)
+    boosts = [_BOOST if weak else 1 / _BOOST for weak in _weak_links(count)]
+    return chain.data.with_imputations([chain.advance(_SAMPLING * 2, own) for own in boosts])
 
 
 def _with_tables(settled: Dataset, data: Dataset) -> Dataset:
@@ -93,13 +119,18 @@ class _Chain(Imputer):
         self._pairs = np.empty((0, 2), int)
 
     def advance(
-        self, powers: Sequence[float], boost: float = 1.0, steps: bool = True
+        self,
+        powers: Sequence[float],
+        boost: float = 1.0,
+        steps: bool = True,
+        weak_links: bool = False,
     ) -> list[np.ndarray]:
         """Run a round for each of `powers`, and return what the blanks then hold.
 
         Each round `steps` the chain's own graph, counting rows `boost` times, and draws the blanks.
+        `weak_links` is for the means of groups that lack a column.
         """
-        self.data = with_drawn_means(self.data, self._generator)
+        self.data = with_drawn_means(self.data, self._generator, weak_links)
         data, graph = self.data, self._graph
         # Counted several times, the rows of a sparse table would seem to settle its cells.
         small_tables = self._small_tables(1 if boost == 1 else ROWS_A_CELL)

@@ -5,6 +5,7 @@ and know nothing of the other columns. So each is drawn anew, by a regression on
 its group, and the group's values move with it.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -16,12 +17,19 @@ from mcmcdag.models.flexible.groups import find_traits
 
 # The mean of a smaller group is mostly noise, which the draws within it supply.
 _FEWEST_ROWS = 3
-# The regression takes the closest correlates: no more than this, and one for so many groups.
+# The regression has no more predictors than this, and one for so many groups.
 _MOST_PREDICTORS, _GROUPS_A_PREDICTOR = 10, 5
+# What a sure predictor gains in log likelihood, beyond its price and that of choosing it.
+_SURE_GAIN = 2.0
 
 
-def with_drawn_means(data: Dataset, generator: np.random.Generator) -> Dataset:
-    """Return a completed table with new means for the groups that lack a column."""
+def with_drawn_means(
+    data: Dataset, generator: np.random.Generator, weak_links: bool = True
+) -> Dataset:
+    """Return a completed table with new means for the groups that lack a column.
+
+    Without `weak_links`, the regression has only the predictors that the other groups make sure.
+    """
     if data.blank is None or data.groups is None:
         return data
     sizes = np.bincount(data.groups)
@@ -36,7 +44,8 @@ def with_drawn_means(data: Dataset, generator: np.random.Generator) -> Dataset:
     columns = list(data.columns)
     for at in np.flatnonzero(moved.any(axis=1) & ~traits).tolist():
         means = terms[np.searchsorted(owners, at)]
-        drawn = _predicted(means, terms[owners != at], ~unseen[at], generator)
+        design = _predictors(means, terms[owners != at], ~unseen[at], weak_links)
+        drawn = _predicted(means, design, ~unseen[at], generator)
         shifts = np.where(moved[at], drawn - means, 0)
         means += shifts
         rows = np.flatnonzero(moved[at][data.groups])
@@ -57,16 +66,34 @@ def _terms_by_group(data: Dataset, traits: np.ndarray) -> tuple[np.ndarray, np.n
     return np.vstack(terms), np.repeat(owners, [len(own) for own in terms])
 
 
+def _predictors(
+    means: np.ndarray, others: np.ndarray, seen: np.ndarray, weak_links: bool
+) -> np.ndarray:
+    """Choose among `others`, one at a time by what each adds. Return them scaled, under a 1."""
+    count = int(seen.sum())
+    others = others - others[:, seen].mean(axis=1, keepdims=True)
+    others /= others[:, seen].std(axis=1, keepdims=True).clip(1e-6)
+    left, rest = means[seen] - means[seen].mean(), others[:, seen]
+    cost = 0 if weak_links else math.log(count) / 2 + math.log(max(len(others), 1)) + _SURE_GAIN
+    chosen: list[int] = []
+    for _ in range(min(count // _GROUPS_A_PREDICTOR, _MOST_PREDICTORS, len(others))):
+        # What is left of a predictor counts for little once the chosen ones all but span it.
+        shares = np.square(rest @ left) / (np.square(rest).sum(axis=1) + 1) / (left @ left + 1e-12)
+        best = int(shares.argmax())
+        if -count * math.log1p(-shares[best]) / 2 <= cost + 1e-9:
+            break
+        chosen.append(best)
+        axis = rest[best] / np.linalg.norm(rest[best])
+        left, rest = left - axis * (axis @ left), rest - np.outer(rest @ axis, axis)
+    return np.vstack([np.ones(len(means)), others[chosen]])
+
+
 def _predicted(
-    means: np.ndarray, others: np.ndarray, seen: np.ndarray, generator: np.random.Generator
+    means: np.ndarray, design: np.ndarray, seen: np.ndarray, generator: np.random.Generator
 ) -> np.ndarray:
     """Draw every group's mean from a regression that is fitted to those that are `seen`."""
     count, centre = np.count_nonzero(seen), means[seen].mean()
-    others = others - others[:, seen].mean(axis=1, keepdims=True)
-    others /= others[:, seen].std(axis=1, keepdims=True).clip(1e-6)
-    closest = np.argsort(-np.abs(others[:, seen] @ means[seen]), kind="stable")
-    design = others[closest[: min(count // _GROUPS_A_PREDICTOR, _MOST_PREDICTORS)]]
-    design, known = np.vstack([np.ones(len(means)), design]), means[seen] - centre
+    known = means[seen] - centre
     # A prior that is worth one group keeps collinear predictors apart.
     root = np.linalg.cholesky(design[:, seen] @ design[:, seen].T + np.eye(len(design)))
     explained = np.linalg.solve(root, design[:, seen] @ known)

@@ -18,7 +18,7 @@ _PRIOR_SD = 5.0
 
 
 def with_intercepts(pooled: RegressionFit, child: Cases, matrix: np.ndarray) -> RegressionFit:
-    """Refit a family that ignored its groups. `matrix` has its scaled terms, term by row."""
+    """Refit a family with intercepts. `matrix` has its scaled terms, term by row."""
     from scipy.linalg import block_diag
     from scipy.optimize import minimize_scalar
 
@@ -53,11 +53,11 @@ def with_intercepts(pooled: RegressionFit, child: Cases, matrix: np.ndarray) -> 
 
     point = np.linalg.solve(units, pooled.coefficients.T).T.ravel()
     point, curvature, effects = find_mode(evaluate, point, 0, child.groups, outputs)
-    if dispersion is not None:
-        # The pooled size also stood for the differences between groups.
+    if dispersion is not None and not pooled.group_effects.sd:
+        # The pooled size also stood for the differences between groups. A refit keeps its size.
         predictors, start = point.reshape(shape) @ matrix + effects.offsets, np.log(dispersion)
         found = minimize_scalar(
-            lambda size: -logs(predictors, np.exp(size)).sum(), bounds=(start - 5, start + 5)
+            lambda size: -logs(predictors, np.exp(size)).sum(), bounds=(start, start + 5)
         )
         dispersion = float(np.exp(found.x))
         point, curvature, effects = find_mode(evaluate, point, 0, child.groups, outputs)

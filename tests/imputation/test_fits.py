@@ -169,7 +169,10 @@ def test_a_link_of_categories_that_no_table_holds_keeps_its_strength(grouped, mo
 
     # Half of the rows lack the pair, which adds a standard error of under 0.02.
     assert abs(agreement(blanked) - agreement(table)) < 0.05
-    monkeypatch.setattr("mcmcdag.imputation.given_graphs.beyond_tables", lambda *_: False)
+    # Without levels, every blank is left to the discriminant.
+    monkeypatch.setattr(
+        "mcmcdag.imputation.given_graphs.category_levels", lambda own: np.zeros(len(own), int)
+    )
     assert agreement(blanked) - agreement(table) > 0.1
 
 

@@ -64,11 +64,11 @@ def test_a_trait_that_whole_groups_lack_keeps_its_effect(binary, effect):
     assert abs(np.mean(gaps)) < 3 * np.sqrt(np.mean(errors) / len(gaps))
 
 
-def test_drawing_a_trait_row_by_row_would_lose_its_effect(monkeypatch):
+def test_drawing_a_trait_row_by_row_would_weaken_its_effect(monkeypatch):
     table, lacking = farms(0, True, 1.5)
     monkeypatch.setattr("mcmcdag.imputation.given_graphs.blank_traits", lambda _: np.False_)
-    found = effect_of_trait(without(table, "trait", lacking))
-    assert found["estimate"] < effect_of_trait(table)["estimate"] / 2
+    found, whole = map(effect_of_trait, (without(table, "trait", lacking), table))
+    assert found["estimate"] < whole["estimate"] - 2 * whole["se"]
 
 
 def test_an_unrelated_trait_gains_no_links_from_its_blanks():
@@ -78,6 +78,65 @@ def test_an_unrelated_trait_gains_no_links_from_its_blanks():
         found.append(links(without(table, "trait", lacking)).loc["trait", ["y", "z"]].mean())
     # The prior gives each link a half, and groups that show no link must count against it.
     assert np.mean(found) < 0.4
+
+
+@pytest.mark.parametrize("column", ["t0", "y"])
+def test_half_the_groups_lacking_a_column_makes_few_more_false_links(column, monkeypatch):
+    def false_links(dropped=False):
+        total = 0
+        for seed in range(25):
+            rng, farm = np.random.default_rng(seed), np.arange(240) // 4
+            *traits, y = rng.normal(size=(6, 60))[:, farm]
+            table = pd.DataFrame({f"t{at}": own for at, own in enumerate(traits)})
+            table = table.assign(y=y + rng.normal(size=240), farm=farm)
+            table = without(table, column, (rng.random(60) < 0.5)[farm])
+            cache = md.score_cache(table.dropna() if dropped else table, groups="farm")
+            edges = md.exact_posterior(cache).edge_probabilities()
+            total += ((edges + edges.T)[column] > 0.5).sum()
+        return total
+
+    # The counts are about Poisson.
+    limit = (fair := false_links(dropped=True)) + 2 * np.sqrt(fair + 1) + 1
+    assert false_links() <= limit
+    monkeypatch.setattr("mcmcdag.imputation.pilot._weak_links", lambda count: [True] * count)
+    monkeypatch.setattr("mcmcdag.imputation.unseen_groups._SURE_GAIN", -np.inf)
+    assert false_links() > limit
+
+
+def test_a_state_that_seldom_changes_keeps_its_effect_and_is_no_trait():
+    rng, (subject, visit) = np.random.default_rng(0), np.divmod(np.arange(900), 6)
+    changed = (rng.random(150) < 0.4)[subject] & (visit >= rng.integers(1, 6, 150)[subject])
+    state = (rng.random(150) < 0.5)[subject] ^ changed
+    y = 1.5 * state + 2 * rng.normal(size=150)[subject] + rng.normal(size=900)
+    table = pd.DataFrame({"state": np.where(state, "yes", "no"), "y": y, "farm": subject})
+    assert not prepared(without(table, "state", visit >= 2)).known_traits
+    table = without(table, "state", rng.random(900) < 0.3)
+    imputed, dropped = (
+        md.fit("[state][y|state]", own, groups="farm").cpd("y").to_frame().iloc[1]
+        for own in (table, table.dropna())
+    )
+    assert imputed["estimate"] == pytest.approx(dropped["estimate"], abs=1.5 * dropped["se"])
+
+
+def test_counted_rows_outvote_a_slip():
+    rows = [(farm, "ab"[farm % 2], "p", 20) for farm in range(30)]
+    rows = [(1, "a", "q", 1), *rows, *((farm, None, "q", 15) for farm in range(30))]
+    table = pd.DataFrame(rows, columns=["farm", "trait", "y", "cases"])
+    data = prepare_dataset(table, cases=CaseOptions("farm", "cases", None, True))
+    assert data.blank is None
+    assert np.bincount(data.columns[0], data.weights).tolist() == [15 * 35 + 1, 15 * 35]
+
+
+def test_one_blank_leaves_the_size_of_a_count_as_it_was():
+    rng, farm = np.random.default_rng(0), np.arange(600) // 4
+    x = rng.normal(size=600)
+    mean = np.exp(1 + x / 2 + 0.75 * rng.normal(size=150)[farm])
+    table = pd.DataFrame({"x": x, "y": rng.negative_binomial(3, 3 / (3 + mean)), "farm": farm})
+    whole, blanked = (
+        md.fit("[x][y|x]", own, groups="farm", kinds={"y": "negbinomial"}).cpd("y").dispersion
+        for own in (table, without(table, "x", np.arange(600) == 0))
+    )
+    assert blanked == pytest.approx(whole, rel=0.05)
 
 
 @pytest.mark.parametrize("binary", [True, False])
