@@ -27,15 +27,14 @@ def is_trait(codes: np.ndarray, groups: np.ndarray, weights: np.ndarray, shown: 
 
     Where only the share `shown` of the groups' rows is given, fewer changes can be seen.
     """
-    allowed = _CHANGING_SHARE * shown
     odd = codes != commonest_codes(codes, groups, weights)[groups]
     # Rescaled weights may sum to a hair over a single case.
     several = np.bincount(groups, weights) > 1 + 1e-9
-    if len(np.unique(groups[odd])) > allowed * np.count_nonzero(several):
+    if len(np.unique(groups[odd])) > _CHANGING_SHARE * shown * np.count_nonzero(several):
         return False
     # A rare finding is absent from whole groups too, but hardly ever fills one.
     seen = np.bincount(codes, weights * several[groups])
-    return bool(weights[odd].sum() <= allowed * (seen.sum() - seen.max()))
+    return bool(weights[odd].sum() <= _CHANGING_SHARE * (seen.sum() - seen.max()))
 
 
 def fill_from_groups(column: Column, groups: np.ndarray, counts: np.ndarray) -> bool:

@@ -76,9 +76,8 @@ def impute(
     chain.advance(_SAMPLING * 3, boost=_BOOST)
     chain.advance(_SAMPLING)
     chain.drop_invented_edges()
-    imputations += [
-        chain.advance(_SAMPLING, weak_links=w) for w in _weak_links(count)[count // 2 :]
-    ]
+    for weak in _weak_links(count)[count // 2 :]:
+        imputations.append(chain.advance(_SAMPLING, weak_links=weak))
     return score, chain.data.with_imputations(imputations)
 
 

@@ -74,13 +74,20 @@ def _predictors(
     others = others - others[:, seen].mean(axis=1, keepdims=True)
     others /= others[:, seen].std(axis=1, keepdims=True).clip(1e-6)
     left, rest = means[seen] - means[seen].mean(), others[:, seen]
-    cost = 0 if weak_links else math.log(count) / 2 + math.log(max(len(others), 1)) + _SURE_GAIN
-    chosen: list[int] = []
-    for _ in range(min(count // _GROUPS_A_PREDICTOR, _MOST_PREDICTORS, len(others))):
+
+    def gains() -> np.ndarray:
         # What is left of a predictor counts for little once the chosen ones all but span it.
         shares = np.square(rest @ left) / (np.square(rest).sum(axis=1) + 1) / (left @ left + 1e-12)
-        best = int(shares.argmax())
-        if -count * math.log1p(-shares[best]) / 2 <= cost + 1e-9:
+        return -count * np.log1p(-shares) / 2
+
+    cost = math.log(count) / 2 + math.log(max(len(others), 1)) + _SURE_GAIN
+    # Leaving out one that is sure alone would make it seem linked to those that stand in for it.
+    costs = np.where(weak_links | (gains() > cost), 0, cost)
+    chosen: list[int] = []
+    for _ in range(min(count // _GROUPS_A_PREDICTOR, _MOST_PREDICTORS, len(others))):
+        margins = gains() - costs
+        best = int(margins.argmax())
+        if margins[best] < 1e-9:
             break
         chosen.append(best)
         axis = rest[best] / np.linalg.norm(rest[best])

@@ -118,6 +118,17 @@ def test_a_state_that_seldom_changes_keeps_its_effect_and_is_no_trait():
     assert imputed["estimate"] == pytest.approx(dropped["estimate"], abs=1.5 * dropped["se"])
 
 
+def test_scattered_blanks_hide_no_trait_that_has_slips():
+    found = 0
+    for seed in range(20):
+        rng, farm = np.random.default_rng(seed), np.arange(400) // 4
+        trait = (farm < 15) ^ np.isin(np.arange(400), rng.choice(400, 3))
+        table = pd.DataFrame({"trait": trait, "y": rng.normal(size=400), "farm": farm})
+        table = without(table.astype({"trait": str}), "trait", rng.random(400) < 0.4)
+        found += "trait" in prepared(table).known_traits
+    assert found >= 18
+
+
 def test_counted_rows_outvote_a_slip():
     rows = [(farm, "ab"[farm % 2], "p", 20) for farm in range(30)]
     rows = [(1, "a", "q", 1), *rows, *((farm, None, "q", 15) for farm in range(30))]
