@@ -109,6 +109,8 @@ class Inputs:
 
         def run():
             done = subprocess.run(line, capture_output=True, text=True, cwd=self.folder)
+            if done.returncode == 2:
+                raise md.InputError(done.stderr)
             if done.returncode not in (0, 3):
                 raise RuntimeError(done.stderr)
 

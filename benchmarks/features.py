@@ -352,7 +352,12 @@ def measure(name, inputs):
     work = build(inputs, usual)
     # The first call compiles and imports.
     row = {"feature": name, "size": usual, "s": min(seconds(work), seconds(work))}
-    row["s at 10 times"] = seconds(build(inputs, 10 * usual))
+    try:
+        row["s at 10 times"] = seconds(build(inputs, 10 * usual))
+    except md.InputError as refusal:
+        # Some seeds draw a network that is past a stated limit.
+        print(f"{name} was refused at ten times its size: {refusal}", file=sys.stderr)
+        row["s at 10 times"] = float("inf")
     row["growth"] = row["s at 10 times"] / row["s"]
     if beside:
         share = _SKIPPED_DRAWS if name.startswith("average") else 1
